@@ -1,0 +1,68 @@
+package fs
+
+import (
+	"syscall"
+	"time"
+)
+
+// Attr is what stat(2) reports, and how the node may be cached.
+type Attr struct {
+	Mode uint32 // type and permissions, as in stat(2)
+	// Ino is unique among the nodes below one Jail, except for hard links. It
+	// is shown to users but never trusted. Zero lets the server number the
+	// node by its path.
+	Ino    uint64
+	Size   int64
+	Blocks int64 // of 512 bytes
+	Nlink  uint32
+	UID    uint32
+	GID    uint32
+	Rdev   uint64
+	Atime  time.Time
+	Mtime  time.Time
+	Ctime  time.Time
+
+	Caching Caching
+	// Jail marks the root of an untrusted tree. Servers show each link below
+	// it through ContainTarget.
+	Jail bool
+}
+
+// Type returns the S_IFMT bits of the mode.
+func (a Attr) Type() uint32 { return a.Mode & syscall.S_IFMT }
+
+// Caching says how much of a node a client may keep.
+type Caching int
+
+const (
+	// Live nodes may change at any time. Names and attributes are asked for
+	// at each use, and content is cached only from open to close.
+	Live Caching = iota
+	// Frozen nodes never change, so all of them may be cached.
+	Frozen
+	// Direct files have a true size and are never cached.
+	Direct
+	// Control files act when they are read or written. They are never cached,
+	// their size means nothing, and a blocked call holds up no other opener.
+	Control
+)
+
+// A Change lists the attributes to set. Nil fields stay as they are.
+type Change struct {
+	Perm  *uint32
+	UID   *uint32
+	GID   *uint32
+	Size  *int64
+	Atime *time.Time
+	Mtime *time.Time
+}
+
+// Capacity is what statfs(2) reports.
+type Capacity struct {
+	BlockSize       uint32
+	Blocks          uint64
+	FreeBlocks      uint64
+	AvailableBlocks uint64
+	Files           uint64
+	FreeFiles       uint64
+}

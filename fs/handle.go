@@ -1,0 +1,42 @@
+package fs
+
+import "context"
+
+// A Handle is an open file. Its methods may be called concurrently. A handle
+// that is also a Node or a Changer is asked in place of its node, so that a
+// file stays usable after its name is gone.
+type Handle interface {
+	// Read returns 0 and a nil error at the end of the file. Only a Control
+	// file may return a short count before its end.
+	Read(ctx context.Context, p []byte, off int64) (int, error)
+	// Close is called once, last, and does not block for long.
+	Close() error
+}
+
+// A Writer is a handle that can be written to.
+type Writer interface {
+	Write(ctx context.Context, p []byte, off int64) (int, error)
+}
+
+// A Syncer is a handle that acts on fsync(2).
+type Syncer interface {
+	Sync(ctx context.Context) error
+}
+
+// An Allocator is a handle that acts on fallocate(2).
+type Allocator interface {
+	Allocate(ctx context.Context, mode uint32, off, size int64) error
+}
+
+// A Finisher is a handle that acts when its last descriptor is closed. That
+// close waits for Finish, which is called at most once, and not at all if a
+// process that wrote to the handle was killed while it still held it.
+type Finisher interface {
+	Finish(ctx context.Context) error
+}
+
+// A Streamer is a handle like a terminal's: it has no offsets, and a blocked
+// read does not hold up a write.
+type Streamer interface {
+	Stream()
+}
