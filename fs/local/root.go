@@ -1,0 +1,83 @@
+// Package local provides a real folder as a tree of nodes.
+//
+// Every path is resolved by the kernel with openat2(2), so no call follows a
+// link, crosses a mount or leaves the folder, whatever other processes do to it
+// meanwhile. A mount point is listed but gives EXDEV; to see what lies under
+// the mounts, open a non-recursive bind mount. Only regular files are ever
+// opened, and the process's umask has no effect. It needs /proc.
+package local
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"harness/fs"
+)
+
+// A Root is the top of a tree. It and the nodes below it implement every node
+// interface of package fs.
+type Root struct {
+	node
+	folder *os.File
+	conn   syscall.RawConn // keeps Close from freeing the descriptor during a call
+}
+
+// Open returns the tree below dir.
+func Open(dir string) (*Root, error) {
+	folder, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	root := &Root{folder: folder}
+	root.node = node{root: root}
+	if root.conn, err = folder.SyscallConn(); err == nil {
+		err = root.with(func(fd int) error { return unix.Access(procPath(fd), unix.F_OK) })
+	}
+	if err != nil {
+		_ = folder.Close()
+		return nil, fs.Errorf(fs.Errno(err), "cannot serve %s, which needs Linux 5.6 and a mounted /proc: %w", dir, err)
+	}
+	return root, nil
+}
+
+// Close lets go of the folder. Open handles stay usable.
+func (r *Root) Close() error { return r.folder.Close() }
+
+// resolve returns an O_PATH descriptor for path, which is "" for the root.
+func (r *Root) resolve(path string) (fd int, err error) {
+	if path == "" {
+		path = "."
+	}
+	if r.conn.Control(func(top uintptr) { fd, err = resolveBelow(int(top), path) }) != nil {
+		return -1, fs.Errorf(syscall.ESTALE, "%s is no longer served", r.folder.Name())
+	}
+	return fd, err
+}
+
+func resolveBelow(dir int, path string) (int, error) {
+	if len(path) < unix.PathMax {
+		return unix.Openat2(dir, path, &unix.OpenHow{
+			Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
+		})
+	}
+	// A tree can be deeper than the longest path that the kernel takes.
+	cut := strings.LastIndexByte(path[:unix.PathMax], '/')
+	middle, err := resolveBelow(dir, path[:cut])
+	if err != nil {
+		return -1, err
+	}
+	defer release(middle)
+	return resolveBelow(middle, path[cut+1:])
+}
+
+// procPath names the very file that fd is on, even a link, for the system
+// calls that refuse an O_PATH descriptor.
+func procPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// release closes a descriptor through which nothing was written.
+func release(fd int) { _ = unix.Close(fd) }
