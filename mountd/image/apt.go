@@ -1,0 +1,216 @@
+package image
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"harness/fs"
+)
+
+const (
+	suite         = "bookworm"
+	defaultMirror = "http://deb.debian.org/debian"
+	keyring       = "/usr/share/keyrings/debian-archive-keyring.gpg"
+)
+
+// An archive is Debian's package archive, as seen by the host's apt from a
+// private folder in which nothing is installed.
+type archive struct{ dir string }
+
+// openArchive fetches and verifies the package lists.
+func openArchive(ctx context.Context, b *build) (archive, error) {
+	a := archive{dir: filepath.Join(b.scratch, "apt")}
+	mirror, err := chooseMirror(os.Getenv("HARNESS_MIRROR"))
+	if err != nil {
+		return a, err
+	}
+	if err := require(aptGet(), dpkgDeb()); err != nil {
+		return a, err
+	}
+	if _, err := os.Stat(keyring); err != nil {
+		return a, fs.Errorf(syscall.ENOENT, "Debian's signing keys are missing: install the package debian-archive-keyring")
+	}
+	if err := a.configure(ctx); err != nil {
+		return a, err
+	}
+	b.step("fetching package lists")
+	err = a.update(ctx, releaseSources(mirror)+securitySource(mirror))
+	if err != nil && ctx.Err() == nil && mirror != defaultMirror {
+		if err = a.update(ctx, releaseSources(mirror)); err == nil {
+			b.step("the mirror has no security updates; going on without them")
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("cannot read Debian's package lists; check the network and apt's proxy, or set HARNESS_MIRROR: %w", err)
+	}
+	return a, err
+}
+
+func chooseMirror(override string) (string, error) {
+	if override == "" {
+		return defaultMirror, nil
+	}
+	if u, err := url.Parse(override); err != nil || u.Scheme == "" || strings.ContainsAny(override, " \t#") {
+		return "", fs.Errorf(syscall.EINVAL, "HARNESS_MIRROR is %q: give a URL such as %s", override, defaultMirror)
+	}
+	return strings.TrimRight(override, "/"), nil
+}
+
+func releaseSources(mirror string) string {
+	return source(mirror, suite) + source(mirror, suite+"-updates")
+}
+
+func securitySource(mirror string) string {
+	return source(mirror+"-security", suite+"-security")
+}
+
+func source(mirror, suite string) string {
+	return fmt.Sprintf("deb [signed-by=%s] %s %s main\n", keyring, mirror, suite)
+}
+
+// configure writes a configuration that shares only network settings with the
+// host's, so that none of its sources, pins or hooks apply.
+func (a archive) configure(ctx context.Context) error {
+	if strings.ContainsAny(a.dir, "\"\n") {
+		return fs.Errorf(syscall.EINVAL, "apt cannot work in %q: set HARNESS_CACHE to a path without quotes", a.dir)
+	}
+	for _, dir := range []string{"etc/apt/apt.conf.d", "etc/apt/preferences.d", "etc/apt/sources.list.d", "var/lib/apt/lists/partial", "var/cache/apt/archives/partial"} {
+		if err := os.MkdirAll(filepath.Join(a.dir, dir), 0o755); err != nil {
+			return err
+		}
+	}
+	host, err := output(ctx, aptConfig().command(ctx, "dump"))
+	if err != nil {
+		return err
+	}
+	config := fmt.Sprintf(`Dir "%s/";
+Dir::State::status "/dev/null";
+Dir::Etc::netrc "/etc/apt/auth.conf";
+Dir::Etc::netrcparts "/etc/apt/auth.conf.d";
+Dir::Cache::srcpkgcache "";
+APT::Architecture "amd64";
+APT::Architectures { "amd64"; };
+APT::Install-Recommends "false";
+Acquire::Languages "none";
+Acquire::Retries "3";
+Debug::NoLocking "true";
+%s`, a.dir, networkSettings(string(host)))
+	return os.WriteFile(filepath.Join(a.dir, "apt.conf"), []byte(config), 0o600)
+}
+
+// networkSettings picks from the output of apt-config dump what says how to
+// reach a mirror, and how old its lists may be.
+func networkSettings(dump string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(dump) {
+		for _, prefix := range []string{"http::", "https::", "ftp::", "forceipv", "retries ", "check-valid-until ", "check-date "} {
+			if strings.HasPrefix(strings.ToLower(line), "acquire::"+prefix) {
+				kept.WriteString(line)
+			}
+		}
+	}
+	return kept.String()
+}
+
+func (a archive) command(ctx context.Context, p program, args ...string) *exec.Cmd {
+	cmd := p.command(ctx, args...)
+	cmd.Env = append(cmd.Env, "APT_CONFIG="+filepath.Join(a.dir, "apt.conf"))
+	return cmd
+}
+
+func (a archive) update(ctx context.Context, sources string) error {
+	if err := os.WriteFile(filepath.Join(a.dir, "etc/apt/sources.list"), []byte(sources), 0o600); err != nil {
+		return err
+	}
+	return run(ctx, a.command(ctx, aptGet(), "update", "-o", "APT::Update::Error-Mode=any"))
+}
+
+// dependency returns the package that a metapackage stands for.
+func (a archive) dependency(ctx context.Context, meta string) (string, error) {
+	out, err := output(ctx, a.command(ctx, aptCache(), "depends", meta))
+	if err != nil {
+		return "", err
+	}
+	for line := range strings.Lines(string(out)) {
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), "Depends: "); ok {
+			return name, nil
+		}
+	}
+	return "", fs.Errorf(syscall.ENOENT, "the mirror's %s depends on no package: try another HARNESS_MIRROR", meta)
+}
+
+// download fetches one package without its dependencies.
+func (a archive) download(ctx context.Context, name string) (deb string, err error) {
+	cmd := a.command(ctx, aptGet(), "download", name)
+	if cmd.Dir, err = os.MkdirTemp(a.dir, "deb"); err != nil {
+		return "", err
+	}
+	if err := run(ctx, cmd); err != nil {
+		return "", err
+	}
+	debs, err := debsIn(cmd.Dir)
+	if err != nil {
+		return "", err
+	}
+	return debs[0], nil
+}
+
+// downloadAll fetches packages with all that they depend on.
+func (a archive) downloadAll(ctx context.Context, names ...string) (debs []string, err error) {
+	args := append([]string{"install", "--yes", "--download-only"}, names...)
+	if err := run(ctx, a.command(ctx, aptGet(), args...)); err != nil {
+		return nil, err
+	}
+	return debsIn(filepath.Join(a.dir, "var/cache/apt/archives"))
+}
+
+func debsIn(dir string) (debs []string, err error) {
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		if strings.HasSuffix(file.Name(), ".deb") {
+			debs = append(debs, filepath.Join(dir, file.Name()))
+		}
+	}
+	if err == nil && len(debs) == 0 {
+		err = fs.Errorf(syscall.EIO, "apt-get left no package in %s", dir)
+	}
+	return debs, err
+}
+
+// readDeb calls visit for each file that a package would install.
+func readDeb(ctx context.Context, deb string, visit func(*tar.Header, io.Reader) error) error {
+	return pipe(func(w io.Writer) error {
+		cmd := dpkgDeb().command(ctx, "--fsys-tarfile", deb)
+		cmd.Stdout = w
+		return run(ctx, cmd)
+	}, func(r io.Reader) error {
+		return readTar(r, visit)
+	})
+}
+
+// readTar gives visit clean, absolute names.
+func readTar(r io.Reader, visit func(*tar.Header, io.Reader) error) error {
+	files := tar.NewReader(r)
+	for {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		header.Name = filepath.Join("/", header.Name)
+		if err := visit(header, files); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,128 @@
+package image
+
+import (
+	"archive/tar"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"harness/fs"
+)
+
+// Kernel is what a VMM boots.
+type Kernel struct {
+	// Version is the kernel's release, as uname -r prints it.
+	Version string
+	// Image is the path of the kernel, an uncompressed ELF file.
+	Image string
+	// Initrd is the path of the initramfs. It stays for at least a day after
+	// the call that returned it, so ask again for each boot.
+	Initrd string
+	// Digest changes with the kernel and with the agent.
+	Digest string
+}
+
+// Kernel returns the guest kernel and an initramfs for the cache's agent,
+// building them if need be.
+func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
+	agent, err := c.agentFiles(ctx)
+	if err != nil {
+		return Kernel{}, err
+	}
+	e, err := c.entry("kernel")
+	if err != nil {
+		return Kernel{}, err
+	}
+	rec, err := e.ensure(ctx, buildKernel)
+	if err != nil {
+		return Kernel{}, err
+	}
+	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(rec.Digest, agent)}
+	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
+	if err := ensureInitramfs(ctx, k.Initrd, agent, filepath.Join(e.dir, "modules")); err != nil {
+		return Kernel{}, err
+	}
+	return k, nil
+}
+
+// A file is a regular file held in memory.
+type file struct {
+	path string
+	data []byte
+}
+
+func digestFiles(seed string, files []file) string {
+	sum := sha256.New()
+	fmt.Fprintln(sum, seed)
+	for _, f := range files {
+		fmt.Fprintf(sum, "%q %d\n", f.path, len(f.data))
+		sum.Write(f.data)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
+}
+
+func buildKernel(ctx context.Context, b *build) (record, error) {
+	debian, err := openArchive(ctx, b)
+	if err != nil {
+		return record{}, err
+	}
+	name, err := debian.dependency(ctx, "linux-image-cloud-amd64")
+	if err != nil {
+		return record{}, err
+	}
+	b.step("downloading " + name)
+	deb, err := debian.download(ctx, name)
+	if err != nil {
+		return record{}, err
+	}
+	b.step("unpacking")
+	version, files, err := unpackKernel(ctx, deb)
+	if err != nil {
+		return record{}, err
+	}
+	if err := os.Mkdir(filepath.Join(b.out, "modules"), 0o755); err != nil {
+		return record{}, err
+	}
+	for _, f := range files {
+		if err := os.WriteFile(filepath.Join(b.out, f.path), f.data, 0o644); err != nil {
+			return record{}, err
+		}
+	}
+	return record{Version: version, Digest: digestFiles(version, files)}, nil
+}
+
+// unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package.
+func unpackKernel(ctx context.Context, deb string) (version string, files []file, err error) {
+	var bzImage []byte
+	modules := newModuleSet()
+	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) error {
+		if header.Typeflag != tar.TypeReg {
+			return nil
+		}
+		data, err := io.ReadAll(r)
+		if release, ok := strings.CutPrefix(header.Name, "/boot/vmlinuz-"); ok {
+			version, bzImage = release, data
+		} else {
+			modules.add(header.Name, data)
+		}
+		return err
+	})
+	if err != nil {
+		return "", nil, err
+	}
+	if bzImage == nil {
+		return "", nil, fs.Errorf(syscall.ENOENT, "%s holds no kernel", filepath.Base(deb))
+	}
+	vmlinux, err := extractELF(ctx, bzImage)
+	if err != nil {
+		return "", nil, err
+	}
+	files, err = modules.inLoadOrder(ctx, guestModules())
+	return version, append(files, file{"vmlinux", vmlinux}), err
+}
