@@ -90,7 +90,7 @@ func confine(pl plan) error {
 	if err := dieWithParent(); err != nil {
 		return err
 	}
-	return restrictSyscalls()
+	return restrictSyscalls(pl.Memory)
 }
 
 func dieWithParent() error {

@@ -52,11 +52,12 @@ const (
 	offsetArch = 4
 	offsetArg0 = 16
 	offsetArg1 = 24
+	offsetArg2 = 32
 )
 
 type program = []unix.SockFilter
 
-func filter() program {
+func filter(guestMemory int64) program {
 	allow := verdict(unix.SECCOMP_RET_ALLOW)
 	refuse := verdict(unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM))
 	absent := verdict(unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS))
@@ -67,6 +68,12 @@ func filter() program {
 	threadsOnly := slices.Concat(load(offsetArg0), when(unix.BPF_JSET, unix.CLONE_THREAD, allow), refuse)
 	keepDeathSignal := slices.Concat(load(offsetArg0), when(unix.BPF_JEQ, unix.PR_SET_PDEATHSIG, refuse), allow)
 	selfOnly := slices.Concat(load(offsetArg0), when(unix.BPF_JEQ, 0, allow), refuse)
+	// Advised to use huge pages, Linux reads 4 MiB of a lazily served memory
+	// file for each page touched. QEMU has no option to withhold that advice.
+	smallGuestPages := slices.Concat(
+		load(offsetArg2), unless(unix.BPF_JEQ, unix.MADV_HUGEPAGE, allow),
+		load(offsetArg1), unless(unix.BPF_JEQ, uint32(guestMemory), allow),
+		load(offsetArg1+4), unless(unix.BPF_JEQ, uint32(guestMemory>>32), allow), refuse)
 
 	p := slices.Concat(
 		load(offsetArch), unless(unix.BPF_JEQ, unix.AUDIT_ARCH_X86_64, verdict(unix.SECCOMP_RET_KILL_PROCESS)),
@@ -75,6 +82,7 @@ func filter() program {
 		when(unix.BPF_JEQ, unix.SYS_SOCKETPAIR, unixStreamOnly),
 		when(unix.BPF_JEQ, unix.SYS_CLONE, threadsOnly),
 		when(unix.BPF_JEQ, unix.SYS_PRCTL, keepDeathSignal),
+		when(unix.BPF_JEQ, unix.SYS_MADVISE, smallGuestPages),
 		when(unix.BPF_JEQ, unix.SYS_PRLIMIT64, selfOnly))
 	for _, call := range absentCalls() {
 		p = append(p, when(unix.BPF_JEQ, call, absent)...)
@@ -106,8 +114,8 @@ func unless(test uint16, value uint32, then program) program {
 	return append(program{{Code: unix.BPF_JMP | test | unix.BPF_K, K: value, Jt: uint8(len(then))}}, then...)
 }
 
-func restrictSyscalls() error {
-	p := filter()
+func restrictSyscalls(guestMemory int64) error {
+	p := filter(guestMemory)
 	header := unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
 	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&header))); errno != 0 {
 		return os.NewSyscallError("seccomp", errno)

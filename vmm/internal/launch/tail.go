@@ -44,6 +44,10 @@ func (t *tail) lastWords() string {
 		if line = strings.TrimSpace(line); line != "" {
 			lines = append(lines, line)
 		}
+		// Registers follow a panic, and would push out its cause.
+		if strings.Contains(line, "Kernel panic") {
+			break
+		}
 	}
 	if len(lines) == 0 {
 		return ""

@@ -1,0 +1,93 @@
+package qemu
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"harness/vmm"
+	"harness/vmm/internal/launch"
+)
+
+// layout changes with anything in this file that a guest or its saved state depends on.
+const layout = 1
+
+// The emulated CPU is the same on every host. It has what current binaries
+// assume, and none of the wide vectors that are slow to emulate.
+const (
+	emulatedCPUName = "x86-64-v2"
+	emulatedCPU     = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+cx16,+lahf-lm,+aes,+pclmulqdq,+rdrand,+rdtscp,+arat,-svm"
+)
+
+// Names in the VMM's folder.
+const (
+	memoryFile = "memory"
+	diskFile   = "disk"
+	kernelFile = "kernel"
+	initrdFile = "initrd"
+	stateFile  = "state"
+)
+
+// Descriptors of the connected sockets that the VMM inherits.
+const (
+	monitorFD = 3 + iota
+	linkFD
+	stateFD
+)
+
+func (b *backend) command(spec vmm.Spec) launch.Spec {
+	prefix := filepath.Dir(filepath.Dir(b.binary))
+	command := launch.Spec{
+		Binary:    b.binary,
+		Dir:       spec.Dir,
+		ReadOnly:  map[string]string{},
+		ReadWrite: map[string]string{diskFile: spec.Disk},
+		System:    append(slices.Clone(b.firmware), filepath.Join(prefix, "lib"), overcommitPolicy),
+		KVM:       b.kvm,
+		CPUs:      spec.CPUs,
+		Memory:    spec.MemorySize,
+	}
+	memory := fmt.Sprintf("memory-backend-file,id=ram,mem-path=%s,size=%d,share=off,merge=off", memoryFile, spec.MemorySize)
+	if b.overcommit {
+		memory += ",reserve=off"
+	}
+	if b.version.atLeast(8, 2) {
+		memory += ",readonly=on,rom=off"
+		command.ReadOnly[memoryFile] = spec.Memory
+	} else {
+		// It opens the file for writing, and never writes.
+		command.ReadWrite[memoryFile] = spec.Memory
+	}
+	accel, cpu := "tcg,tb-size=128", emulatedCPU
+	if b.kvm {
+		accel, cpu = "kvm", "host,-vmx,-svm"
+	}
+	command.Args = []string{
+		"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot",
+		"-machine", "microvm,memory-backend=ram,suppress-vmdesc=on,acpi=on,pic=off,pit=off,rtc=on,ioapic2=off",
+		"-accel", accel, "-cpu", cpu, "-smp", fmt.Sprint(spec.CPUs),
+		"-m", fmt.Sprint(spec.MemorySize, "B"), "-object", memory,
+		// Device state comes without the header that a whole migration has.
+		"-global", "migration.send-configuration=off",
+		"-serial", "stdio",
+		"-chardev", fmt.Sprint("socket,id=monitor,fd=", monitorFD), "-mon", "monitor,mode=control",
+		"-blockdev", "file,node-name=disk,locking=off,discard=unmap,filename=" + diskFile,
+		// A full host disk stops the guest, whose write is then tried again.
+		"-device", "virtio-blk-device,drive=disk,num-queues=1,werror=enospc,rerror=report",
+		"-device", "virtio-serial-device,max_ports=2",
+		"-chardev", fmt.Sprint("socket,id=link,fd=", linkFD), "-device", "virtserialport,chardev=link,name=harness",
+	}
+	return command
+}
+
+func (b *backend) kernelCommandLine() string {
+	// A panic resets the machine, and a reset ends the VMM.
+	line := "console=ttyS0 quiet panic=-1 reboot=t pci=off rcupdate.rcu_expedited=1 harness.link=serial"
+	if b.kvm {
+		return line
+	}
+	// The emulated counter is the host's, and calibrating it can hang. Random
+	// addresses would have every new process translated afresh, and the
+	// mitigations are for a real CPU.
+	return fmt.Sprintf("%s tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off", line, b.host.tscKHz)
+}

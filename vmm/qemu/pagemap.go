@@ -1,0 +1,112 @@
+package qemu
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"harness/vmm"
+)
+
+// findMapping returns the address of a process's private file mapping of that size.
+func findMapping(pid int, size int64) (uintptr, error) {
+	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(maps)) {
+		var start, end, offset, inode uint64
+		var permissions, device string
+		_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &permissions, &offset, &device, &inode)
+		if err == nil && end-start == uint64(size) && permissions == "rw-p" && offset == 0 && inode != 0 {
+			return uintptr(start), nil
+		}
+	}
+	return 0, fmt.Errorf("the memory file is not mapped: %w", syscall.ESRCH)
+}
+
+// privatePages lists the pages of a file mapping that are in memory or in swap
+// and are not the file's own: those that were written.
+func privatePages(pid int, base uintptr, size int64) ([]vmm.Extent, error) {
+	pagemap, err := os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
+	if err != nil {
+		return nil, err
+	}
+	defer pagemap.Close()
+	private, err := scanPagemap(pagemap, base, size)
+	if errors.Is(err, syscall.ENOTTY) {
+		return readPagemap(pagemap, base, size)
+	}
+	return private, err
+}
+
+// The PAGEMAP_SCAN interface of Linux 6.7, which skips what was never touched.
+const (
+	pagemapScan = 0xc0606610
+
+	pageIsFile    = 1 << 2
+	pageIsPresent = 1 << 3
+	pageIsSwapped = 1 << 4
+)
+
+type scanRequest struct {
+	size, flags, start, end, walkEnd uint64
+	regions                          *scanRegion
+	regionCount, maxPages            uint64
+	inverted, allOf, anyOf, returned uint64
+}
+
+type scanRegion struct{ start, end, categories uint64 }
+
+func scanPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, error) {
+	regions := make([]scanRegion, 2048)
+	request := scanRequest{
+		size: uint64(unsafe.Sizeof(scanRequest{})), start: uint64(base), end: uint64(base) + uint64(size),
+		regions: &regions[0], regionCount: uint64(len(regions)),
+		inverted: pageIsFile, allOf: pageIsFile, anyOf: pageIsPresent | pageIsSwapped,
+	}
+	var private []vmm.Extent
+	for {
+		n, _, errno := syscall.Syscall(syscall.SYS_IOCTL, pagemap.Fd(), pagemapScan, uintptr(unsafe.Pointer(&request)))
+		runtime.KeepAlive(pagemap)
+		if errno != 0 {
+			return nil, os.NewSyscallError("PAGEMAP_SCAN", errno)
+		}
+		for _, region := range regions[:n] {
+			private = extend(private, int64(region.start-uint64(base)), int64(region.end-region.start))
+		}
+		// Some kernels leave walkEnd behind the last region that they returned.
+		if int(n) < len(regions) {
+			return private, nil
+		}
+		request.start = regions[n-1].end
+	}
+}
+
+func readPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, error) {
+	const (
+		entrySize = 8
+		isFile    = 1 << 61
+		isSwapped = 1 << 62
+		isPresent = 1 << 63
+	)
+	var private []vmm.Extent
+	buffer := make([]byte, 256<<10)
+	for offset := int64(0); offset < size; {
+		entries := buffer[:min(int64(len(buffer)), (size-offset)/vmm.PageSize*entrySize)]
+		if _, err := pagemap.ReadAt(entries, (int64(base)+offset)/vmm.PageSize*entrySize); err != nil {
+			return nil, err
+		}
+		for ; len(entries) > 0; entries, offset = entries[entrySize:], offset+vmm.PageSize {
+			if entry := binary.NativeEndian.Uint64(entries); entry&(isPresent|isSwapped) != 0 && entry&isFile == 0 {
+				private = extend(private, offset, vmm.PageSize)
+			}
+		}
+	}
+	return private, nil
+}
