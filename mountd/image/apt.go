@@ -188,13 +188,16 @@ func debsIn(dir string) (debs []string, err error) {
 
 // readDeb calls visit for each file that a package would install.
 func readDeb(ctx context.Context, deb string, visit func(*tar.Header, io.Reader) error) error {
+	return pipeDeb(ctx, deb, func(r io.Reader) error { return readTar(r, visit) })
+}
+
+// pipeDeb gives consume a package's files as a tar archive.
+func pipeDeb(ctx context.Context, deb string, consume func(io.Reader) error) error {
 	return pipe(func(w io.Writer) error {
 		cmd := dpkgDeb().command(ctx, "--fsys-tarfile", deb)
 		cmd.Stdout = w
 		return run(ctx, cmd)
-	}, func(r io.Reader) error {
-		return readTar(r, visit)
-	})
+	}, consume)
 }
 
 // readTar gives visit clean, absolute names.

@@ -2,8 +2,92 @@ package image
 
 import (
 	"context"
+	_ "embed"
+	"errors"
+	"fmt"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"syscall"
 )
 
-func writeDebian(context.Context, *build, io.Writer) error { return syscall.ENOSYS }
+//go:embed debian.sh
+var debianScript string
+
+// writeDebian installs Debian the way debootstrap does: the essential packages
+// are extracted so that dpkg can run, and dpkg then installs everything.
+func writeDebian(ctx context.Context, b *build, w io.Writer) error {
+	debian, err := openArchive(ctx, b)
+	if err != nil {
+		return err
+	}
+	b.step("downloading packages")
+	essential := []string{"?essential", "mawk", "usr-is-merged"}
+	first, err := debian.downloadAll(ctx, essential...)
+	if err != nil {
+		return err
+	}
+	all, err := debian.downloadAll(ctx, append(essential, "apt", "ca-certificates", "curl", "git", "netbase", "procps")...)
+	if err != nil {
+		return err
+	}
+	root, err := newFakeRoot(ctx, debian, filepath.Join(b.scratch, "fake"))
+	if err != nil {
+		return err
+	}
+	b.step("extracting the essential packages")
+	if err := layOutDebian(ctx, root.dir(), first, all); err != nil {
+		return err
+	}
+	b.step("installing packages")
+	env := []string{"DEBIAN_FRONTEND=noninteractive", "SOURCES=" + releaseSources(defaultMirror) + securitySource(defaultMirror), "HOSTS=" + hosts}
+	log, err := os.Create(b.dir + ".log")
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	err = root.run(ctx, debianScript, env, w, log)
+	if errors.Is(err, syscall.EIO) {
+		return fmt.Errorf("installing the packages failed; see %s: %w", log.Name(), err)
+	}
+	return err
+}
+
+// layOutDebian makes a tree with /usr merged, the first packages extracted, and
+// every package waiting in /debs/first or /debs/rest.
+func layOutDebian(ctx context.Context, root string, first, all []string) error {
+	for _, name := range []string{"bin", "sbin", "lib", "lib64"} {
+		if err := os.MkdirAll(filepath.Join(root, "usr", name), 0o755); err != nil {
+			return err
+		}
+		if err := os.Symlink("usr/"+name, filepath.Join(root, name)); err != nil {
+			return err
+		}
+	}
+	for _, deb := range all {
+		queue := filepath.Join(root, "debs/rest")
+		if slices.Contains(first, deb) {
+			queue = filepath.Join(root, "debs/first")
+			if err := extractDeb(ctx, deb, root); err != nil {
+				return err
+			}
+		}
+		if err := os.MkdirAll(queue, 0o755); err != nil {
+			return err
+		}
+		if err := os.Rename(deb, filepath.Join(queue, filepath.Base(deb))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// extractDeb differs from dpkg-deb --extract in following the links into /usr.
+func extractDeb(ctx context.Context, deb, dir string) error {
+	return pipeDeb(ctx, deb, func(r io.Reader) error {
+		cmd := gnuTar().command(ctx, "--extract", "--file=-", "--keep-directory-symlink", "--no-same-owner", "--same-permissions")
+		cmd.Dir, cmd.Stdin = dir, r
+		return run(ctx, cmd)
+	})
+}

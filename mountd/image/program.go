@@ -2,6 +2,7 @@ package image
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -22,6 +23,7 @@ func aptGet() program    { return program{"apt-get", "apt"} }
 func aptCache() program  { return program{"apt-cache", "apt"} }
 func aptConfig() program { return program{"apt-config", "apt"} }
 func dpkgDeb() program   { return program{"dpkg-deb", "dpkg"} }
+func gnuTar() program    { return program{"tar", "tar"} }
 func mke2fs() program    { return program{"mke2fs", "e2fsprogs"} }
 func debugfs() program   { return program{"debugfs", "e2fsprogs"} }
 func resize2fs() program { return program{"resize2fs", "e2fsprogs"} }
@@ -79,7 +81,7 @@ func run(ctx context.Context, cmd *exec.Cmd) error {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
 	case errors.As(err, &exit):
-		return fs.Errorf(syscall.EIO, "%s failed (%v): %s", filepath.Base(cmd.Path), exit, lastLines(complaints.String()))
+		return fs.Errorf(syscall.EIO, "%s: %s", filepath.Base(cmd.Path), cmp.Or(lastLines(complaints.String()), exit.Error()))
 	}
 	return err
 }

@@ -1,0 +1,42 @@
+# ./... leaves out testdata, which holds Go packages too.
+PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
+
+TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
+
+.PHONY: build deps test-deps setup run test lint bench test-firecracker clean
+.NOTPARALLEL:
+
+# The agent is stripped because it lives in each guest's memory. It has no VCS
+# stamp because a different agent means booting every template again.
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/harness ./cmd/harness
+	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w' -o bin/harness-guest ./cmd/harness-guest
+
+deps:
+	@sh .ci/deps run
+
+test-deps:
+	@sh .ci/deps test
+
+setup: deps build
+	bin/harness setup
+
+run: setup
+	sh docs/example/run.sh
+
+# Two packages at a time: most of them boot emulated guests, which take a core each.
+test: test-deps setup
+	$(TEST_ENV) go test -p 2 -count 1 -timeout 15m $(PACKAGES)
+
+lint:
+	go vet $(PACKAGES)
+	sh .ci/lint $(PACKAGES)
+
+bench: test-deps setup
+	$(TEST_ENV) go test ./cmd/harness -run '^$$' -bench . -benchtime 1x -timeout 60m -v
+
+test-firecracker: test-deps setup
+	$(TEST_ENV) sh testdata/firecracker/run.sh
+
+clean:
+	rm -rf bin
