@@ -8,7 +8,6 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"time"
 )
 
 // writeBusybox makes a root filesystem of one static program.
@@ -22,25 +21,25 @@ func writeBusybox(ctx context.Context, b *build, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	var busybox []byte
-	var built time.Time
-	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) (err error) {
-		if strings.HasSuffix(header.Name, "/bin/busybox") {
-			built = header.ModTime
-			busybox, err = io.ReadAll(r)
-		}
+	if err := extractDeb(ctx, deb, b.scratch); err != nil {
 		return err
-	})
+	}
+	program := filepath.Join(b.scratch, "bin/busybox")
+	busybox, err := os.ReadFile(program)
 	if err != nil {
 		return err
 	}
-	applets, err := listApplets(ctx, busybox, b.scratch)
+	info, err := os.Stat(program)
+	if err != nil {
+		return err
+	}
+	applets, err := output(ctx, command(ctx, program, "--list-full"))
 	if err != nil {
 		return err
 	}
 	archive := tar.NewWriter(w)
-	for _, m := range busyboxMembers(busybox, applets) {
-		m.ModTime, m.Size = built, int64(len(m.content))
+	for _, m := range busyboxMembers(busybox, strings.Fields(string(applets))) {
+		m.ModTime, m.Size = info.ModTime(), int64(len(m.content))
 		if err := archive.WriteHeader(&m.Header); err != nil {
 			return err
 		}
@@ -51,21 +50,12 @@ func writeBusybox(ctx context.Context, b *build, w io.Writer) error {
 	return archive.Close()
 }
 
-// listApplets returns paths such as usr/bin/awk.
-func listApplets(ctx context.Context, busybox []byte, scratch string) ([]string, error) {
-	program := filepath.Join(scratch, "busybox")
-	if err := os.WriteFile(program, busybox, 0o700); err != nil {
-		return nil, err
-	}
-	list, err := output(ctx, command(ctx, program, "--list-full"))
-	return strings.Fields(string(list)), err
-}
-
 type member struct {
 	tar.Header
 	content string
 }
 
+// busyboxMembers lists the archive. An applet is a path such as usr/bin/awk.
 func busyboxMembers(busybox []byte, applets []string) []member {
 	var members []member
 	add := func(kind byte, mode int64, name, content string) {
@@ -88,5 +78,3 @@ func busyboxMembers(busybox []byte, applets []string) []member {
 	}
 	return members
 }
-
-const hosts = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"

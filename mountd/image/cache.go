@@ -130,6 +130,10 @@ func (b *build) run(ctx context.Context, fill func(context.Context, *build) (rec
 	if b.scratch, err = os.MkdirTemp(attempts, ""); err != nil {
 		return record{}, err
 	}
+	// A setgid bit inherited from the cache's folder would spread into images.
+	if err := os.Chmod(b.scratch, 0o700); err != nil {
+		return record{}, err
+	}
 	b.out = filepath.Join(b.scratch, "out")
 	if err := os.Mkdir(b.out, 0o755); err != nil {
 		return record{}, err
@@ -150,11 +154,14 @@ func (b *build) publish(rec record) error {
 	if err := os.WriteFile(filepath.Join(b.out, recordName), text, 0o644); err != nil {
 		return err
 	}
-	err = filepath.WalkDir(b.out, func(path string, _ os.DirEntry, err error) error {
-		if err != nil {
+	err = filepath.WalkDir(b.out, func(path string, file os.DirEntry, err error) error {
+		switch {
+		case err != nil:
 			return err
+		case file.IsDir():
+			return seal(path, 0o755)
 		}
-		return syncPath(path)
+		return seal(path, 0o644)
 	})
 	if err != nil {
 		return err
@@ -174,7 +181,7 @@ func (b *build) step(what string) {
 
 // lock takes the file lock at path, calling waiting once if somebody has it.
 func lock(ctx context.Context, path string, waiting func()) (unlock func(), err error) {
-	file := flock.New(path)
+	file := flock.New(path, flock.SetPermissions(0o644))
 	locked := false
 	if err = os.MkdirAll(filepath.Dir(path), 0o755); err == nil {
 		locked, err = file.TryLock()
@@ -191,11 +198,13 @@ func lock(ctx context.Context, path string, waiting func()) (unlock func(), err 
 	return func() { _ = file.Unlock() }, nil
 }
 
-func syncPath(path string) error {
+// seal syncs a file and sets its mode whatever the umask, since a VMM may run
+// under a user ID of its own.
+func seal(path string, mode os.FileMode) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	return f.Sync()
+	return errors.Join(f.Chmod(mode), f.Sync())
 }

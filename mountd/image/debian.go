@@ -47,11 +47,13 @@ func writeDebian(ctx context.Context, b *build, w io.Writer) error {
 		return err
 	}
 	defer log.Close()
-	err = root.run(ctx, debianScript, env, w, log)
-	if errors.Is(err, syscall.EIO) {
-		return fmt.Errorf("installing the packages failed; see %s: %w", log.Name(), err)
+	switch err := root.run(ctx, debianScript, env, w, log); {
+	case errors.Is(err, syscall.EIO):
+		return fmt.Errorf("installing the packages failed (%w): see %s", err, log.Name())
+	case err != nil:
+		return err
 	}
-	return err
+	return os.Remove(log.Name())
 }
 
 // layOutDebian makes a tree with /usr merged, the first packages extracted, and
@@ -81,13 +83,4 @@ func layOutDebian(ctx context.Context, root string, first, all []string) error {
 		}
 	}
 	return nil
-}
-
-// extractDeb differs from dpkg-deb --extract in following the links into /usr.
-func extractDeb(ctx context.Context, deb, dir string) error {
-	return pipeDeb(ctx, deb, func(r io.Reader) error {
-		cmd := gnuTar().command(ctx, "--extract", "--file=-", "--keep-directory-symlink", "--no-same-owner", "--same-permissions")
-		cmd.Dir, cmd.Stdin = dir, r
-		return run(ctx, cmd)
-	})
 }

@@ -29,7 +29,10 @@ type recipe struct {
 	write func(ctx context.Context, b *build, w io.Writer) error
 }
 
-const guestPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+const (
+	guestPath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	hosts     = "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
+)
 
 func recipes() []recipe {
 	return []recipe{

@@ -25,14 +25,12 @@ func ensureInitramfs(ctx context.Context, target string, agent []file, moduleDir
 	dir := filepath.Dir(target)
 	unlock, err := lock(ctx, dir+".lock", func() {})
 	if err != nil {
-		if _, missing := os.Stat(target); missing == nil && ctx.Err() == nil {
-			return nil // a filled cache may be read-only
-		}
 		return err
 	}
 	defer unlock()
 	now := time.Now()
-	if os.Chtimes(target, now, now) == nil {
+	if _, err := os.Stat(target); err == nil {
+		_ = os.Chtimes(target, now, now) // a filled cache may be read-only
 		return nil
 	}
 	modules, err := readModules(moduleDir)
@@ -46,7 +44,7 @@ func ensureInitramfs(ctx context.Context, target string, agent []file, moduleDir
 	if err := os.WriteFile(partial, packInitramfs(slices.Concat(agent, modules)), 0o644); err != nil {
 		return err
 	}
-	if err := syncPath(partial); err != nil {
+	if err := seal(partial, 0o644); err != nil {
 		return err
 	}
 	if err := os.Rename(partial, target); err != nil {

@@ -1,0 +1,145 @@
+package image
+
+import (
+	"bytes"
+	"debug/elf"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// kernelCache is a new cache that borrows the default one's kernel. Its agent
+// is a dynamically linked program.
+func kernelCache(t *testing.T) Cache {
+	shared, err := Cache{Progress: t.Output()}.entry("kernel")
+	check(t, err)
+	_, err = shared.ensure(t.Context(), buildKernel)
+	check(t, err)
+	c := Cache{Dir: t.TempDir(), Agent: "/bin/true"}
+	check(t, os.Symlink(shared.dir, filepath.Join(c.Dir, filepath.Base(shared.dir))))
+	return c
+}
+
+func busyboxCpio(t *testing.T, archive, dir string, args ...string) string {
+	cmd := exec.Command("busybox", append([]string{"cpio", "-F", archive}, args...)...)
+	cmd.Dir = dir
+	out, err := output(t.Context(), cmd)
+	check(t, err)
+	return string(out)
+}
+
+func TestKernelIsAnELFFileOfItsVersion(t *testing.T) {
+	k, err := kernelCache(t).Kernel(t.Context())
+	check(t, err)
+	vmlinux, err := os.ReadFile(k.Image)
+	check(t, err)
+	_, err = elf.NewFile(bytes.NewReader(vmlinux))
+	check(t, err)
+	if !strings.HasSuffix(k.Version, "-cloud-amd64") || !bytes.Contains(vmlinux, []byte("Linux version "+k.Version+" ")) {
+		t.Errorf("the kernel is not version %q", k.Version)
+	}
+}
+
+func TestInitramfsHoldsAgentLibrariesAndOrderedModules(t *testing.T) {
+	c := kernelCache(t)
+	k, err := c.Kernel(t.Context())
+	check(t, err)
+	dir := t.TempDir()
+	if list := busyboxCpio(t, k.Initrd, dir, "-tv"); !strings.Contains(list, "crw-------") || !strings.Contains(list, "dev/console") {
+		t.Errorf("no console in:\n%s", list)
+	}
+	busyboxCpio(t, k.Initrd, dir, "-id", "init", "modules/*", "lib*", "usr*")
+
+	for inside, outside := range map[string]string{"init": c.Agent, "lib64/ld-linux-x86-64.so.2": "/lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6": "/lib/x86_64-linux-gnu/libc.so.6"} {
+		got, err := os.ReadFile(filepath.Join(dir, inside))
+		if os.IsNotExist(err) {
+			got, err = os.ReadFile(filepath.Join(dir, "usr", inside))
+		}
+		check(t, err)
+		want, err := os.ReadFile(outside)
+		check(t, err)
+		if !bytes.Equal(got, want) {
+			t.Errorf("%s differs from %s", inside, outside)
+		}
+	}
+
+	modules, err := readModules(filepath.Join(dir, "modules"))
+	check(t, err)
+	var loaded []string
+	dependencies := 0
+	for _, module := range modules {
+		needs, err := moduleDependencies(module.data)
+		check(t, err)
+		for _, need := range needs {
+			dependencies++
+			if !slices.Contains(loaded, need) {
+				t.Errorf("%s comes before %s", module.path, need)
+			}
+		}
+		loaded = append(loaded, moduleName(module.path)[len("00-"):])
+	}
+	for _, name := range []string{"virtio_mmio", "virtio_blk", "virtio_console", "vsock", "vmw_vsock_virtio_transport", "tun"} {
+		if !slices.Contains(loaded, name) || dependencies == 0 {
+			t.Errorf("%s is not among %q, with %d dependencies", name, loaded, dependencies)
+		}
+	}
+}
+
+func TestDigestFollowsTheAgent(t *testing.T) {
+	c := kernelCache(t)
+	kernelFor := func(agent string) Kernel {
+		c.Agent = agent
+		k, err := c.Kernel(t.Context())
+		check(t, err)
+		return k
+	}
+	first, other, again := kernelFor("/bin/true"), kernelFor("/bin/false"), kernelFor("/bin/true")
+	if first != again || first.Digest == other.Digest || first.Initrd == other.Initrd {
+		t.Errorf("got %v, then %v, then %v", first, other, again)
+	}
+}
+
+func TestUnusableAgentIsRefusedBeforeAnyDownload(t *testing.T) {
+	c := Cache{Dir: t.TempDir()}
+	t.Setenv("PATH", t.TempDir())
+	_, err := c.Kernel(t.Context())
+	wantError(t, err, syscall.ENOENT, agentName, "make build")
+
+	c.Agent = filepath.Join(t.TempDir(), "script")
+	check(t, os.WriteFile(c.Agent, []byte("#!/bin/sh\n"), 0o755))
+	_, err = c.Kernel(t.Context())
+	wantError(t, err, syscall.ENOEXEC, c.Agent)
+	wantFiles(t, c.Dir)
+}
+
+func TestOnlyLongUnusedInitramfsFilesArePruned(t *testing.T) {
+	dir, noModules := filepath.Join(t.TempDir(), "initramfs"), t.TempDir()
+	use := func(name string) {
+		check(t, ensureInitramfs(t.Context(), filepath.Join(dir, name), []file{{"init", []byte(name)}}, noModules))
+	}
+	for i := range 5 {
+		use(fmt.Sprint(i))
+	}
+	wantFiles(t, dir, "0", "1", "2", "3", "4")
+
+	for i := range 5 {
+		then := time.Now().Add(time.Duration(i-10) * initramfsGrace)
+		check(t, os.Chtimes(filepath.Join(dir, fmt.Sprint(i)), then, then))
+	}
+	use("0")
+	use("5")
+	wantFiles(t, dir, "0", "4", "5")
+}
+
+func TestMissingModuleIsNamed(t *testing.T) {
+	modules := newModuleSet()
+	modules.add("/lib/modules/6.1/modules.builtin", []byte("kernel/fs/ext4/ext4.ko\n"))
+	_, err := modules.inLoadOrder(t.Context(), []string{"ext4", "tun"})
+	wantError(t, err, syscall.ENOENT, "module tun")
+}
