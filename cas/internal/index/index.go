@@ -1,0 +1,225 @@
+// Package index is the store's key-value database: Badger, set up so that every
+// write is atomic and durable, memory stays small, and the disk is never full
+// under it. Values are small, so Badger's value log stays empty.
+package index
+
+import (
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+
+	badger "github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+
+	"harness/cas/internal/durable"
+	"harness/cas/internal/fault"
+	"harness/cas/internal/space"
+)
+
+const (
+	// MaxValue keeps values under Badger's threshold for its value log.
+	MaxValue = 1<<20 - 1<<10
+
+	// BatchSize is how many small changes go comfortably into one Write.
+	BatchSize = 4096
+)
+
+// A Change sets a key, or deletes it.
+type Change struct {
+	Key, Value []byte
+	Delete     bool
+}
+
+// A DB is safe for concurrent use, also with Close.
+type DB struct {
+	dir   string
+	guard *space.Guard
+
+	mu      sync.Mutex
+	closed  bool
+	callers sync.WaitGroup // Badger unmaps its files under a caller when closed
+	db      *badger.DB
+
+	writeMu   sync.Mutex
+	version   uint64
+	snapshots int
+	writeErr  error
+}
+
+// Open opens or makes the database in dir. The caller has locked dir.
+func Open(dir string, guard *space.Guard) (*DB, error) {
+	if err := guard.Ensure(0); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(durable.MkdirAll(dir), removeEmptyLogs(dir)); err != nil {
+		return nil, err
+	}
+	// With versions of our own, a lookup does not go through Badger's oracle.
+	db, err := badger.OpenManaged(badger.DefaultOptions(dir).
+		WithLogger(nil).
+		WithMetricsEnabled(false).
+		WithBypassLockGuard(true).
+		WithDetectConflicts(false).
+		WithSyncWrites(true).
+		WithMemTableSize(8 << 20).
+		WithNumMemtables(1).
+		WithNumCompactors(2).
+		WithValueLogFileSize(1 << 20).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithChecksumVerificationMode(options.OnBlockRead))
+	if err != nil {
+		return nil, fault.Errorf(syscall.EIO, "the store's index in %s cannot be opened: %w", dir, err)
+	}
+	return &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion()}, nil
+}
+
+// Badger empties a log before unlinking it, and makes one before sizing it. It
+// then refuses to open after a crash between the two steps.
+func removeEmptyLogs(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if ext := filepath.Ext(entry.Name()); ext != ".mem" && ext != ".vlog" {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && info.Size() == 0 {
+			err = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *DB) enter() error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed {
+		return fault.Closed("store")
+	}
+	d.callers.Add(1)
+	return nil
+}
+
+// Close waits for the calls in progress.
+func (d *DB) Close() error {
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	d.callers.Wait()
+	// Closing writes a table. Without room for it, the log is replayed next time.
+	if err := d.guard.Ensure(0); err != nil {
+		return err
+	}
+	return d.db.Close()
+}
+
+// Get appends the newest value of key to buf.
+func (d *DB) Get(key, buf []byte) (value []byte, found bool, err error) {
+	if err := d.enter(); err != nil {
+		return nil, false, err
+	}
+	defer d.callers.Done()
+	txn := d.db.NewTransactionAt(math.MaxUint64, false)
+	defer txn.Discard()
+	item, err := txn.Get(key)
+	if errors.Is(err, badger.ErrKeyNotFound) {
+		return nil, false, nil
+	}
+	if err == nil {
+		err = item.Value(func(stored []byte) error {
+			value = append(buf, stored...)
+			return nil
+		})
+	}
+	return value, err == nil, err
+}
+
+// Write applies all of the changes, durably, or none. Of two changes to one key
+// the later wins.
+func (d *DB) Write(changes []Change) error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.callers.Done()
+	txn := d.db.NewTransactionAt(math.MaxUint64, true)
+	defer txn.Discard()
+	for _, change := range changes {
+		if err := stage(txn, change); err != nil {
+			return err
+		}
+	}
+	d.writeMu.Lock()
+	defer d.writeMu.Unlock()
+	if d.writeErr != nil {
+		return d.writeErr
+	}
+	if err := d.guard.Ensure(0); err != nil {
+		return err
+	}
+	if err := txn.CommitAt(d.version+1, nil); err != nil {
+		d.writeErr = fault.Errorf(syscall.EIO, "the store takes no more changes until it is opened again, because its index failed: %w", err)
+		return d.writeErr
+	}
+	d.version++
+	if d.snapshots == 0 {
+		d.db.SetDiscardTs(d.version)
+	}
+	return nil
+}
+
+func stage(txn *badger.Txn, change Change) (err error) {
+	switch {
+	case len(change.Value) > MaxValue:
+		return fault.Errorf(syscall.E2BIG, "a record of %d bytes is over the store's limit of %d", len(change.Value), MaxValue)
+	case change.Delete:
+		err = txn.Delete(change.Key)
+	default:
+		err = txn.Set(change.Key, change.Value)
+	}
+	if err != nil {
+		return fault.Errorf(syscall.E2BIG, "the change is too large for the store to make at once; split it: %w", err)
+	}
+	return nil
+}
+
+// Verify checks every table. Badger reads a damaged block as if its keys were
+// absent, so nothing may be concluded from an absence before this has passed.
+func (d *DB) Verify() error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.callers.Done()
+	if err := d.db.VerifyChecksum(); err != nil {
+		return fault.Errorf(syscall.EIO, "the store's index in %s is damaged; restore the store from a backup: %w", d.dir, err)
+	}
+	return nil
+}
+
+// Compact merges the tables, which drops deleted keys. It does nothing when
+// the disk has no room for that.
+func (d *DB) Compact() error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	defer d.callers.Done()
+	if err := d.guard.Admit(d.dir, d.tableBytes()); errors.Is(err, syscall.ENOSPC) {
+		return nil
+	}
+	return d.db.Flatten(1)
+}
+
+func (d *DB) tableBytes() (total int64) {
+	for _, level := range d.db.Levels() {
+		total += level.Size
+	}
+	return total
+}

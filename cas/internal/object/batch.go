@@ -1,0 +1,168 @@
+package object
+
+import "harness/cas/internal/fault"
+
+const (
+	batchBytes   = 1 << 20
+	batchObjects = 1024
+
+	// A writer flushes at flushPending unless another is at it, and at
+	// maxPending waits for its turn.
+	flushPending = 8192
+	maxPending   = 4 * flushPending
+)
+
+// A Batch gathers objects for one append to a pack. It is for one goroutine.
+type Batch struct {
+	store   *Store
+	data    []byte
+	records []record
+	flushes uint64 // the store's count before the first record was looked up
+	moving  bool   // the records are copies made by Compact
+	added   bool
+}
+
+type record struct {
+	key    Key
+	length uint16
+	seen   location // where the object was when the record was made
+}
+
+// NewBatch returns an empty batch, to be released.
+func (s *Store) NewBatch() *Batch { return s.batches.Get().(*Batch) }
+
+// Release drops what has not been written.
+func (b *Batch) Release() {
+	*b = Batch{store: b.store, data: b.data[:0], records: b.records[:0]}
+	b.store.batches.Put(b)
+}
+
+// Added reports whether the batch has written anything.
+func (b *Batch) Added() bool { return b.added }
+
+// Put adds an object unless the store has a sound copy. A node's children must
+// be in this batch or written already.
+func (b *Batch) Put(id ID, content []byte) error {
+	key := id.Key()
+	at, err := b.locate(key)
+	if err != nil || at.exists() && b.store.holds(id.Level, at, content) {
+		return err
+	}
+	start := len(b.data)
+	b.data = appendStored(b.data, id.Level, content)
+	return b.record(key, len(b.data)-start, at)
+}
+
+func (b *Batch) locate(key Key) (location, error) {
+	if len(b.records) == 0 {
+		b.store.mu.RLock()
+		b.flushes = b.store.flushes
+		b.store.mu.RUnlock()
+	}
+	return b.store.locate(key)
+}
+
+func (b *Batch) record(key Key, length int, seen location) error {
+	b.records = append(b.records, record{key, uint16(length), seen})
+	if len(b.data) < batchBytes && len(b.records) < batchObjects {
+		return nil
+	}
+	return b.Write()
+}
+
+// Write appends the gathered objects to a pack, where they are pending.
+func (b *Batch) Write() error {
+	if len(b.records) == 0 {
+		return nil
+	}
+	s := b.store
+	var err error
+	if b.moving {
+		err = s.guard.Ensure(int64(len(b.data)))
+	} else {
+		err = s.guard.Admit(s.dir, int64(len(b.data)))
+	}
+	if err != nil {
+		return err
+	}
+	pending, err := s.add(b)
+	b.data, b.records, b.added = b.data[:0], b.records[:0], true
+	switch {
+	case err != nil:
+		return err
+	case pending >= maxPending:
+		return s.Flush(nil)
+	case pending >= flushPending && s.flushMu.TryLock():
+		defer s.flushMu.Unlock()
+		return s.flush(nil)
+	}
+	return nil
+}
+
+// add appends the records that are still wanted, and counts the pending objects.
+func (s *Store) add(b *Batch) (int, error) {
+	s.addMu.Lock()
+	defer s.addMu.Unlock()
+	if s.stopped {
+		return 0, fault.Closed("store")
+	}
+	entries, data, err := s.wanted(b)
+	if err != nil || len(entries) == 0 {
+		return 0, err
+	}
+	id, offset, err := s.packs.Append(data)
+	if err != nil {
+		return 0, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range entries {
+		e.at.pack, e.at.offset = id, offset+e.at.offset
+		s.pending[e.key] = e.at
+		s.queue = append(s.queue, e)
+		s.totals = s.totals.plus(e.growth)
+		s.locations.put(e.key, e.at)
+	}
+	return len(s.queue), nil
+}
+
+// wanted squeezes out the records that another writer has overtaken, and those
+// that the batch has twice. The entries' offsets are within data.
+func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
+	entries, data = make([]entry, 0, len(b.records)), b.data[:0]
+	taken := make(map[Key]bool, len(b.records))
+	rest := b.data
+	for _, r := range b.records {
+		stored := rest[:r.length]
+		rest = rest[r.length:]
+		now, err := s.relocate(r, b.flushes)
+		if err != nil {
+			return nil, nil, err
+		}
+		// A repair goes ahead regardless, since GC may have moved the damage.
+		isRepair := r.seen.exists() && !b.moving
+		if taken[r.key] || now != r.seen && !isRepair {
+			continue
+		}
+		taken[r.key] = true
+		at := location{offset: uint32(len(data)), length: r.length}
+		entries = append(entries, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
+		data = append(data, stored...)
+	}
+	return entries, data, nil
+}
+
+// relocate asks the index again only if that has changed since the record was made.
+func (s *Store) relocate(r record, flushes uint64) (location, error) {
+	s.mu.RLock()
+	at, isPending := s.pending[r.key]
+	unchanged := s.flushes == flushes
+	s.mu.RUnlock()
+	switch {
+	case isPending:
+		return at, nil
+	case unchanged:
+		return r.seen, nil
+	}
+	return s.locate(r.key)
+}

@@ -1,0 +1,123 @@
+// Package cas stores files as Merkle trees of 4 KiB chunks, and their history
+// as commits, refs and repos. A View makes a tree writable.
+//
+// What Tx.Commit or View.Sync has acknowledged survives a power loss. No stored
+// byte is returned unless it matches its hash. A full disk is ENOSPC, and
+// deleting and GC go on working. An error's kind is a wrapped syscall.Errno.
+// Everything is safe for concurrent use. docs/store.md has the format.
+package cas
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"harness/cas/internal/durable"
+	"harness/cas/internal/index"
+	"harness/cas/internal/object"
+	"harness/cas/internal/pack"
+	"harness/cas/internal/space"
+)
+
+// A Store is one folder of chunks and history, open in one process.
+type Store struct {
+	dir      string
+	syncFile durable.SyncFunc
+	guard    *space.Guard
+	db       *index.DB
+	objects  *object.Store
+
+	nodes   nodeCache
+	buffers sync.Pool // of *[ChunkSize]byte
+	pins    pins
+
+	// historyMu orders the changes to repos and commit records.
+	historyMu sync.Mutex
+	recordsMu sync.RWMutex // taken after historyMu, by GC while it deletes commit records
+	changes   atomic.Uint64
+
+	// A pass over the store takes memory, so each kind takes turns.
+	gcTurn    turn
+	usageTurn turn
+	usage     cachedUsage
+
+	closing   context.Context
+	closeOnce func() error
+}
+
+// Stats counts what a store holds, garbage included.
+type Stats struct {
+	Chunks int64 // distinct chunks
+	Stored int64 // bytes of chunks and nodes, as stored
+}
+
+// Open opens the store in dir, or makes one. It returns EBUSY if the store is
+// open elsewhere, and ENOTSUP if its format is unknown.
+func Open(dir string) (*Store, error) { return open(dir, durable.SyncData) }
+
+func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
+	var closers []func() error
+	closeAll := func() (err error) {
+		for i := len(closers) - 1; i >= 0; i-- {
+			err = errors.Join(err, closers[i]())
+		}
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, closeAll())
+		}
+	}()
+
+	unlock, err := lockFolder(dir)
+	if err != nil {
+		return nil, err
+	}
+	closers = append(closers, unlock)
+	if err := checkFormat(dir); err != nil {
+		return nil, err
+	}
+	s := &Store{dir: dir, syncFile: syncFile, gcTurn: make(turn, 1), usageTurn: make(turn, 1)}
+	s.buffers.New = func() any { return new([ChunkSize]byte) }
+	s.pins.init()
+	if s.guard, err = space.Open(dir); err != nil {
+		return nil, err
+	}
+	closers = append(closers, s.guard.Close)
+	if s.db, err = index.Open(filepath.Join(dir, indexFolder), s.guard); err != nil {
+		return nil, err
+	}
+	closers = append(closers, s.db.Close)
+	packs, err := pack.Open(filepath.Join(dir, packFolder), syncFile)
+	if err != nil {
+		return nil, err
+	}
+	closers = append(closers, packs.Close)
+	if s.objects, err = object.Open(dir, s.db, packs, s.guard); err != nil {
+		return nil, err
+	}
+	s.guard.Refill()
+
+	closing, cancel := context.WithCancel(context.Background())
+	s.closing = closing
+	s.closeOnce = sync.OnceValue(func() error {
+		cancel()
+		s.gcTurn <- struct{}{}
+		s.usageTurn <- struct{}{}
+		s.objects.Stop()
+		return closeAll()
+	})
+	return s, nil
+}
+
+// Close ends any GC, Check or Usage, and closes the store. What no Tx has
+// committed may be lost. Close the views first.
+func (s *Store) Close() error { return s.closeOnce() }
+
+// Stats takes constant time.
+func (s *Store) Stats() Stats {
+	totals := s.objects.Totals()
+	return Stats{Chunks: totals.Chunks, Stored: totals.Bytes}
+}
