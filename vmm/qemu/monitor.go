@@ -58,6 +58,7 @@ func newMonitor(conn net.Conn) *monitor {
 
 func (m *monitor) listen() {
 	defer close(m.closed)
+	defer close(m.replies)
 	lines := bufio.NewScanner(m.conn)
 	lines.Buffer(nil, maxMessage)
 	for lines.Scan() {
@@ -104,7 +105,10 @@ func (m *monitor) call(ctx context.Context, r request) (message, error) {
 	}
 	for {
 		select {
-		case reply := <-m.replies:
+		case reply, open := <-m.replies:
+			if !open {
+				return message{}, errMonitorClosed{}
+			}
 			if reply.ID != m.lastID {
 				continue
 			}
@@ -112,8 +116,6 @@ func (m *monitor) call(ctx context.Context, r request) (message, error) {
 				return reply, fmt.Errorf("QEMU refused %s: %q: %w", r.Execute, reply.Error.Desc, syscall.EIO)
 			}
 			return reply, nil
-		case <-m.closed:
-			return message{}, errMonitorClosed{}
 		case <-ctx.Done():
 			return message{}, fmt.Errorf("QEMU has not answered %s: %w", r.Execute, ctx.Err())
 		}
