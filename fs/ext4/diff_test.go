@@ -201,3 +201,16 @@ func TestDiffCostFollowsTheChange(t *testing.T) {
 		}
 	}
 }
+
+func TestDiffOfDeletedOpenFile(t *testing.T) {
+	a := format(t, populousSource(t, 1000), 64<<20)
+	const path = "usr/p9/q9/f9"
+	number, block := mustFind(t, a.open(), path).inode.number, a.blockOf(path, 0)
+	a.debugfs("sif "+path+" links_count 0", "unlink "+path)
+	b := a.clone(t)
+	b.debugfs(fmt.Sprintf("sif <%d> size 100", number))
+	b.flip(block*4096 + 50)
+	if got, read := diffDisks(t, a, b); got != "" || read > 30 {
+		t.Errorf("got %q after reading %d blocks", got, read)
+	}
+}

@@ -65,7 +65,7 @@ func e2fsprogs(t tester, name string, args ...string) *exec.Cmd {
 		name = "/usr/sbin/" + name
 	}
 	cmd := exec.CommandContext(t.Context(), name, args...)
-	cmd.Env = append(os.Environ(), "LC_ALL=C", "TZ=UTC", "UNIX_IO_NOZEROOUT=1")
+	cmd.Env = append(os.Environ(), "LC_ALL=C", "TZ=UTC", "MKE2FS_CONFIG=testdata/mke2fs.conf")
 	return cmd
 }
 
@@ -89,7 +89,7 @@ func blankDisk(t tester, size int64) *disk {
 func format(t tester, source string, size int64, options ...string) *disk {
 	t.Helper()
 	d := blankDisk(t, size)
-	args := []string{"-qF", "-t", "ext4", "-b", "4096", "-I", "256", "-E", "lazy_itable_init,lazy_journal_init,nodiscard"}
+	args := []string{"-qF", "-t", "ext4", "-T", "ext4", "-b", "4096", "-I", "256", "-E", "lazy_itable_init,lazy_journal_init,nodiscard"}
 	if source != "" {
 		args = append(args, "-d", source)
 	}

@@ -12,6 +12,7 @@ import (
 
 const (
 	rootInode     = 2
+	resizeInode   = 7
 	baseInodeSize = 128
 	blockMapSize  = 60
 	maxFileBlocks = 1 << 32
@@ -118,8 +119,15 @@ func (i *Image) record(number uint32) ([]byte, error) {
 		return nil, err
 	}
 	n := inode{raw: data[index%i.inodesPerBlock()*i.inodeSize:][:i.inodeSize]}
-	if n.mode() == 0 || n.links() == 0 {
+	if n.mode() == 0 {
 		return nil, nil
+	}
+	if n.links() == 0 {
+		// A deleted file keeps its inode and its blocks while it is open.
+		bitmap, err := i.block(g.inodeBitmap)
+		if err != nil || bitmap[index/8]&(1<<(index%8)) == 0 {
+			return nil, err
+		}
 	}
 	return n.raw, nil
 }
@@ -149,7 +157,7 @@ func (i *Image) inodeOfType(number, fileType uint32) (*inode, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case n == nil:
+	case n == nil || n.links() == 0:
 		return nil, damaged("inode %d is referred to but not in use", number)
 	case n.fileType() != fileType:
 		return nil, damaged("inode %d is referred to as type %#o but has type %#o", number, fileType, n.fileType())

@@ -92,7 +92,7 @@ func (s *search) findNames(ctx context.Context, file uint32) error {
 
 func (s *search) searchIfFolder(ctx context.Context, number uint32) error {
 	raw, err := s.image.record(number)
-	if raw == nil || !(&inode{raw: raw}).isFolder() {
+	if n := (inode{raw: raw}); raw == nil || !n.isFolder() || n.links() == 0 {
 		return err
 	}
 	return s.searchUpwards(ctx, number)

@@ -1,5 +1,7 @@
 package ext4
 
+import "iter"
+
 // suspects are the changed blocks whose owner is not yet known. A block that is
 // free in either image is none: if it has an owner, that one's map changed too.
 type suspects struct {
@@ -60,12 +62,13 @@ func (s *suspects) explain(start, count int64) bool {
 	return s.count < before
 }
 
-// firstGroup returns the lowest group that still has a suspect.
-func (s *suspects) firstGroup() int64 {
-	for block := range s.changed.blocks(0, s.blockCount) {
-		if s.has(block) {
-			return s.groupOf(block)
+// all yields the blocks that are still suspects, in order.
+func (s *suspects) all() iter.Seq[int64] {
+	return func(yield func(int64) bool) {
+		for block := range s.changed.blocks(0, s.blockCount) {
+			if s.count == 0 || s.has(block) && !yield(block) {
+				return
+			}
 		}
 	}
-	return 0
 }

@@ -130,46 +130,6 @@ func (t *tracer) examineIfChanged(ctx context.Context, number uint32) error {
 	return t.examineInode(ctx, number)
 }
 
-// findOwners goes through all inodes for the blocks that changed under an
-// unchanged one. It starts in the flex group of the first such block.
-func (t *tracer) findOwners(ctx context.Context) error {
-	if t.suspects.count == 0 {
-		return nil
-	}
-	first := t.suspects.firstGroup() / t.b.groupsPerFlex * t.b.groupsPerFlex
-	for step := int64(0); step < t.b.groupCount() && t.suspects.count > 0; step++ {
-		number := (first + step) % t.b.groupCount()
-		g, err := t.b.group(number)
-		if err != nil {
-			return err
-		}
-		for index := int64(0); index < g.initialisedInodes && t.suspects.count > 0; index++ {
-			n, err := t.b.inodeIfUsed(uint32(number*t.b.inodesPerGroup + index + 1))
-			if err != nil {
-				return err
-			}
-			owns, err := t.claim(ctx, t.b, n)
-			if err != nil {
-				return err
-			}
-			if owns {
-				if err := t.touchOwner(n); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func (t *tracer) touchOwner(n *inode) error {
-	before, err := t.a.inodeIfUsed(n.number)
-	if err != nil {
-		return err
-	}
-	return t.touch(before, n)
-}
-
 func (t *tracer) examineInode(ctx context.Context, number uint32) error {
 	x, err := t.a.inodeIfUsed(number)
 	if err != nil {
@@ -195,7 +155,7 @@ func (t *tracer) examineInode(ctx context.Context, number uint32) error {
 
 // touch passes over an inode that came or went, which shows in its folder.
 func (t *tracer) touch(x, y *inode) error {
-	if x == nil || y == nil || t.b.isHidden(y.number) {
+	if x == nil || y == nil || y.links() == 0 || t.b.isHidden(y.number) {
 		return nil
 	}
 	t.touched = append(t.touched, versions{x, y})
@@ -206,60 +166,4 @@ func sameRecord(x, y *inode) bool {
 	return x.mode() == y.mode() && x.uid() == y.uid() && x.gid() == y.gid() && x.size() == y.size() &&
 		x.flags() == y.flags() && x.xattrBlock() == y.xattrBlock() && bytes.Equal(x.blockMap(), y.blockMap()) &&
 		bytes.Equal(x.raw[x.fieldsEnd():], y.raw[y.fieldsEnd():])
-}
-
-// claim explains the blocks of an inode, which may be nil, and reports whether
-// any was a suspect.
-func (t *tracer) claim(ctx context.Context, i *Image, n *inode) (bool, error) {
-	if err := t.budget.spend(ctx, 1); err != nil || n == nil {
-		return false, err
-	}
-	owns, err := t.claimXattrs(i, n.xattrBlock())
-	if err != nil || !n.hasBlocks() {
-		return owns, err
-	}
-	// Blocks may be allocated past the end of the file.
-	for block := int64(0); block < maxFileBlocks && t.suspects.count > 0; {
-		r, err := i.runAt(n, block)
-		if err != nil {
-			return false, err
-		}
-		steps := int64(1)
-		if r.start != 0 {
-			owns = t.suspects.explain(r.start, r.count) || owns
-			steps = r.count
-		}
-		for _, via := range r.via {
-			owns = via != 0 && t.suspects.explain(via, 1) || owns
-		}
-		if err := t.budget.spend(ctx, steps); err != nil {
-			return false, err
-		}
-		block += r.count
-	}
-	return owns, nil
-}
-
-// claimXattrs allows for blocks of attributes being shared. One whose entries
-// changed stays a suspect while it may have other owners.
-func (t *tracer) claimXattrs(i *Image, block int64) (bool, error) {
-	if block == 0 || !t.suspects.has(block) {
-		return false, nil
-	}
-	before, err := t.a.block(block)
-	if err != nil {
-		return false, err
-	}
-	after, err := t.b.block(block)
-	if err != nil {
-		return false, err
-	}
-	owners := le32(after, 4)
-	if i == t.a {
-		owners = le32(before, 4)
-	}
-	if owners == 1 || bytes.Equal(before[xattrBlockHeaderSize:], after[xattrBlockHeaderSize:]) {
-		t.suspects.explain(block, 1)
-	}
-	return true, nil
 }
