@@ -1,0 +1,172 @@
+package ninep
+
+import (
+	"context"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"harness/fs"
+	"harness/fs/ninep/internal/wire"
+)
+
+const (
+	// parallelPieces is how many messages of one large read are in flight.
+	parallelPieces = 4
+	// closeWait is how long Close waits for the guest to close a written file,
+	// which until then cannot be executed there.
+	closeWait = 250 * time.Millisecond
+)
+
+// A handle is an open file of one client.
+type handle struct {
+	source Source
+	client *Client
+	fid    *fid
+	flags  int
+}
+
+func (h *handle) use(ctx context.Context, operation func(context.Context, *Client) error) error {
+	return h.source.use(ctx, func(ctx context.Context, c *Client) error {
+		if c != h.client {
+			return fs.Errorf(syscall.ESTALE, "the guest was restored or restarted while this file was open; open it again")
+		}
+		return operation(ctx, c)
+	})
+}
+
+// payload is the most data that one message carries.
+func (c *Client) payload() int { return c.msize - wire.IOOverhead }
+
+func (h *handle) Read(ctx context.Context, p []byte, off int64) (total int, err error) {
+	if off < 0 {
+		return 0, syscall.EINVAL
+	}
+	err = h.use(ctx, func(ctx context.Context, c *Client) (err error) {
+		total, err = c.read(ctx, h.fid, p, off)
+		return err
+	})
+	return total, err
+}
+
+// read fills p unless the file ends first.
+func (c *Client) read(ctx context.Context, f *fid, p []byte, off int64) (int, error) {
+	if len(p) <= c.payload() {
+		return c.readPiece(ctx, f, p, off)
+	}
+	pieces := slices.Collect(slices.Chunk(p, c.payload()))
+	counts := make([]int, len(pieces))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPieces)
+	for i, piece := range pieces {
+		group.Go(func() (err error) {
+			counts[i], err = c.readPiece(ctx, f, piece, off+int64(i*c.payload()))
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return 0, err
+	}
+	total := 0
+	for _, count := range counts {
+		if total += count; count < c.payload() {
+			break
+		}
+	}
+	return total, nil
+}
+
+func (c *Client) readPiece(ctx context.Context, f *fid, p []byte, off int64) (int, error) {
+	body, err := c.call(ctx, f.request(wire.Tread).U64(uint64(off)).U32(uint32(len(p))), f)
+	if err != nil {
+		return 0, err
+	}
+	data := body.Data()
+	if len(data) > len(p) {
+		return 0, fs.Errorf(syscall.EPROTO, "the guest sent %d bytes for a read of %d", len(data), len(p))
+	}
+	return copy(p, data), body.Err()
+}
+
+func (h *handle) Write(ctx context.Context, p []byte, off int64) (total int, err error) {
+	if off < 0 {
+		return 0, syscall.EINVAL
+	}
+	err = h.use(ctx, func(ctx context.Context, c *Client) (err error) {
+		defer c.cache.drop()
+		total, err = c.write(ctx, h.fid, p, off)
+		return err
+	})
+	return total, err
+}
+
+// write sends one piece at a time, so that appends stay in order and a failure
+// leaves no hole.
+func (c *Client) write(ctx context.Context, f *fid, p []byte, off int64) (int, error) {
+	total := 0
+	for total < len(p) {
+		piece := p[total:min(len(p), total+c.payload())]
+		body, err := c.call(ctx, f.request(wire.Twrite).U64(uint64(off)+uint64(total)).Data(piece), f)
+		if err != nil {
+			return total, err
+		}
+		count := int(body.U32())
+		if count == 0 || count > len(piece) {
+			return total, fs.Errorf(syscall.EPROTO, "the guest claims to have written %d bytes of %d", count, len(piece))
+		}
+		total += count
+	}
+	return total, nil
+}
+
+func (h *handle) Stat(ctx context.Context) (attr fs.Attr, err error) {
+	q := question{file: h.fid}
+	err = h.use(ctx, func(ctx context.Context, c *Client) error {
+		if known, ok := c.cache.get(q); ok {
+			attr = known.attr
+			return nil
+		}
+		asked := c.cache.ticket()
+		body, err := c.call(ctx, h.fid.request(wire.Tgetattr).U64(wire.BasicAttrs), h.fid)
+		if err != nil {
+			return err
+		}
+		if attr = body.Attr(); body.Err() != nil || attr.Type() != syscall.S_IFREG {
+			return fs.Errorf(syscall.EPROTO, "the guest gave an open file impossible attributes")
+		}
+		c.cache.put(q, answer{attr: attr, asked: asked})
+		return nil
+	})
+	return attr, err
+}
+
+func (h *handle) SetAttr(ctx context.Context, change fs.Change) error {
+	return h.use(ctx, func(ctx context.Context, c *Client) error {
+		defer c.cache.drop()
+		return c.tell(ctx, h.fid.request(wire.Tsetattr).Change(change), h.fid)
+	})
+}
+
+func (h *handle) Sync(ctx context.Context) error {
+	return h.use(ctx, func(ctx context.Context, c *Client) error {
+		return c.tell(ctx, h.fid.request(wire.Tfsync).U32(0), h.fid)
+	})
+}
+
+// Close cannot fail: every write has been acknowledged already.
+func (h *handle) Close() error {
+	clunked := make(chan struct{})
+	go func() {
+		defer close(clunked)
+		h.client.fids.clunk(h.fid)
+	}()
+	if h.flags&syscall.O_ACCMODE != syscall.O_RDONLY {
+		select {
+		case <-clunked:
+		case <-time.After(closeWait):
+		}
+	}
+	return nil
+}
