@@ -79,6 +79,8 @@ func grow(ctx context.Context, disk *os.File, size int64) error {
 	cmd := resize2fs().command(ctx, "-f", disk.Name(), strconv.FormatInt(size/blockSize, 10))
 	// Told to zero the new inode tables, it would allocate them: 16 GiB at 1 TiB.
 	cmd.Env = []string{"RESIZE2FS_FORCE_LAZY_ITABLE_INIT=1"}
+	// The file is new, so a host that lists no mounts is no reason to stop.
+	cmd.Env = append(cmd.Env, "EXT2FS_NO_MTAB_OK=1")
 	if err := run(ctx, cmd); err != nil {
 		return err
 	}
