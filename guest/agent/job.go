@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"harness/guest/internal/protocol"
+)
+
+// A job is a command's input, output and outcome. It belongs to no link: hosts
+// attach to it one after another.
+type job struct {
+	id     string
+	origin origin
+
+	// Guarded by the table's lock.
+	pid      int // 0 once it has ended
+	script   string
+	timer    *time.Timer
+	timedOut bool
+
+	stdin    *os.File // nil if it is /dev/null
+	terminal *os.File // the master, which is then stdin and stdout's source
+	slave    *os.File // held until the end, or the master would fail whenever the job closed it
+
+	inputTurn sync.Mutex // orders the input of successive attachments
+
+	mu            sync.Mutex
+	news, room    sync.Cond // for the attachment, and for the pumps
+	outputs       [2]output
+	ended         bool
+	exit          protocol.Exit
+	discarding    bool
+	attachment    *attachment
+	token         uint64 // counts attachments
+	inputReceived int64
+}
+
+func newJob(id string, from origin) *job {
+	j := &job{id: id, origin: from}
+	j.news.L, j.room.L = &j.mu, &j.mu
+	return j
+}
+
+// end records the exit, and tells the pumps to take only what is left.
+func (j *job) end(exit protocol.Exit) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.ended, j.exit = true, exit
+	// The errors below only say that a file has been closed already.
+	past := longAgo()
+	for i := range j.outputs {
+		if o := &j.outputs[i]; !o.complete {
+			_ = o.source.SetReadDeadline(past)
+		}
+	}
+	if j.terminal != nil {
+		_ = j.terminal.SetWriteDeadline(past)
+		_ = j.slave.Close()
+	} else if j.stdin != nil {
+		_ = j.stdin.Close()
+	}
+	j.news.Broadcast()
+}
+
+// discardOutput stops a job that nobody will attach to from ever blocking. A
+// host that is attached still gets everything.
+func (j *job) discardOutput() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.discarding = true
+	j.room.Broadcast()
+}
+
+func (j *job) resize(size protocol.Size) {
+	if j.terminal != nil {
+		_ = withDescriptor(j.terminal, func(fd int) error { // it may have been closed
+			return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: size.Cols, Row: size.Rows})
+		})
+	}
+}

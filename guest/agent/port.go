@@ -1,0 +1,112 @@
+package agent
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/mdlayher/vsock"
+	"golang.org/x/sys/unix"
+
+	"harness/guest/internal/link"
+)
+
+const (
+	serialName = "harness"
+	vsockPort  = 1024
+)
+
+// A port is the device that the link runs on.
+type port interface {
+	serve(*link.Guest) error
+}
+
+func openPort() (port, error) {
+	line, err := os.ReadFile("/proc/cmdline")
+	if err != nil {
+		return nil, err
+	}
+	switch words := strings.Fields(string(line)); {
+	case slices.Contains(words, "harness.link=serial"):
+		return openSerial()
+	case slices.Contains(words, "harness.link=vsock"):
+		listener, err := vsock.Listen(vsockPort, nil)
+		return &socketPort{listener: listener}, failed("listen on vsock", err)
+	}
+	return nil, errors.New("the kernel's command line names no link; add harness.link=serial or harness.link=vsock")
+}
+
+// A serialPort is a virtio-serial port, which outlasts every host.
+type serialPort struct {
+	*os.File
+	raw syscall.RawConn
+}
+
+func openSerial() (port, error) {
+	var device string
+	if !eventually(devicesDue, func() bool { device = findSerial(); return device != "" }) {
+		return nil, failed("find the virtio-serial port named "+serialName, unix.ENODEV)
+	}
+	file, err := os.OpenFile(device, os.O_RDWR|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, failed("open the link", err)
+	}
+	raw, err := file.SyscallConn()
+	return &serialPort{file, raw}, err
+}
+
+func findSerial() string {
+	paths, _ := filepath.Glob("/sys/class/virtio-ports/*/name") // the pattern is well formed
+	for _, path := range paths {
+		if name, _ := os.ReadFile(path); string(name) == serialName+"\n" {
+			return "/dev/" + filepath.Base(filepath.Dir(path))
+		}
+	}
+	return ""
+}
+
+func (s *serialPort) serve(guest *link.Guest) error { return failed("read the link", guest.Serve(s)) }
+
+// Read waits through the end of file that the port gives while the host is away.
+// Go's poller is edge-triggered, so it sleeps until something changes.
+func (s *serialPort) Read(p []byte) (n int, err error) {
+	closed := s.raw.Read(func(fd uintptr) bool {
+		n, err = unix.Read(int(fd), p)
+		return n != 0 && !errors.Is(err, unix.EAGAIN)
+	})
+	return max(n, 0), errors.Join(closed, err)
+}
+
+// A socketPort listens on vsock. A snapshot resets connections but not the listener.
+type socketPort struct {
+	listener *vsock.Listener
+}
+
+func (s *socketPort) serve(guest *link.Guest) error {
+	hangUp := func() {}
+	for {
+		conn, err := s.listener.Accept()
+		if err != nil {
+			// Jobs have used up the guest's memory or files, which may pass.
+			report(failed("accept the link", err))
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		if peer, ok := conn.RemoteAddr().(*vsock.Addr); !ok || peer.ContextID != vsock.Host {
+			_ = conn.Close()
+			continue
+		}
+		hangUp()
+		ended := make(chan struct{})
+		hangUp = func() { _ = conn.Close(); <-ended }
+		go func() {
+			defer close(ended)
+			_ = guest.Serve(conn) // the host dials again
+			_ = conn.Close()
+		}()
+	}
+}

@@ -1,0 +1,197 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"harness/fs"
+	"harness/guest/internal/protocol"
+)
+
+const (
+	home        = "/root"
+	shell       = "/bin/sh"
+	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+	scriptDir   = "/run/harness"
+)
+
+// A program is what a job's first process will run.
+type program struct {
+	path      string
+	args, env []string
+	dir       string
+	script    string // a file to remove afterwards
+	unusable  error  // why it can't be run
+}
+
+func findProgram(request *protocol.Start) (*program, error) {
+	dir, err := workingDir(request.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &program{args: request.Args, dir: dir}
+	searchPath := p.setEnv(request.Env, request.Terminal)
+	switch {
+	case len(request.Args) > 0:
+		p.path, p.unusable = lookPath(request.Args[0], searchPath, dir)
+	case len(request.Script) > 0:
+		// With sh -c the text would be an argument, and "pkill -f x" would match its own shell.
+		p.script = scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
+		p.path, p.args = shell, []string{"sh", p.script}
+		if err := writeScript(p.script, request.Script); err != nil {
+			p.discardScript()
+			return nil, failed("store the script in "+scriptDir, err)
+		}
+	default:
+		p.path = loginShell()
+		p.args = []string{"-" + path.Base(p.path)}
+		p.setEnv(append([]string{"SHELL=" + p.path}, p.env...), request.Terminal)
+	}
+	return p, nil
+}
+
+func workingDir(asked string) (string, error) {
+	dir := asked
+	if !path.IsAbs(dir) {
+		dir = path.Join(home, dir)
+	}
+	err := unix.Access(dir+"/", unix.F_OK)
+	switch {
+	case err == nil:
+		return dir, nil
+	case asked == "":
+		return "/", nil
+	}
+	return "", fs.Errorf(fs.Errno(err), "the job can't run in %s: %w; make that folder or name another", dir, err)
+}
+
+// setEnv gives each key its last value, and returns PATH.
+func (p *program) setEnv(asked []string, terminal bool) (searchPath string) {
+	all := []string{"PATH=" + defaultPath, "HOME=" + home, "USER=root", "LOGNAME=root"}
+	if terminal {
+		all = append(all, "TERM=xterm-256color")
+	}
+	place := make(map[string]int, 8)
+	p.env = make([]string, 0, len(all)+len(asked))
+	for _, entry := range append(all, asked...) {
+		key, _, ok := strings.Cut(entry, "=")
+		if at, seen := place[key]; ok && seen {
+			p.env[at] = entry
+		} else if ok {
+			place[key] = len(p.env)
+			p.env = append(p.env, entry)
+		}
+	}
+	return strings.TrimPrefix(p.env[0], "PATH=")
+}
+
+// lookPath finds a program as a shell would. Looking at the file also makes any
+// wait for it happen here, and not between fork and exec, when the agent stands still.
+func lookPath(name, searchPath, dir string) (string, error) {
+	check := func(file string) error {
+		if !path.IsAbs(file) {
+			file = dir + "/" + file
+		}
+		var stat unix.Stat_t
+		if err := unix.Stat(file, &stat); err != nil {
+			return err
+		}
+		if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o111 == 0 {
+			return unix.EACCES
+		}
+		return nil
+	}
+	if name == "" {
+		return "", unix.ENOENT
+	}
+	if strings.Contains(name, "/") {
+		return name, check(name)
+	}
+	why := unix.ENOENT
+	for folder := range strings.SplitSeq(searchPath, ":") {
+		file := cmp.Or(folder, ".") + "/" + name
+		if err := check(file); err == nil {
+			return file, nil
+		} else if errors.Is(err, unix.EACCES) {
+			why = unix.EACCES
+		}
+	}
+	return "", why
+}
+
+func loginShell() string {
+	const fields, shellField = 7, 6
+	text, _ := os.ReadFile("/etc/passwd") // an image need not have one
+	for line := range strings.Lines(string(text)) {
+		entry := strings.Split(strings.TrimSpace(line), ":")
+		if len(entry) == fields && entry[0] == "root" && unix.Access(entry[shellField], unix.X_OK) == nil {
+			return entry[shellField]
+		}
+	}
+	return shell
+}
+
+func writeScript(file string, text []byte) error {
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_CLOEXEC
+	fd, err := unix.Open(file, flags, 0o600)
+	if errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o700) == nil {
+		fd, err = unix.Open(file, flags, 0o600)
+	}
+	if err != nil {
+		return err
+	}
+	defer closeAll(fd)
+	for len(text) > 0 {
+		n, err := unix.Write(fd, text)
+		if err != nil {
+			return err
+		}
+		text = text[n:]
+	}
+	return nil
+}
+
+func (p *program) discardScript() {
+	if p.script != "" {
+		_ = unix.Unlink(p.script) // it may never have been made
+	}
+}
+
+// spawn starts the program in a session of its own, and in the cgroup from its
+// first instant.
+func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, err error) {
+	if p.unusable != nil {
+		return 0, p.unusable
+	}
+	attr := &syscall.ProcAttr{
+		Dir:   p.dir,
+		Env:   p.env,
+		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir},
+	}
+	pid, err = syscall.ForkExec(p.path, p.args, attr)
+	if errors.Is(err, unix.ENOEXEC) {
+		return syscall.ForkExec(shell, slices.Concat([]string{"sh", p.path}, p.args[1:]), attr)
+	}
+	return pid, err
+}
+
+// excuse does what a shell does for a program that it can't run.
+func (p *program) excuse(stderr int, why error) protocol.Exit {
+	const notRunnable, notFound = 126, 127
+	exit, reason := protocol.Exit{Code: notRunnable}, why.Error()
+	if errors.Is(why, unix.ENOENT) || errors.Is(why, unix.ENOTDIR) {
+		exit.Code, reason = notFound, "not found"
+	}
+	_, _ = unix.Write(stderr, []byte("harness: "+protocol.Printable(p.args[0])+": "+reason+"\n")) // it fits in any pipe
+	return exit
+}

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"sync"
+	"syscall"
+
+	"github.com/hashicorp/yamux"
+
+	"harness/fs"
+	"harness/fs/ninep"
+	"harness/guest/internal/link"
+	"harness/guest/internal/protocol"
+)
+
+// serve answers one host, until another starts the link anew.
+func (a *agent) serve(conn *link.Conn) {
+	session, err := protocol.GuestMux(conn)
+	if err != nil {
+		report(err)
+		return
+	}
+	for {
+		stream, err := session.AcceptStream()
+		if err != nil {
+			return
+		}
+		go a.serveStream(conn, stream)
+	}
+}
+
+func (a *agent) serveStream(conn *link.Conn, stream *yamux.Stream) {
+	defer func() { _ = stream.Close() }()
+	kind, body, err := (&protocol.Reader{From: stream}).Next(protocol.MaxStart)
+	if err != nil {
+		return
+	}
+	switch kind {
+	case protocol.OpenControl:
+		a.serveControl(conn, stream)
+	case protocol.OpenFiles:
+		_ = ninep.Serve(protocol.Socket{Stream: stream}, a.disk, ninep.ServeOptions{}) // the host sees it end
+	case protocol.OpenStart:
+		a.serveStart(conn, stream, body)
+	case protocol.OpenAttach:
+		a.serveAttach(stream, body)
+	case protocol.OpenInput:
+		a.serveInput(stream, body)
+	default:
+		sendReply(stream, protocol.ReplyTo(0, unknown(kind)))
+	}
+}
+
+func (a *agent) serveControl(conn *link.Conn, stream *yamux.Stream) {
+	messages := protocol.Reader{From: stream}
+	var replying sync.Mutex
+	reply := func(r *protocol.Reply) {
+		replying.Lock()
+		defer replying.Unlock()
+		sendReply(stream, r)
+	}
+	for {
+		kind, body, err := messages.Next(protocol.MaxBody)
+		var request protocol.Request
+		if err != nil || protocol.Decode(body, &request) != nil || conn.Err() != nil {
+			return
+		}
+		switch kind {
+		case protocol.Freeze, protocol.Thaw, protocol.Wake, protocol.Shutdown:
+			a.machine.submit(kind, request, reply)
+		case protocol.Present:
+			a.machine.heard.Store(true)
+		case protocol.Signal:
+			reply(protocol.ReplyTo(request.Call, a.jobs.signal(request.Job, request.Signal)))
+		case protocol.Release:
+			a.jobs.releaseID(request.Job, origin{conn, request.Serial})
+		default:
+			reply(protocol.ReplyTo(request.Call, unknown(kind)))
+		}
+	}
+}
+
+// sendReply can fail only when the host has gone, and then nobody is left to tell.
+func sendReply(stream *yamux.Stream, reply *protocol.Reply) {
+	_, _ = stream.Write(protocol.Append(nil, protocol.Answer, reply))
+}
+
+func unknown(kind protocol.Kind) error {
+	return fs.Errorf(syscall.ENOSYS, "this guest's agent is too old for request %d; stop and start the sandbox to get a new one", kind)
+}

@@ -1,0 +1,220 @@
+package agent
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"harness/fs"
+	"harness/guest/internal/link"
+	"harness/guest/internal/protocol"
+)
+
+// A jobTable starts jobs, reaps every process, and knows whose each cgroup is.
+type jobTable struct {
+	gate    gate
+	cgroups *freezer
+	null    int // /dev/null
+
+	mu      sync.Mutex
+	held    map[string]*job // until released
+	running map[int]*job    // by first process
+	tenants []tenant
+}
+
+// A tenant is a cgroup that has processes. It may outlast its job.
+type tenant struct {
+	id    string
+	group *cgroup
+	pid   int // of the first process, or 0 once that has ended
+}
+
+// An origin is a point in one host's sequence of Starts.
+type origin struct {
+	host   *link.Conn
+	serial uint64
+}
+
+func newJobTable() (*jobTable, error) {
+	cgroups, err := newFreezer()
+	if err != nil {
+		return nil, failed("make its cgroup", err)
+	}
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, failed("open "+os.DevNull, err)
+	}
+	t := &jobTable{cgroups: cgroups, null: null, held: map[string]*job{}, running: map[int]*job{}}
+	deaths := make(chan os.Signal, 1)
+	signal.Notify(deaths, unix.SIGCHLD)
+	go func() {
+		for range deaths {
+			t.reap()
+		}
+	}()
+	return t, nil
+}
+
+// start runs a job when the guest is not frozen, unless cancel comes first.
+func (t *jobTable) start(request *protocol.Start, from origin, cancel <-chan struct{}) (*job, error) {
+	if err := t.gate.pass(cancel, func() error { return nil }); err != nil {
+		return nil, err
+	}
+	// This reads the disk and may wait for it, so it holds no lock.
+	p, err := findProgram(request)
+	if err != nil {
+		return nil, err
+	}
+	defer p.discardScript()
+	j := newJob(request.ID, from)
+	return j, t.gate.pass(cancel, func() error { return t.launch(j, p, request) })
+}
+
+// launch holds the lock over the fork, so that the reaper knows every process it finds.
+func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if old := t.held[j.id]; old != nil && old.pid != 0 {
+		return fs.Errorf(unix.EEXIST, "job %s is still running; kill it or choose another name", j.id)
+	}
+	group, err := t.cgroups.take()
+	if err != nil {
+		return failed("make a cgroup for the job", err)
+	}
+	stdio, err := j.openStdio(request, t.null)
+	if err != nil {
+		t.cgroups.put(group)
+		return failed("make the job's pipes or terminal", err)
+	}
+	defer stdio.close()
+	if old := t.held[j.id]; old != nil {
+		old.discardOutput()
+	}
+	t.held[j.id] = j
+	j.startPumps()
+
+	pid, err := p.spawn(stdio.fds, group, request.Terminal)
+	if err != nil {
+		t.cgroups.put(group)
+		j.end(p.excuse(stdio.fds[2], err))
+		return nil
+	}
+	j.pid, j.script, p.script = pid, p.script, ""
+	t.running[pid] = j
+	t.tenants = append(t.tenants, tenant{j.id, group, pid})
+	if request.Timeout > 0 {
+		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
+	}
+	return nil
+}
+
+func (t *jobTable) reap() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			break
+		}
+		if j := t.running[pid]; j != nil {
+			t.finish(j, status)
+		}
+	}
+	// The last process of a cgroup is a child of PID 1, so this misses none.
+	t.tenants = slices.DeleteFunc(t.tenants, func(n tenant) bool {
+		vacant := n.pid == 0 && !n.group.populated()
+		if vacant {
+			t.cgroups.put(n.group)
+		}
+		return vacant
+	})
+}
+
+func (t *jobTable) finish(j *job, status unix.WaitStatus) {
+	t.tenantOf(j).pid = 0
+	delete(t.running, j.pid)
+	j.pid = 0
+	if j.timer != nil {
+		j.timer.Stop()
+	}
+	if j.script != "" {
+		_ = unix.Unlink(j.script) // the job may have removed it
+	}
+	if status.Signaled() {
+		j.end(protocol.Exit{Signal: uint8(status.Signal()), TimedOut: j.timedOut})
+	} else {
+		j.end(protocol.Exit{Code: uint8(status.ExitStatus())})
+	}
+}
+
+// tenantOf is for a job that is running.
+func (t *jobTable) tenantOf(j *job) *tenant {
+	return &t.tenants[slices.IndexFunc(t.tenants, func(n tenant) bool { return n.pid == j.pid })]
+}
+
+func (t *jobTable) kill(j *job, timedOut bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if j.pid != 0 {
+		j.timedOut = timedOut
+		t.tenantOf(j).signal(unix.SIGKILL)
+	}
+}
+
+func (t *jobTable) signal(id string, sig unix.Signal) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	found := false
+	for _, n := range t.tenants {
+		found = n.id == id && n.signal(sig) || found
+	}
+	if !found {
+		return fs.Errorf(unix.ESRCH, "job %s has no processes left to signal", id)
+	}
+	return nil
+}
+
+// signal also reaches a first process that has moved to another cgroup.
+func (n tenant) signal(sig unix.Signal) bool {
+	strayed := n.pid != 0 && (sig == unix.SIGKILL || !slices.Contains(members(n.group.dir, "."), n.pid))
+	found := n.group.signal(sig)
+	return strayed && unix.Kill(n.pid, sig) == nil || found
+}
+
+func (t *jobTable) find(id string) *job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.held[id]
+}
+
+func (t *jobTable) ids() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Sorted(maps.Keys(t.held))
+}
+
+// releaseID spares a job that the host started after it asked for the release.
+func (t *jobTable) releaseID(id string, asked origin) {
+	if j := t.find(id); j != nil && (j.origin.host != asked.host || j.origin.serial <= asked.serial) {
+		t.release(j)
+	}
+}
+
+func (t *jobTable) release(j *job) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.held[j.id] == j {
+		delete(t.held, j.id)
+	}
+	j.discardOutput()
+}

@@ -1,0 +1,93 @@
+// Package link carries one reliable byte stream between the host and a guest,
+// over connections that may be cut at any byte in either direction.
+//
+// The host has two moves. It continues: both ends say how many frames they
+// have, and resend the rest. Or it starts anew: the guest drops its stream and
+// accepts another. Neither move needs the guest to have seen the cut, since a
+// serial port shows none. An idle link sends nothing and runs no timer.
+package link
+
+import (
+	"encoding/binary"
+	"io"
+	"syscall"
+
+	"harness/fs"
+)
+
+// A frame is: number u32, ack u32, length u16, mark, payload, tag.
+// One without payload only acknowledges, and uses up no number.
+const (
+	headerSize = 11
+	tagSize    = 8
+	mark       = 0xff
+	maxFrame   = 32 << 10 // the most that virtio-serial takes in one write
+	maxPayload = maxFrame - headerSize - tagSize
+)
+
+// A tag ends every frame of one connection. Bytes of a later connection can
+// fill up a frame that was cut, but they can't end it with the right tag.
+type tag [tagSize]byte
+
+type frame struct {
+	number, ack uint32
+	payload     []byte
+}
+
+// stamp completes a frame whose payload follows the room for its header.
+func stamp(buf []byte, number, ack uint32, t tag) []byte {
+	binary.LittleEndian.PutUint32(buf, number)
+	binary.LittleEndian.PutUint32(buf[4:], ack)
+	binary.LittleEndian.PutUint16(buf[8:], uint16(len(buf)-headerSize))
+	buf[10] = mark
+	return append(buf, t[:]...)
+}
+
+// An inbox holds bytes that were read and not yet used.
+type inbox struct {
+	buf        []byte
+	start, end int
+}
+
+func newInbox() *inbox { return &inbox{buf: make([]byte, 2*maxFrame)} }
+
+func (in *inbox) bytes() []byte { return in.buf[in.start:in.end] }
+func (in *inbox) skip(n int)    { in.start += n }
+func (in *inbox) clear()        { in.start = in.end }
+
+// fill reads once and returns the new bytes. Earlier payloads become invalid.
+func (in *inbox) fill(r io.Reader) ([]byte, error) {
+	if in.start == in.end || in.start > len(in.buf)-maxFrame {
+		in.start, in.end = 0, copy(in.buf, in.bytes())
+	}
+	n, err := r.Read(in.buf[in.end:])
+	in.end += n
+	if n > 0 {
+		err = nil
+	}
+	return in.buf[in.end-n : in.end], err
+}
+
+// frame takes the next frame, if all of it has arrived.
+func (in *inbox) frame(t tag) (f frame, whole bool, err error) {
+	b := in.bytes()
+	if len(b) < headerSize {
+		return f, false, nil
+	}
+	end := headerSize + int(binary.LittleEndian.Uint16(b[8:]))
+	if b[10] != mark || end > headerSize+maxPayload {
+		return f, false, violation("a malformed frame")
+	}
+	if len(b) < end+tagSize {
+		return f, false, nil
+	}
+	if tag(b[end:]) != t {
+		return f, false, violation("a frame with the wrong tag")
+	}
+	in.skip(end + tagSize)
+	return frame{binary.LittleEndian.Uint32(b), binary.LittleEndian.Uint32(b[4:]), b[headerSize:end]}, true, nil
+}
+
+func violation(what string) error {
+	return fs.Errorf(syscall.EPROTO, "the link to the guest carried %s; check out a commit or restart the sandbox", what)
+}

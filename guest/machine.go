@@ -1,0 +1,60 @@
+package guest
+
+import (
+	"context"
+	"crypto/rand"
+	"slices"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/guest/internal/protocol"
+)
+
+// Freeze stops the guest's processes and then its filesystem, which leaves the
+// disk clean. If it fails, or ctx ends first, the guest does not stay frozen.
+func (c *Client) Freeze(ctx context.Context) error {
+	_, err := c.control.call(ctx, protocol.Freeze, protocol.Request{})
+	if err != nil && ctx.Err() != nil {
+		c.control.post(protocol.Thaw, &protocol.Request{})
+	}
+	return err
+}
+
+// Thaw corrects the guest's clock and undoes Freeze. The guest thaws even if
+// ctx has ended.
+func (c *Client) Thaw(ctx context.Context) error {
+	request := protocol.Request{Clock: time.Now().UnixNano()}
+	if ctx.Err() != nil {
+		c.control.post(protocol.Thaw, &request)
+	}
+	_, err := c.control.call(ctx, protocol.Thaw, request)
+	return err
+}
+
+// Wake readies a guest after a boot or a restore: it reseeds the kernel's random
+// pool, sets the clock and the host name, and only then thaws the guest, if it
+// is frozen. It returns the IDs of the jobs that have not been released.
+func (c *Client) Wake(ctx context.Context, hostname string) (jobs []string, err error) {
+	const maxHostname, seedSize = 64, 32
+	if len(hostname) > maxHostname {
+		return nil, fs.Errorf(syscall.EINVAL, "the host name %q is too long; use at most %d bytes", hostname, maxHostname)
+	}
+	seed := make([]byte, seedSize)
+	_, _ = rand.Read(seed) // it never fails
+	reply, err := c.control.call(ctx, protocol.Wake, protocol.Request{Clock: time.Now().UnixNano(), Seed: seed, Hostname: hostname})
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(reply.Jobs, func(id string) bool { return checkID(id) != nil }) {
+		return nil, c.explain(protocol.Violation("an impossible job ID"))
+	}
+	return reply.Jobs, nil
+}
+
+// Shutdown ends the guest's processes and leaves its disk clean and no longer
+// written to. The caller then kills the VMM.
+func (c *Client) Shutdown(ctx context.Context) error {
+	_, err := c.control.call(ctx, protocol.Shutdown, protocol.Request{})
+	return err
+}
