@@ -5,6 +5,7 @@
 package backend
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -94,7 +95,7 @@ func (c *Chooser) Backend(ctx context.Context, name string) (vmm.Backend, error)
 		// Falling back for a reason that says nothing about the host would
 		// leave a sandbox on a slower VMM for good.
 		if ctx.Err() != nil || errors.Is(err, errUntried) {
-			return nil, err
+			return nil, cmp.Or(ctx.Err(), err)
 		}
 		if err = fmt.Errorf("%v: %w", k, err); reasons != nil {
 			err = fmt.Errorf("%w; %w", reasons, err)
@@ -120,7 +121,7 @@ func (c *Chooser) For(ctx context.Context, from vmm.Platform) (vmm.Backend, erro
 	case err == nil:
 		return found.backend, nil
 	case ctx.Err() != nil || errors.Is(err, errUntried):
-		return nil, err
+		return nil, cmp.Or(ctx.Err(), err)
 	}
 	return nil, fs.Errorf(syscall.ENOTSUP, "memory captured by %s %s (%s) can't be restored here: %w", from.VMM, from.Version, from.Accel, err)
 }

@@ -1,0 +1,21 @@
+//go:build firecracker
+
+package backend
+
+import "testing"
+
+// This also tells testdata/firecracker/run.sh whether it needs an emulated host.
+func TestRealFirecrackerBoots(t *testing.T) {
+	c := realChooser(t)
+	b, err := c.Backend(t.Context(), "firecracker")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Logf("%+v", b.Platform())
+	if best, err := c.Backend(t.Context(), ""); err != nil || best != b {
+		t.Errorf("the default is %v, %v", best, err)
+	}
+	if restorer, err := c.For(t.Context(), b.Platform()); err != nil || restorer != b {
+		t.Errorf("its own commits go to %v, %v", restorer, err)
+	}
+}
