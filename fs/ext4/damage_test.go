@@ -34,6 +34,7 @@ func TestHostileImages(t *testing.T) {
 		{"zap_block -f twins -o 24 -l 4 -p 255 0", "no inode"},
 		{"sif twins size 0", "own . and .."},
 		{"sif twins size 0x10000000000", "larger than"},
+		{"sif twins size 0xa00000;sif sizes size 0xa00000", "more than fits"},
 		{"sif sparse size 0x7fffffffffffffff", "claims a size"},
 		{"sif a/link60 size 0x100000000", "claims a target"},
 		{"sif sparse extra_isize 400", "bytes of fields"},

@@ -36,7 +36,8 @@ type Change struct {
 // Filesystems of different layouts are compared by a walk of both.
 //
 // The answer is exact for filesystems that e2fsck accepts. Of a damaged one, Diff
-// notices only the damage that it reads.
+// notices only the damage that it reads. It gives up with EIO on a list that would
+// take more than 512 MiB, which is some three million paths.
 func Diff(ctx context.Context, a, b *Image, changed []Extent) ([]Change, error) {
 	d := &differ{a: a, b: b, budget: newBudget(a, b), verdicts: map[[2]uint32]bool{}}
 	root := pair{b: b.rootNode()}

@@ -53,12 +53,18 @@ func (i *Image) folderUnder(ctx context.Context, n *inode, parent uint32) (*fold
 }
 
 func (i *Image) folder(ctx context.Context, n *inode) (*folder, error) {
+	if n.size() > maxFolderSize {
+		return nil, unsupported("folder %d is larger than %d MiB", n.number, maxFolderSize>>20)
+	}
 	cache := i.smallFolders
 	if n.size() > smallFolderSize {
 		cache = i.largeFolders
 		// Callers that arrive together share one reading, and its memory.
 		i.readingLargeFolder.Lock()
 		defer i.readingLargeFolder.Unlock()
+		if err := i.countLargeFolder(n); err != nil {
+			return nil, err
+		}
 	}
 	if f, ok := cache.Get(n.number); ok {
 		return f, nil
@@ -72,6 +78,20 @@ func (i *Image) folder(ctx context.Context, n *inode) (*folder, error) {
 		cache.Add(n.number, f)
 	}
 	return f, err
+}
+
+// countLargeFolder stops folders that share their blocks from making the tree
+// vastly larger than the disk.
+func (i *Image) countLargeFolder(n *inode) error {
+	if i.largeFoldersSeen[n.number] {
+		return nil
+	}
+	if i.largeFoldersSize+n.size() > i.blockCount*i.blockSize {
+		return damaged("folder %d and others hold more than fits on the disk", n.number)
+	}
+	i.largeFoldersSeen[n.number] = true
+	i.largeFoldersSize += n.size()
+	return nil
 }
 
 func newFolder(number uint32, entries []entry) (*folder, error) {
@@ -98,9 +118,6 @@ func newFolder(number uint32, entries []entry) (*folder, error) {
 }
 
 func (i *Image) readEntries(ctx context.Context, n *inode) ([]entry, error) {
-	if n.size() > maxFolderSize {
-		return nil, unsupported("folder %d is larger than %d MiB", n.number, maxFolderSize>>20)
-	}
 	var entries []entry
 	data := make([]byte, i.blockSize)
 	for block, end := int64(0), n.size()/i.blockSize; block < end; {

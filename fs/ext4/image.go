@@ -8,7 +8,8 @@
 //
 // A journal that needs recovery is replayed in memory, so the tree is the one
 // that the kernel would mount. A feature that this package cannot read is
-// refused by name, also with EIO.
+// refused by name, also with EIO. So are a folder of more than 128 MiB or two
+// million entries, and a journal with more than 262,144 blocks to replay.
 package ext4
 
 import (
@@ -41,7 +42,10 @@ type Image struct {
 	// Large folders have their own cache, so that a walk through their many
 	// small subfolders does not push them out.
 	smallFolders, largeFolders *lru.Cache[uint32, *folder]
-	readingLargeFolder         sync.Mutex
+
+	readingLargeFolder sync.Mutex // also guards the two below
+	largeFoldersSeen   map[uint32]bool
+	largeFoldersSize   int64
 }
 
 // Open reads the filesystem at the start of a disk of size bytes.
@@ -51,6 +55,8 @@ func Open(disk io.ReaderAt, size int64) (*Image, error) {
 		blocks:       newCache[int64, []byte](cachedBlocks),
 		smallFolders: newCache[uint32, *folder](cachedSmallFolders),
 		largeFolders: newCache[uint32, *folder](cachedLargeFolders),
+
+		largeFoldersSeen: map[uint32]bool{},
 	}
 	var err error
 	if i.superblock, err = i.readSuperblock(size); err != nil {
@@ -107,7 +113,7 @@ func (i *Image) readStored(p []byte, off int64) error {
 	switch {
 	case n == len(p) && errors.Is(err, io.EOF):
 		return nil
-	case n < len(p) && (err == nil || err == io.EOF): //nolint:errorlint // a wrapped EOF is the disk's own failure
+	case n < len(p) && (err == nil || err == io.EOF):
 		return damaged("the disk ends early, at byte %d", off+int64(n))
 	}
 	return err
