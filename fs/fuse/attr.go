@@ -116,7 +116,7 @@ func (h *handler) stat(ctx context.Context, n *inode, named *openFile) (fs.Attr,
 			}
 		}
 	}
-	if at.node == nil && fs.Errno(err) == syscall.ESTALE {
+	if at.gone {
 		at.attr.Nlink = 0
 		return at.attr, nil
 	}

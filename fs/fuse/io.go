@@ -42,7 +42,11 @@ func (h *handler) write(c *call, f *openFile, in *gofuse.WriteIn, data []byte) (
 	handle, fromMapping := f.handle, in.WriteFlags&gofuse.WRITE_CACHE != 0
 	if fromMapping && f.flags&syscall.O_APPEND != 0 {
 		// This handle would put the page at the end of the file.
-		plain, _, err := h.open(c, f.inode, syscall.O_WRONLY)
+		at, err := h.table.resolve(c, f.inode.place)
+		if err != nil {
+			return 0, err
+		}
+		plain, err := open(c, at, syscall.O_WRONLY)
 		if err != nil {
 			return 0, err
 		}

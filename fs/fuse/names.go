@@ -53,7 +53,7 @@ func (h *handler) replyMade(ctx context.Context, dir *place, at view, name strin
 	}
 	if err == nil {
 		h.table.remove(dir, name)
-		h.replyEntry(ctx, dir, name, view{node, attr, at.renames}, out)
+		h.replyEntry(ctx, dir, name, view{node: node, attr: attr, renames: at.renames}, out)
 	}
 	return err
 }
@@ -185,11 +185,14 @@ func (h *handler) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) (target 
 // target returns what the link at p is shown to point to.
 func (h *handler) target(ctx context.Context, p *place) (string, error) {
 	at, err := h.table.resolve(ctx, p)
+	if at.gone {
+		at, err = h.table.successor(ctx, p)
+	}
 	if err != nil {
 		return "", err
 	}
 	link, ok := at.node.(fs.Link)
-	if !ok {
+	if !ok || at.attr.Type() != syscall.S_IFLNK {
 		return "", syscall.EINVAL
 	}
 	target, err := link.Readlink(ctx)

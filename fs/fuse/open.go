@@ -1,7 +1,9 @@
 package fuse
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -18,10 +20,12 @@ const treeFlags = syscall.O_ACCMODE | syscall.O_APPEND | syscall.O_TRUNC | sysca
 type openFile struct {
 	handle   fs.Handle
 	inode    *inode
+	ino      uint64 // the tree's number for the file that was really opened
 	flags    int
 	caching  fs.Caching
 	finish   *finish // nil unless the handle is a Finisher
 	borrowed sync.WaitGroup
+	sharers  *atomic.Int32 // how many other openFiles have the same handle
 }
 
 func (f *openFile) writable() bool { return f.flags&syscall.O_ACCMODE != syscall.O_RDONLY }
@@ -40,28 +44,69 @@ func giveBack(files []*openFile) {
 	}
 }
 
+// Open may find that the file has lost its name since the lookup, or it may be
+// asked for a nameless one through /proc/PID/fd. It then opens whichever file
+// the node's page cache belongs to, or else the one that has the name now.
 func (h *handler) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
 	return h.serve(cancel, &in.InHeader, "open", func(c *call, n *inode) error {
 		flags := int(in.Flags) & treeFlags
-		handle, attr, err := h.open(c, n, flags)
-		if err == nil {
-			h.replyOpen(c, n, attr, handle, flags, out)
+		for {
+			at, err := h.table.resolve(c, n.place)
+			if at.gone && at.attr.Caching == fs.Live {
+				if shared, err := h.share(n, flags, out); shared || err != nil {
+					return err
+				}
+				at, err = h.table.successor(c, n.place)
+			}
+			if err != nil {
+				return err
+			}
+			handle, err := open(c, at, flags)
+			if err != nil {
+				return err
+			}
+			if node, ok := handle.(fs.Node); ok && at.attr.Caching == fs.Live {
+				if attr, err := node.Stat(c); err == nil {
+					at.attr.Ino = attr.Ino
+				}
+			}
+			if h.replyOpen(newOpenFile(c, n, at.attr, handle, flags), out) {
+				return nil
+			}
+			_ = handle.Close()
 		}
-		return err
 	})
 }
 
-func (h *handler) open(c *call, n *inode, flags int) (fs.Handle, fs.Attr, error) {
-	at, err := h.table.resolve(c, n.place)
-	if err != nil {
-		return nil, at.attr, err
-	}
+func open(ctx context.Context, at view, flags int) (fs.Handle, error) {
 	file, ok := at.node.(fs.File)
-	if !ok || at.attr.Caching == fs.Frozen && flags&syscall.O_TRUNC != 0 {
-		return nil, at.attr, refusal(at.attr.Caching)
+	switch {
+	case at.attr.Type() == syscall.S_IFLNK:
+		return nil, syscall.ELOOP
+	case at.attr.Type() != syscall.S_IFREG:
+		return nil, syscall.ESTALE
+	case !ok, at.attr.Caching == fs.Frozen && flags&syscall.O_TRUNC != 0:
+		return nil, refusal(at.attr.Caching)
 	}
-	handle, err := file.Open(c, flags)
-	return handle, at.attr, err
+	return file.Open(ctx, flags)
+}
+
+// share opens n for reading through a handle that it has already, if it has any.
+func (h *handler) share(n *inode, flags int, out *gofuse.OpenOut) (shared bool, err error) {
+	files := h.table.borrowFiles(n)
+	defer giveBack(files)
+	for _, lender := range files {
+		if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) != syscall.O_RDONLY || lender.flags&syscall.O_ACCMODE == syscall.O_WRONLY {
+			err = syscall.ESTALE
+			continue
+		}
+		f := &openFile{handle: lender.handle, inode: n, ino: lender.ino, flags: flags, caching: lender.caching, sharers: lender.sharers}
+		if shared = h.replyOpen(f, out); shared {
+			f.sharers.Add(1)
+		}
+		return shared, nil
+	}
+	return false, err
 }
 
 func (h *handler) Create(cancel <-chan struct{}, in *gofuse.CreateIn, name string, out *gofuse.CreateOut) gofuse.Status {
@@ -87,18 +132,26 @@ func (h *handler) Create(cancel <-chan struct{}, in *gofuse.CreateIn, name strin
 			_ = handle.Close()
 			return err
 		}
-		n := h.replyEntry(c, dir.place, name, view{node, attr, at.renames}, &out.EntryOut)
-		h.replyOpen(c, n, attr, handle, flags, &out.OpenOut)
+		h.table.remove(dir.place, name)
+		n := h.replyEntry(c, dir.place, name, view{node: node, attr: attr, renames: at.renames}, &out.EntryOut)
+		h.replyOpen(newOpenFile(c, n, attr, handle, flags), &out.OpenOut)
 		return nil
 	})
 }
 
-func (h *handler) replyOpen(c *call, n *inode, attr fs.Attr, handle fs.Handle, flags int, out *gofuse.OpenOut) {
-	f := &openFile{handle: handle, inode: n, flags: flags, caching: attr.Caching}
+func newOpenFile(c *call, n *inode, attr fs.Attr, handle fs.Handle, flags int) *openFile {
+	f := &openFile{handle: handle, inode: n, ino: attr.Ino, flags: flags, caching: attr.Caching, sharers: new(atomic.Int32)}
 	if finisher, ok := handle.(fs.Finisher); ok {
 		f.finish = newFinish(finisher, c.thread)
 	}
-	out.Fh, out.OpenFlags = h.table.addFile(f), f.kernelFlags()
+	return f
+}
+
+// replyOpen fails only as addFile does, so never on a new node.
+func (h *handler) replyOpen(f *openFile, out *gofuse.OpenOut) (ok bool) {
+	out.Fh, ok = h.table.addFile(f)
+	out.OpenFlags = f.kernelFlags()
+	return ok
 }
 
 func (f *openFile) kernelFlags() uint32 {
@@ -153,5 +206,7 @@ func (h *handler) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
 
 func (h *handler) close(f *openFile) {
 	f.borrowed.Wait()
-	h.status("close", f.inode, h.guard(f.handle.Close))
+	if f.sharers.Add(-1) < 0 {
+		h.status("close", f.inode, h.guard(f.handle.Close))
+	}
 }

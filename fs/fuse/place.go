@@ -30,6 +30,7 @@ type view struct {
 	node    fs.Node
 	attr    fs.Attr
 	renames uint64
+	gone    bool
 }
 
 // child returns the place for what has just been found at name.
@@ -96,6 +97,13 @@ func (p *place) release() {
 	}
 }
 
+func (p *place) within(top *place) bool {
+	for p != nil && p != top {
+		p = p.parent
+	}
+	return p != nil
+}
+
 // jail returns the nearest Jail at or above p, or nil.
 func (p *place) jail() *place {
 	for p != nil && !p.attr.Jail {
@@ -133,10 +141,10 @@ func (t *table) refresh(p *place, found view) {
 // The attributes are those of the last lookup, even with an error.
 func (t *table) resolve(ctx context.Context, p *place) (view, error) {
 	t.mu.RLock()
-	known, gone, parent, name := view{p.node, p.attr, t.renames}, p.gone, p.parent, p.name
+	known, parent, name := view{p.node, p.attr, t.renames, p.gone}, p.parent, p.name
 	t.mu.RUnlock()
 	switch {
-	case gone:
+	case known.gone:
 		return known, syscall.ESTALE
 	case known.node != nil:
 		return known, nil
@@ -168,7 +176,16 @@ func (t *table) lookup(ctx context.Context, dir *place, name string) (view, erro
 	if err != nil {
 		return view{}, err
 	}
-	return view{node, attr, at.renames}, checkType(attr)
+	return view{node: node, attr: attr, renames: at.renames}, checkType(attr)
+}
+
+// successor returns what now has the name of a place that is gone. A call that
+// races with a rename onto its file must find the old file or the new.
+func (t *table) successor(ctx context.Context, p *place) (view, error) {
+	t.mu.RLock()
+	parent, name := p.parent, p.name
+	t.mu.RUnlock()
+	return t.lookup(ctx, parent, name)
 }
 
 func (t *table) remove(dir *place, name string) {
@@ -182,7 +199,10 @@ func (t *table) move(from *place, name string, to *place, newName string) {
 	defer t.mu.Unlock()
 	t.renames++
 	p := from.children[name]
-	if p == nil {
+	// The kernel never moves a folder into itself, but it may have meant one
+	// that the tree has replaced meanwhile.
+	if p == nil || to.within(p) {
+		from.evict(name)
 		to.evict(newName)
 		return
 	}

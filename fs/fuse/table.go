@@ -120,13 +120,25 @@ func (t *table) forget(id, lookups uint64) {
 	n.place.release()
 }
 
-func (t *table) addFile(f *openFile) uint64 {
+// addFile keeps two Live files from sharing one page cache. If f is not the file
+// that was looked up, its node loses its place, and f is refused while the node
+// has another file open.
+func (t *table) addFile(f *openFile) (id uint64, ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if p := f.inode.place; f.caching == fs.Live {
+		clash := slices.ContainsFunc(f.inode.open, func(other *openFile) bool { return other.ino != f.ino })
+		if !p.gone && (clash || f.ino != p.attr.Ino) {
+			p.parent.evict(p.name)
+		}
+		if clash {
+			return 0, false
+		}
+	}
 	t.lastID++
 	t.files[t.lastID] = f
 	f.inode.open = append(f.inode.open, f)
-	return t.lastID
+	return t.lastID, true
 }
 
 // file is for a handle that a call names. The kernel keeps it open meanwhile.

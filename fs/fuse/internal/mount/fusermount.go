@@ -12,7 +12,7 @@ import (
 )
 
 func helper(args ...string) (*exec.Cmd, error) {
-	for _, name := range []string{"fusermount3", "/bin/fusermount3", "fusermount"} {
+	for _, name := range []string{"fusermount3", "fusermount"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return exec.Command(path, args...), nil
 		}

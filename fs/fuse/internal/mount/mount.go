@@ -44,13 +44,8 @@ func Attach(dir string, opts Options) (point *Point, device int, err error) {
 	if dir, err = folder(dir); err != nil {
 		return nil, 0, err
 	}
-	device, err = unix.Open(devicePath, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	switch {
-	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENODEV):
-		return nil, 0, fs.Errorf(unix.ENODEV,
-			"this machine has no %s: run `modprobe fuse`, or start the container with `--device %[1]s`", devicePath)
-	case err != nil:
-		return nil, 0, fmt.Errorf("cannot open %s (%w): ask for access to it, as with `chmod 666 %[1]s`", devicePath, err)
+	if device, err = openDevice(devicePath); err != nil {
+		return nil, 0, err
 	}
 	if err = mountDevice(dir, device, opts); err != nil {
 		_ = unix.Close(device)
@@ -67,6 +62,18 @@ func Attach(dir string, opts Options) (point *Point, device int, err error) {
 		return nil, 0, errors.Join(fmt.Errorf("cannot examine the new mount at %s: %w", dir, err), detach(dir))
 	}
 	return &Point{dir: dir, dev: dev}, device, nil
+}
+
+func openDevice(path string) (int, error) {
+	device, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	switch {
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENODEV):
+		return 0, fs.Errorf(unix.ENODEV,
+			"this machine has no %s: run `modprobe fuse`, or start the container with `--device %[1]s`", path)
+	case err != nil:
+		return 0, fmt.Errorf("cannot open %s (%w): run as root, or have root give you access to it", path, err)
+	}
+	return device, nil
 }
 
 // folder returns the true path of dir, which later changes of the current
