@@ -38,16 +38,18 @@ func (d Damage) String() string {
 
 // Check reads everything that a repo holds, once, and compares it with its hash.
 // It lists at most 10 places in each tree and 1,000 in all. If the index itself
-// is damaged it also returns EIO.
+// is damaged it returns EIO.
 func (s *Store) Check(ctx context.Context) (damage []Damage, err error) {
 	// In GC's turn, nothing is deleted under the walk.
 	err = s.inTurn(ctx, s.gcTurn, func(ctx context.Context) error {
-		indexErr := s.db.Verify()
+		if err := s.db.Verify(); err != nil {
+			return err
+		}
 		v, err := s.survey(ctx)
 		if err == nil {
 			damage, err = v.check(ctx)
 		}
-		return errors.Join(indexErr, err)
+		return err
 	})
 	return damage, err
 }

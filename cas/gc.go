@@ -74,7 +74,7 @@ func (c *collector) markAndSweep(ctx context.Context) (err error) {
 		return err
 	}
 	for {
-		err := s.objects.Unmarked(ctx, c.survey.census, func(keys []object.Key) error { return c.sweep(ctx, keys) })
+		err := s.objects.Unmarked(ctx, c.survey.census, func(batch []object.Candidate) error { return c.sweep(ctx, batch) })
 		if !errors.Is(err, syscall.ENOSPC) {
 			return err
 		}
@@ -92,8 +92,14 @@ func (c *collector) markRepos(ctx context.Context) error {
 			if err == nil {
 				err = c.mark(ctx, h.root.top())
 			}
-			if err != nil {
-				return fmt.Errorf("gc cannot tell what %s needs, so it deleted nothing: %w", repo.Name, err)
+			switch {
+			case err == nil:
+			case ctx.Err() != nil:
+				return ctx.Err()
+			case h.commit.IsZero():
+				return fmt.Errorf("gc deleted nothing, since it cannot tell what the state of %s needs: %w", repo.Name, err)
+			default:
+				return fmt.Errorf("gc deleted nothing, since it cannot tell what commit %s of %s needs: %w", h.commit, repo.Name, err)
 			}
 		}
 	}
@@ -121,10 +127,10 @@ func (c *collector) markPinned(ctx context.Context, root Root) error {
 	return c.mark(ctx, root.top())
 }
 
-// sweep deletes those of the keys that have not come into use.
-func (c *collector) sweep(ctx context.Context, keys []object.Key) error {
+// sweep deletes those of the candidates that have not come into use.
+func (c *collector) sweep(ctx context.Context, batch []object.Candidate) error {
 	for {
-		doomed, unmarked := c.store.pins.doom(keys, c.survey.census)
+		doomed, unmarked := c.store.pins.doom(batch, c.survey.census)
 		if unmarked == nil {
 			defer c.store.pins.endDeletion()
 			freed, err := c.store.objects.Delete(doomed)

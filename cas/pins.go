@@ -129,10 +129,10 @@ func (p *pins) endGC() {
 	p.touched, p.unmarked = nil, nil
 }
 
-// doom picks the keys that are neither marked nor touched, and makes writers
+// doom picks the objects that are neither marked nor touched, and makes writers
 // wait for them until endDeletion. If trees have been pinned since the last
 // call, it picks nothing and returns those, to be marked first.
-func (p *pins) doom(keys []object.Key, census *object.Census) (doomed []object.Key, unmarked []Root) {
+func (p *pins) doom(candidates []object.Candidate, census *object.Census) (doomed []object.Candidate, unmarked []Root) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.unmarked) > 0 {
@@ -140,11 +140,11 @@ func (p *pins) doom(keys []object.Key, census *object.Census) (doomed []object.K
 		clear(p.unmarked)
 		return nil, unmarked
 	}
-	p.doomed = make(map[object.Key]bool, len(keys))
-	for _, key := range keys {
-		if _, touched := p.touched[maphash.Comparable(p.seed, key)]; !touched && census.Marks(key)[0] == 0 {
-			p.doomed[key] = true
-			doomed = append(doomed, key)
+	p.doomed = make(map[object.Key]bool, len(candidates))
+	for _, c := range candidates {
+		if _, touched := p.touched[maphash.Comparable(p.seed, c.Key)]; !touched && census.Marks(c.Key)[0] == 0 {
+			p.doomed[c.Key] = true
+			doomed = append(doomed, c)
 		}
 	}
 	return doomed, nil

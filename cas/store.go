@@ -54,7 +54,7 @@ type Stats struct {
 }
 
 // Open opens the store in dir, or makes one. It returns EBUSY if the store is
-// open elsewhere, and ENOTSUP if its format is unknown.
+// open elsewhere, ENOTSUP if its format is unknown, and EIO if its index is damaged.
 func Open(dir string) (*Store, error) { return open(dir, durable.SyncData) }
 
 func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
@@ -102,6 +102,7 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 
 	closing, cancel := context.WithCancel(context.Background())
 	s.closing = closing
+	go s.objects.LoadFilter(closing) // The index waits for it at Close.
 	s.closeOnce = sync.OnceValue(func() error {
 		cancel()
 		s.gcTurn <- struct{}{}

@@ -98,7 +98,7 @@ func (v *survey) read(ctx context.Context, t subtree) ([]byte, error) {
 	if v.buffers[t.level] == nil {
 		v.buffers[t.level] = new([ChunkSize]byte)
 	}
-	return v.store.objects.ReadUncached(t.id(), v.buffers[t.level])
+	return v.store.objects.ReadListed(v.census, t.id(), v.buffers[t.level])
 }
 
 // eachChild visits what is not zeros directly under a node.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	badger "github.com/dgraph-io/badger/v4"
@@ -41,6 +42,8 @@ type DB struct {
 	mu      sync.Mutex
 	closed  bool
 	callers sync.WaitGroup // Badger unmaps its files under a caller when closed
+	closing chan struct{}
+	used    atomic.Bool // since the last trim
 	db      *badger.DB
 
 	writeMu   sync.Mutex
@@ -51,14 +54,17 @@ type DB struct {
 
 // Open opens or makes the database in dir. The caller has locked dir.
 func Open(dir string, guard *space.Guard) (*DB, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
 	if err := guard.Ensure(0); err != nil {
 		return nil, err
 	}
 	if err := errors.Join(durable.MkdirAll(dir), removeEmptyLogs(dir)); err != nil {
 		return nil, err
 	}
-	// With versions of our own, a lookup does not go through Badger's oracle.
-	db, err := badger.OpenManaged(badger.DefaultOptions(dir).
+	opts := badger.DefaultOptions(dir).
 		WithLogger(nil).
 		WithMetricsEnabled(false).
 		WithBypassLockGuard(true).
@@ -68,13 +74,21 @@ func Open(dir string, guard *space.Guard) (*DB, error) {
 		WithNumMemtables(1).
 		WithNumCompactors(2).
 		WithValueLogFileSize(1 << 20).
+		WithBlockSize(2 << 10).
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
-		WithChecksumVerificationMode(options.OnBlockRead))
+		WithChecksumVerificationMode(options.OnBlockRead)
+	if err := verifyFiles(opts); err != nil {
+		return nil, err
+	}
+	// With versions of our own, a lookup does not go through Badger's oracle.
+	db, err := badger.OpenManaged(opts)
 	if err != nil {
 		return nil, fault.Errorf(syscall.EIO, "the store's index in %s cannot be opened: %w", dir, err)
 	}
-	return &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion()}, nil
+	d := &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion(), closing: make(chan struct{})}
+	d.callers.Go(d.trimWhenUsed)
+	return d, nil
 }
 
 // Badger empties a log before unlinking it, and makes one before sizing it. It
@@ -106,6 +120,7 @@ func (d *DB) enter() error {
 		return fault.Closed("store")
 	}
 	d.callers.Add(1)
+	d.used.Store(true)
 	return nil
 }
 
@@ -114,6 +129,7 @@ func (d *DB) Close() error {
 	d.mu.Lock()
 	d.closed = true
 	d.mu.Unlock()
+	close(d.closing)
 	d.callers.Wait()
 	// Closing writes a table. Without room for it, the log is replayed next time.
 	if err := d.guard.Ensure(0); err != nil {
@@ -128,6 +144,7 @@ func (d *DB) Get(key, buf []byte) (value []byte, found bool, err error) {
 		return nil, false, err
 	}
 	defer d.callers.Done()
+	defer catchDamage(d.dir, &err)
 	txn := d.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	item, err := txn.Get(key)
@@ -191,19 +208,6 @@ func stage(txn *badger.Txn, change Change) (err error) {
 	return nil
 }
 
-// Verify checks every table. Badger reads a damaged block as if its keys were
-// absent, so nothing may be concluded from an absence before this has passed.
-func (d *DB) Verify() error {
-	if err := d.enter(); err != nil {
-		return err
-	}
-	defer d.callers.Done()
-	if err := d.db.VerifyChecksum(); err != nil {
-		return fault.Errorf(syscall.EIO, "the store's index in %s is damaged; restore the store from a backup: %w", d.dir, err)
-	}
-	return nil
-}
-
 // Compact merges the tables, which drops deleted keys. It does nothing when
 // the disk has no room for that.
 func (d *DB) Compact() error {
@@ -214,6 +218,7 @@ func (d *DB) Compact() error {
 	if err := d.guard.Admit(d.dir, d.tableBytes()); errors.Is(err, syscall.ENOSPC) {
 		return nil
 	}
+	defer d.trim()
 	return d.db.Flatten(1)
 }
 

@@ -4,6 +4,7 @@ import badger "github.com/dgraph-io/badger/v4"
 
 // A Snapshot is the database as it was between two writes.
 type Snapshot struct {
+	db  *DB
 	txn *badger.Txn
 }
 
@@ -23,7 +24,7 @@ func (d *DB) View(read func(Snapshot) error) error {
 		d.snapshots--
 		d.writeMu.Unlock()
 	}()
-	return read(Snapshot{txn})
+	return read(Snapshot{d, txn})
 }
 
 // Scan visits the keys that start with prefix, in order and with the prefix
@@ -31,7 +32,11 @@ func (d *DB) View(read func(Snapshot) error) error {
 func (s Snapshot) Scan(prefix []byte, visit func(key, value []byte) error) error {
 	it := s.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
+	var keys int
 	for it.Rewind(); it.Valid(); it.Next() {
+		if keys++; keys%keysPerTrim == 0 {
+			s.db.trim()
+		}
 		item := it.Item()
 		err := item.Value(func(value []byte) error { return visit(item.Key()[len(prefix):], value) })
 		if err != nil {

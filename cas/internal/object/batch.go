@@ -17,8 +17,8 @@ type Batch struct {
 	store   *Store
 	data    []byte
 	records []record
-	flushes uint64 // the store's count before the first record was looked up
-	moving  bool   // the records are copies made by Compact
+	epoch   epoch // from before the first record's location was seen
+	moving  bool  // the records are copies made by Compact
 	added   bool
 }
 
@@ -44,25 +44,22 @@ func (b *Batch) Added() bool { return b.added }
 // be in this batch or written already.
 func (b *Batch) Put(id ID, content []byte) error {
 	key := id.Key()
-	at, err := b.locate(key)
+	if len(b.records) == 0 {
+		b.epoch = b.store.currentEpoch()
+	}
+	at, err := b.store.locate(key)
 	if err != nil || at.exists() && b.store.holds(id.Level, at, content) {
 		return err
 	}
 	start := len(b.data)
-	b.data = appendStored(b.data, id.Level, content)
-	return b.record(key, len(b.data)-start, at)
+	b.data = appendStored(b.data[:start+labelSize], id.Level, content)
+	return b.record(key, start, at)
 }
 
-func (b *Batch) locate(key Key) (location, error) {
-	if len(b.records) == 0 {
-		b.store.mu.RLock()
-		b.flushes = b.store.flushes
-		b.store.mu.RUnlock()
-	}
-	return b.store.locate(key)
-}
-
-func (b *Batch) record(key Key, length int, seen location) error {
+// record labels the object that lies in data from start on.
+func (b *Batch) record(key Key, start int, seen location) error {
+	length := len(b.data) - start - labelSize
+	putLabel(b.data[start:], key, length)
 	b.records = append(b.records, record{key, uint16(length), seen})
 	if len(b.data) < batchBytes && len(b.records) < batchObjects {
 		return nil
@@ -118,10 +115,14 @@ func (s *Store) add(b *Batch) (int, error) {
 	defer s.mu.Unlock()
 	for _, e := range entries {
 		e.at.pack, e.at.offset = id, offset+e.at.offset
+		if !b.moving && e.growth != weight(e.key, e.at) {
+			s.epoch.repairs++
+		}
+		s.filter.add(e.key)
 		s.pending[e.key] = e.at
 		s.queue = append(s.queue, e)
 		s.totals = s.totals.plus(e.growth)
-		s.locations.put(e.key, e.at)
+		s.locations.put(e.key.tag(), e.at)
 	}
 	return len(s.queue), nil
 }
@@ -133,9 +134,9 @@ func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 	taken := make(map[Key]bool, len(b.records))
 	rest := b.data
 	for _, r := range b.records {
-		stored := rest[:r.length]
-		rest = rest[r.length:]
-		now, err := s.relocate(r, b.flushes)
+		stored := rest[:labelSize+r.length]
+		rest = rest[len(stored):]
+		now, err := b.relocate(r)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -145,18 +146,20 @@ func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 			continue
 		}
 		taken[r.key] = true
-		at := location{offset: uint32(len(data)), length: r.length}
+		at := location{offset: uint32(len(data) + labelSize), length: r.length}
 		entries = append(entries, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
 		data = append(data, stored...)
 	}
 	return entries, data, nil
 }
 
-// relocate asks the index again only if that has changed since the record was made.
-func (s *Store) relocate(r record, flushes uint64) (location, error) {
+// relocate asks the index again only if the answer may have changed. What
+// Compact moves is stored already, so only a repair can change its place.
+func (b *Batch) relocate(r record) (location, error) {
+	s := b.store
 	s.mu.RLock()
 	at, isPending := s.pending[r.key]
-	unchanged := s.flushes == flushes
+	unchanged := s.epoch == b.epoch || b.moving && s.epoch.repairs == b.epoch.repairs
 	s.mu.RUnlock()
 	switch {
 	case isPending:

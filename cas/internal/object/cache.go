@@ -17,27 +17,25 @@ type locationCache [locationShards]struct {
 }
 
 type cachedLocation struct {
-	prefix uint64
-	at     location
+	tag tag
+	at  location
 }
 
-func (c *locationCache) get(key Key) location {
-	prefix := key.prefix()
-	shard := &c[prefix%locationShards]
+func (c *locationCache) get(t tag) location {
+	shard := &c[t%locationShards]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	if slot := shard.slots[prefix/locationShards%shardSlots]; slot.prefix == prefix {
+	if slot := shard.slots[t/locationShards%shardSlots]; slot.tag == t {
 		return slot.at
 	}
 	return location{}
 }
 
-func (c *locationCache) put(key Key, at location) {
-	prefix := key.prefix()
-	shard := &c[prefix%locationShards]
+func (c *locationCache) put(t tag, at location) {
+	shard := &c[t%locationShards]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	shard.slots[prefix/locationShards%shardSlots] = cachedLocation{prefix, at}
+	shard.slots[t/locationShards%shardSlots] = cachedLocation{t, at}
 }
 
 // A damageSet is the objects that reads have found damaged. Once it is full it

@@ -11,7 +11,7 @@ import (
 type Mark uint32
 
 // A Census lists the objects that were in the index at one time, with a mark
-// for each, in 14 bytes an object. Objects whose hashes agree in their first
+// for each, in 14 bytes a chunk. Objects whose hashes agree in their first
 // 8 bytes share their marks.
 type Census struct {
 	levels [MaxLevel + 1]censusLevel
@@ -21,6 +21,11 @@ type censusLevel struct {
 	prefixes []uint64 // sorted
 	lengths  []uint16
 	marks    []Mark
+	places   []place // of nodes only
+}
+
+type place struct {
+	pack, offset uint32
 }
 
 // Census lists the objects in a snapshot.
@@ -32,6 +37,9 @@ func (s *Store) Census(ctx context.Context, snapshot index.Snapshot) (*Census, e
 		level := &c.levels[key.level()]
 		level.prefixes = append(level.prefixes, key.prefix())
 		level.lengths = append(level.lengths, at.length)
+		if key.level() > 0 {
+			level.places = append(level.places, place{at.pack, at.offset})
+		}
 		return nil
 	})
 	for i := range c.levels {
@@ -60,6 +68,20 @@ func (c *Census) Marks(key Key) []Mark {
 		end++
 	}
 	return level.marks[start:end]
+}
+
+// ReadListed is Read for a pass over the whole store. It finds nodes by the
+// census, and leaves the cache to those who gain from it.
+func (s *Store) ReadListed(c *Census, id ID, buf *[ChunkSize]byte) ([]byte, error) {
+	if level := &c.levels[id.Level]; id.Level > 0 {
+		if i, listed := slices.BinarySearch(level.prefixes, id.Key().prefix()); listed {
+			if content, ok := s.readAt(id, location{level.places[i].pack, level.places[i].offset, level.lengths[i]}, buf); ok {
+				return content, nil
+			}
+		}
+	}
+	content, _, err := s.readIndexed(id, buf)
+	return content, err
 }
 
 // Bytes sums the stored bytes by mark.

@@ -69,7 +69,7 @@ func (s *Store) wastefulPacks(ctx context.Context, thorough bool) ([]packUse, er
 	}
 	err = s.scanNow(ctx, func(_ Key, at location) error {
 		if use := uses[at.pack]; use != nil {
-			use.live += int64(at.length)
+			use.live += labelSize + int64(at.length)
 			use.objects++
 		}
 		return nil
@@ -94,6 +94,11 @@ func (s *Store) rewrite(ctx context.Context, victims []packUse, objects int) (fr
 	for _, victim := range victims {
 		residents[victim.id] = make([]record, 0, victim.objects)
 	}
+	// A repair is either in the scan, or later than the epoch.
+	seen := s.currentEpoch()
+	if err := s.Flush(nil); err != nil {
+		return 0, err
+	}
 	if objects > 0 {
 		err := s.scanNow(ctx, func(key Key, at location) error {
 			if records, isVictim := residents[at.pack]; isVictim {
@@ -109,7 +114,7 @@ func (s *Store) rewrite(ctx context.Context, victims []packUse, objects int) (fr
 		if err := ctx.Err(); err != nil {
 			return freed, err
 		}
-		if err := s.move(residents[victim.id]); err != nil {
+		if err := s.move(residents[victim.id], seen); err != nil {
 			return freed, err
 		}
 		// The pack goes last: a crash before this line leaves only a spare copy.
@@ -123,26 +128,19 @@ func (s *Store) rewrite(ctx context.Context, victims []packUse, objects int) (fr
 
 // move copies objects to the active pack as they are, in the order that they
 // had, and makes their new locations durable.
-func (s *Store) move(records []record) error {
+func (s *Store) move(records []record, seen epoch) error {
 	slices.SortFunc(records, func(a, b record) int { return cmp.Compare(a.seen.offset, b.seen.offset) })
 	b := s.NewBatch()
 	defer b.Release()
-	b.moving = true
+	b.moving, b.epoch = true, seen
 	for _, r := range records {
-		at, err := b.locate(r.key)
-		if err != nil {
-			return err
-		}
-		if at != r.seen {
-			continue // repaired meanwhile
-		}
-		stored := b.data[len(b.data):][:r.length]
+		start := len(b.data)
+		b.data = b.data[:start+labelSize+int(r.length)]
 		// What lies past the end of a truncated pack is damaged here as it was there.
-		if err := s.packs.ReadAt(stored, at.pack, at.offset); err != nil && !errors.Is(err, io.EOF) {
+		if _, err := s.packs.ReadAt(b.data[start+labelSize:], r.seen.pack, r.seen.offset); err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		b.data = b.data[:len(b.data)+len(stored)]
-		if err := b.record(r.key, len(stored), at); err != nil {
+		if err := b.record(r.key, start, r.seen); err != nil {
 			return err
 		}
 	}

@@ -28,24 +28,24 @@ func (e *DamageError) Unwrap() error { return syscall.EIO }
 
 // Read returns the object's verified content, in buf. After an error buf is zero.
 func (s *Store) Read(id ID, buf *[ChunkSize]byte) ([]byte, error) {
-	key := id.Key()
-	if at := s.locations.get(key); at.exists() {
-		if content, err := s.load(id.Level, at, buf); err == nil && sha256.Sum256(content) == id.Hash {
-			return content, nil
-		}
+	tag := id.Key().tag()
+	if content, ok := s.readAt(id, s.locations.get(tag), buf); ok {
+		return content, nil
 	}
 	content, at, err := s.readIndexed(id, buf)
 	if err == nil {
-		s.locations.put(key, at)
+		s.locations.put(tag, at)
 	}
 	return content, err
 }
 
-// ReadUncached is Read for a pass over the whole store: it asks the index, and
-// leaves the cache to those who gain from it.
-func (s *Store) ReadUncached(id ID, buf *[ChunkSize]byte) ([]byte, error) {
-	content, _, err := s.readIndexed(id, buf)
-	return content, err
+// readAt tries a location that may be stale.
+func (s *Store) readAt(id ID, at location, buf *[ChunkSize]byte) ([]byte, bool) {
+	if !at.exists() {
+		return nil, false
+	}
+	content, err := s.load(id.Level, at, buf)
+	return content, err == nil && sha256.Sum256(content) == id.Hash
 }
 
 func (s *Store) readIndexed(id ID, buf *[ChunkSize]byte) ([]byte, location, error) {
@@ -72,6 +72,9 @@ func (s *Store) readIndexed(id ID, buf *[ChunkSize]byte) ([]byte, location, erro
 }
 
 func (s *Store) readFailure(id ID, at location, cause error) error {
+	if errors.Is(cause, syscall.EBADF) {
+		return cause
+	}
 	if at.exists() && cause != nil && !isLoss(cause) {
 		return fault.Errorf(syscall.EIO, "%s cannot be read: %w", id, cause)
 	}
@@ -86,21 +89,34 @@ func isLoss(err error) bool {
 
 // load returns unverified content, which is empty if it does not decode.
 func (s *Store) load(level uint8, at location, buf *[ChunkSize]byte) ([]byte, error) {
-	if !isCompressed(level, at) {
-		return buf[:at.length], s.packs.ReadAt(buf[:at.length], at.pack, at.offset)
-	}
-	block := s.scratch.Get().(*[ChunkSize]byte)
-	defer s.scratch.Put(block)
-	if err := s.packs.ReadAt(block[:at.length], at.pack, at.offset); err != nil || !decompress(buf, block[:at.length]) {
+	scratch := s.scratch.Get().(*scratch)
+	defer s.scratch.Put(scratch)
+	n, err := s.packs.ReadAt(scratch.stored[:at.length+labelSize], at.pack, at.offset)
+	if n < int(at.length) {
 		return nil, err
+	}
+	if next, nextAt, ok := parseLabel(scratch.stored[at.length:n], at); ok {
+		s.locations.put(next, nextAt)
+	}
+	stored := scratch.stored[:at.length]
+	if !isCompressed(level, at) {
+		return buf[:copy(buf[:], stored)], nil
+	}
+	if !decompress(buf, stored) {
+		return nil, nil
 	}
 	return buf[:], nil
 }
 
+type scratch struct {
+	stored  [ChunkSize + labelSize]byte
+	content [ChunkSize]byte
+}
+
 func (s *Store) holds(level uint8, at location, content []byte) bool {
-	buf := s.scratch.Get().(*[ChunkSize]byte)
-	defer s.scratch.Put(buf)
-	stored, err := s.load(level, at, buf)
+	scratch := s.scratch.Get().(*scratch)
+	defer s.scratch.Put(scratch)
+	stored, err := s.load(level, at, &scratch.content)
 	return err == nil && bytes.Equal(stored, content)
 }
 

@@ -23,8 +23,9 @@ type Store struct {
 	guard *space.Guard
 
 	locations locationCache
+	filter    filter
 	damaged   damageSet
-	scratch   sync.Pool // of *[ChunkSize]byte
+	scratch   sync.Pool // of *scratch
 	batches   sync.Pool // of *Batch
 
 	// Locks are taken in this order.
@@ -38,7 +39,13 @@ type Store struct {
 	pending map[Key]location
 	queue   []entry // the pending objects, oldest first
 	totals  Totals  // with the pending objects
-	flushes uint64  // how often objects have left pending
+	epoch   epoch
+}
+
+// An epoch lets a writer tell whether a location that it has seen may be stale.
+type epoch struct {
+	flushes uint64 // how often objects have left pending
+	repairs uint64 // how many damaged objects have been written again
 }
 
 type entry struct {
@@ -56,7 +63,7 @@ func Open(dir string, db *index.DB, packs *pack.Set, guard *space.Guard) (*Store
 	totals := decodeTotals(value)
 	guard.SetObjects(totals.Chunks)
 	s := &Store{dir: dir, db: db, packs: packs, guard: guard, indexed: totals, totals: totals, pending: map[Key]location{}}
-	s.scratch.New = func() any { return new([ChunkSize]byte) }
+	s.scratch.New = func() any { return new(scratch) }
 	s.batches.New = func() any { return &Batch{store: s, data: make([]byte, 0, batchBytes+2*ChunkSize)} }
 	return s, nil
 }
@@ -75,6 +82,12 @@ func (s *Store) Totals() Totals {
 	return s.totals
 }
 
+func (s *Store) currentEpoch() epoch {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.epoch
+}
+
 // Has reports whether the object is stored, without reading it.
 func (s *Store) Has(id ID) (bool, error) {
 	at, err := s.locate(id.Key())
@@ -89,6 +102,9 @@ func (s *Store) locate(key Key) (location, error) {
 	s.mu.RUnlock()
 	if isPending {
 		return at, nil
+	}
+	if s.filter.excludes(key) {
+		return location{}, nil
 	}
 	var buf [locationSize]byte
 	value, _, err := s.db.Get(key.indexed(), buf[:0])
@@ -142,7 +158,7 @@ func (s *Store) enter(entries []entry, last []index.Change) error {
 		}
 	}
 	s.queue = slices.Delete(s.queue, 0, len(entries))
-	s.flushes++
+	s.epoch.flushes++
 	return nil
 }
 

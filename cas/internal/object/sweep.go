@@ -6,44 +6,46 @@ import (
 	"harness/cas/internal/index"
 )
 
+// A Candidate is an object that may be deleted.
+type Candidate struct {
+	Key Key
+	at  location
+}
+
 // Unmarked passes batches of the census's unmarked objects to visit, parents
 // first. Marks may be set meanwhile.
-func (s *Store) Unmarked(ctx context.Context, census *Census, visit func([]Key) error) error {
-	var keys []Key
+func (s *Store) Unmarked(ctx context.Context, census *Census, visit func([]Candidate) error) error {
+	var batch []Candidate
 	err := s.db.View(func(snapshot index.Snapshot) error {
-		return scan(ctx, snapshot, func(key Key, _ location) error {
+		return scan(ctx, snapshot, func(key Key, at location) error {
 			if marks := census.Marks(key); len(marks) > 0 && marks[0] == 0 {
-				keys = append(keys, key)
+				batch = append(batch, Candidate{key, at})
 			}
-			if len(keys) < index.BatchSize {
+			if len(batch) < index.BatchSize {
 				return nil
 			}
-			full := keys
-			keys = keys[:0]
+			full := batch
+			batch = batch[:0]
 			return visit(full)
 		})
 	})
 	if err != nil {
 		return err
 	}
-	return visit(keys)
+	return visit(batch)
 }
 
 // Delete takes objects out of the index and returns their stored bytes. The
-// caller keeps writers away from them.
-func (s *Store) Delete(keys []Key) (int64, error) {
-	if len(keys) == 0 {
+// caller has kept writers away from them since the census.
+func (s *Store) Delete(doomed []Candidate) (int64, error) {
+	if len(doomed) == 0 {
 		return 0, nil
 	}
 	var growth Totals
-	changes := make([]index.Change, 0, len(keys)+1)
-	for _, key := range keys {
-		at, err := s.locate(key)
-		if err != nil {
-			return 0, err
-		}
-		growth = growth.minus(weight(key, at))
-		changes = append(changes, index.Change{Key: key.indexed(), Delete: true})
+	changes := make([]index.Change, 0, len(doomed)+1)
+	for _, c := range doomed {
+		growth = growth.minus(weight(c.Key, c.at))
+		changes = append(changes, index.Change{Key: c.Key.indexed(), Delete: true})
 	}
 	s.flushMu.Lock()
 	defer s.flushMu.Unlock()

@@ -159,16 +159,16 @@ func (s *Set) Sync() error {
 	return s.syncErr
 }
 
-// ReadAt fills p from a pack, or fails.
-func (s *Set) ReadAt(p []byte, id, offset uint32) error {
+// ReadAt is like io.ReaderAt, for one pack.
+func (s *Set) ReadAt(p []byte, id, offset uint32) (int, error) {
 	for {
 		f, err := s.reader(id)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		// The file is closed under us when it is evicted or removed.
-		if _, err = f.ReadAt(p, int64(offset)); !errors.Is(err, os.ErrClosed) {
-			return err
+		if n, err := f.ReadAt(p, int64(offset)); !errors.Is(err, os.ErrClosed) {
+			return n, err
 		}
 	}
 }
