@@ -25,53 +25,55 @@ const (
 	cpuPeriod    = 100_000
 )
 
-// delegatedCgroup returns the cgroup under which this process may set limits,
-// or "". It changes nothing.
-func delegatedCgroup() string {
+// cgroupParent is the cgroup under which VMMs get theirs, or "" if none is ours to divide.
+var cgroupParent = sync.OnceValue(func() string {
+	dir := ownCgroup()
+	offered := words(dir, "cgroup.controllers")
+	for _, controller := range []string{"cpu", "memory", "pids"} {
+		if dir == "" || !slices.Contains(offered, controller) {
+			return ""
+		}
+	}
+	// Only the root, which has no type, may hold both processes and limited children.
+	if len(words(dir, "cgroup.type")) > 0 && !vacate(dir) {
+		return ""
+	}
+	if set(dir, "cgroup.subtree_control", "+cpu +memory +pids") != nil {
+		return ""
+	}
+	sweep(dir)
+	return dir
+})
+
+func ownCgroup() string {
 	self, _ := os.ReadFile("/proc/self/cgroup")
 	_, path, found := strings.Cut("\n"+string(self), "\n0::")
 	if !found {
 		return ""
 	}
-	dir := filepath.Join(cgroupMount, strings.TrimSpace(path))
-	if filepath.Base(dir) == daemonCgroup {
-		dir = filepath.Dir(dir)
-	}
-	offered := words(dir, "cgroup.controllers")
-	for _, controller := range []string{"cpu", "memory", "pids"} {
-		if !slices.Contains(offered, controller) {
-			return ""
-		}
-	}
-	if unix.Access(dir, unix.W_OK) != nil || unix.Access(filepath.Join(dir, "cgroup.subtree_control"), unix.W_OK) != nil {
-		return ""
-	}
-	// Only the root may hold both processes and limited children, and other
-	// processes are not ours to move.
-	isOther := func(pid string) bool { return pid != strconv.Itoa(os.Getpid()) }
-	if !isRootCgroup(dir) && slices.ContainsFunc(words(dir, "cgroup.procs"), isOther) {
-		return ""
-	}
-	return dir
+	return strings.TrimSuffix(filepath.Join(cgroupMount, strings.TrimSpace(path)), "/"+daemonCgroup)
 }
 
-func isRootCgroup(dir string) bool { return len(words(dir, "cgroup.type")) == 0 }
-
-// cgroupParent readies the delegated cgroup for children, or is "".
-var cgroupParent = sync.OnceValues(func() (string, error) {
-	dir := delegatedCgroup()
-	if dir == "" {
-		return "", nil
-	}
-	if !isRootCgroup(dir) {
-		leaf := filepath.Join(dir, daemonCgroup)
-		if err := errors.Join(os.MkdirAll(leaf, 0o755), set(leaf, "cgroup.procs", "0")); err != nil {
-			return "", err
+// vacate moves this process and its children to a leaf, unless others share the cgroup.
+func vacate(dir string) bool {
+	self, members := strconv.Itoa(os.Getpid()), words(dir, "cgroup.procs")
+	for _, pid := range members {
+		status := words(filepath.Join("/proc", pid), "status")
+		if pid != self && valueOf(status, "PPid:") != self {
+			return false
 		}
 	}
-	sweep(dir)
-	return dir, set(dir, "cgroup.subtree_control", "+cpu +memory +pids")
-})
+	leaf := filepath.Join(dir, daemonCgroup)
+	if os.MkdirAll(leaf, 0o755) != nil {
+		return false
+	}
+	for _, pid := range members {
+		if err := set(leaf, "cgroup.procs", pid); err != nil && !errors.Is(err, unix.ESRCH) {
+			return false
+		}
+	}
+	return true
+}
 
 // sweep removes what killed daemons left.
 func sweep(dir string) {
@@ -90,9 +92,9 @@ type cgroup struct {
 }
 
 func newCgroup(cpus int, memory int64) (*cgroup, error) {
-	parent, err := cgroupParent()
-	if parent == "" || err != nil {
-		return nil, err
+	parent := cgroupParent()
+	if parent == "" {
+		return nil, nil
 	}
 	path, err := os.MkdirTemp(parent, fmt.Sprintf(vmCgroup, os.Getpid()))
 	if err != nil {
@@ -124,9 +126,8 @@ func (c *cgroup) outOfMemory() bool {
 	if c == nil {
 		return false
 	}
-	events := words(c.dir.Name(), "memory.events")
-	i := slices.Index(events, "oom_kill")
-	return i >= 0 && i+1 < len(events) && events[i+1] != "0"
+	kills, _ := strconv.Atoi(valueOf(words(c.dir.Name(), "memory.events"), "oom_kill"))
+	return kills > 0
 }
 
 func (c *cgroup) remove() {
@@ -139,6 +140,13 @@ func (c *cgroup) remove() {
 func words(dir, name string) []string {
 	text, _ := os.ReadFile(filepath.Join(dir, name))
 	return strings.Fields(string(text))
+}
+
+func valueOf(words []string, key string) string {
+	if i := slices.Index(words, key); i >= 0 && i+1 < len(words) {
+		return words[i+1]
+	}
+	return ""
 }
 
 func set(dir, name, value string) error {

@@ -102,11 +102,12 @@ func TestProcessIsStrippedButCanBeInspected(t *testing.T) {
 		if !os.SameFile(inside, outside) {
 			t.Error("the VMM's file is not the host's inode")
 		}
+		program, err := os.Readlink(proc + "exe")
+		must(t, err)
 		for mount := range strings.Lines(read("mountinfo")) {
 			point := strings.Fields(mount)[4]
 			granted := func(g grant) bool { return strings.HasPrefix(point, g.path) }
-			if !slices.Contains([]string{"/", "/vm", "/files/memory"}, point) && filepath.Base(point) != "sleep" &&
-				!slices.ContainsFunc(systemGrants(plan{}), granted) {
+			if !slices.Contains([]string{"/", "/vm", "/files/memory", program}, point) && !slices.ContainsFunc(systemGrants(plan{}), granted) {
 				t.Errorf("the VMM keeps the mount %s", mount)
 			}
 		}

@@ -56,7 +56,7 @@ func try(level isolation) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	p, err := spawn(plan{Spec: Spec{Dir: dir}, Isolation: level}, nil)
+	p, err := spawn(plan{Spec: Spec{Dir: dir}, Name: "a trial", Isolation: level}, nil)
 	if err == nil {
 		p.Kill()
 	}
@@ -95,7 +95,7 @@ func Describe() string {
 	note(landlockABI() > 0, "Landlock", "not enabled in this kernel")
 	note(level != noNamespaces, "namespaces", "not allowed here")
 	note(level == ownUID, "a uid of its own", "needs root")
-	note(delegatedCgroup() != "", "cgroup limits", "no cgroup v2 is delegated")
+	note(cgroupParent() != "", "cgroup limits", "no cgroup v2 is delegated")
 	sentence := "each VMM runs with " + list(with, "and")
 	if len(without) > 0 {
 		sentence += ", but without " + list(without, "or")

@@ -43,6 +43,7 @@ type Spec struct {
 // ends as soon as it is confined.
 type plan struct {
 	Spec
+	Name      string // as it was asked for: some programs go by the name of their link
 	Isolation isolation
 	UID       int
 }
@@ -66,6 +67,7 @@ func Start(spec Spec) (*Process, error) {
 }
 
 func start(spec Spec, level isolation) (*Process, error) {
+	name := spec.Binary
 	spec, err := spec.resolved()
 	if err != nil {
 		return nil, err
@@ -74,7 +76,7 @@ func start(spec Spec, level isolation) (*Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("can't set the VMM's limits: %w", err)
 	}
-	return spawn(plan{Spec: spec, Isolation: level}, group)
+	return spawn(plan{Spec: spec, Name: name, Isolation: level}, group)
 }
 
 // resolved makes every path absolute, without touching the VMM's files.
@@ -110,7 +112,7 @@ func absolute(files map[string]string) (map[string]string, error) {
 }
 
 func spawn(pl plan, group *cgroup) (*Process, error) {
-	p := &Process{name: filepath.Base(pl.Binary), dir: pl.Dir, done: make(chan struct{})}
+	p := &Process{name: filepath.Base(pl.Name), dir: pl.Dir, done: make(chan struct{})}
 	started := make(chan error, 1)
 	go func() {
 		// The death signal is sent when the spawning thread ends, so that

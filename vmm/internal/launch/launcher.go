@@ -62,7 +62,7 @@ func become(control *os.File) error {
 	if err := orders.Decode(&parentLives); err != nil || pl.Binary == "" {
 		return err
 	}
-	return os.NewSyscallError("exec", syscall.Exec(pl.Binary, append([]string{pl.Binary}, pl.Args...), nil))
+	return os.NewSyscallError("exec", syscall.Exec(pl.Binary, append([]string{pl.Name}, pl.Args...), nil))
 }
 
 func confine(pl plan) error {

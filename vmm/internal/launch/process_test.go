@@ -29,7 +29,9 @@ func TestVMMDiesWithTheDaemon(t *testing.T) {
 		must(t, err)
 		defer unix.Close(vmm)
 		must(t, daemon.Process.Kill())
-		_ = daemon.Wait()
+		if daemon.Wait() == nil {
+			t.Fatal("the VMM had ended by itself")
+		}
 		for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); {
 			if ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(vmm), Events: unix.POLLIN}}, 1000); ended > 0 {
 				return
