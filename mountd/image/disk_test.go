@@ -2,6 +2,7 @@ package image
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -81,4 +82,19 @@ func TestWriteDiskRefusesWithoutWriting(t *testing.T) {
 	img.Digest = "of a cache since emptied"
 	wantError(t, c.WriteDisk(t.Context(), img, 1<<30, dir+"/disk"), syscall.ESTALE)
 	wantFiles(t, dir)
+}
+
+func BenchmarkWriteDisk(b *testing.B) {
+	c := Cache{Progress: b.Output()}
+	img, err := c.Image(b.Context(), "debian")
+	check(b, err)
+	for name, size := range map[string]int64{"8G": 8 << 30, "1T": 1 << 40} {
+		b.Run(name, func(b *testing.B) {
+			disk := filepath.Join(b.TempDir(), "disk")
+			for b.Loop() {
+				check(b, c.WriteDisk(b.Context(), img, size, disk))
+				check(b, os.Remove(disk))
+			}
+		})
+	}
 }
