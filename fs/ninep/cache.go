@@ -38,6 +38,8 @@ type ticket uint64
 // call looks them up again, and most changes leave them alone. A change to any
 // other file drops all the others, any of which may be a hard link to it.
 type cache struct {
+	life time.Duration
+
 	mu      sync.Mutex
 	issued  ticket
 	dropped ticket // answers with this ticket or an older one are refused
@@ -85,7 +87,7 @@ func (c *cache) put(q question, a answer) {
 	if *shelf == nil {
 		*shelf = map[question]answer{}
 	}
-	a.expires = time.Now().Add(cacheLife)
+	a.expires = time.Now().Add(c.life)
 	(*shelf)[q] = a
 }
 

@@ -39,7 +39,7 @@ const (
 // even if this fails; ctx bounds only the attach.
 func NewClient(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
 	c := &Client{transport: newTransport(conn), turns: semaphore.NewWeighted(allTurns)}
-	c.fids.transport = c.transport
+	c.fids.transport, c.cache.life = c.transport, cacheLife
 	ctx, cancel := limit(ctx)
 	defer cancel()
 	if err := c.attach(ctx); err != nil {

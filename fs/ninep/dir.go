@@ -128,6 +128,10 @@ func (t Tree) Rename(ctx context.Context, name string, to fs.Node, newName strin
 		if newDir.attr.Type() != syscall.S_IFDIR {
 			return syscall.ENOTDIR
 		}
+		if dir.fid == newDir.fid && name == newName { // the server agrees without looking
+			_, err := c.bind(ctx, dir.fid, t.path+"/"+name)
+			return err
+		}
 		defer c.cache.dropAll()
 		return c.tell(ctx, dir.request(wire.Trenameat).Text(name).U32(newDir.id).Text(newName), dir.fid, newDir.fid)
 	})

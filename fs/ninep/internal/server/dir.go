@@ -97,7 +97,7 @@ func (f *file) Create(name string, mode p9.OpenFlags, perm p9.FileMode, _ p9.UID
 		at := dir.below(name, node, attr)
 		child := f.child(name, at)
 		created, qid = child, at.qid(attr)
-		return f.session.adopt(r.fid, child, handle, flags)
+		return f.session.adopt(r.fid, child, newOpenFile(handle, at, flags))
 	})
 	return created, qid, 0, err
 }

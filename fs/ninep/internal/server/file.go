@@ -123,11 +123,11 @@ func (f *file) WalkGetAttr(names []string) (qids []p9.QID, to p9.File, valid p9.
 func (f *file) GetAttr(p9.AttrMask) (p9.QID, p9.AttrMask, p9.Attr, error) {
 	ctx := f.session.ctx
 	node, at, release, err := subject[fs.Node](ctx, f)
-	if err != nil {
-		return p9.QID{}, p9.AttrMask{}, p9.Attr{}, f.session.refuse(err)
-	}
 	defer release()
-	attr, err := node.Stat(ctx)
+	var attr fs.Attr
+	if err == nil {
+		attr, err = node.Stat(ctx)
+	}
 	if err == nil && attr.Type() != at.attr.Type() {
 		err = syscall.ESTALE
 	}
@@ -139,12 +139,12 @@ func (f *file) GetAttr(p9.AttrMask) (p9.QID, p9.AttrMask, p9.Attr, error) {
 
 func (f *file) change(ctx context.Context, change fs.Change) error {
 	changer, at, release, err := subject[fs.Changer](ctx, f)
-	if err == nil {
-		defer release()
-	}
+	defer release()
 	switch {
-	case at.attr.Caching == fs.Control, change == fs.Change{}:
+	case at.attr.Caching == fs.Control && at.attr.Type() != syscall.S_IFDIR:
 		return nil // a shell's > truncates, and editors restore the mode
+	case change == fs.Change{}:
+		return nil
 	case err != nil:
 		return err
 	}
@@ -153,16 +153,13 @@ func (f *file) change(ctx context.Context, change fs.Change) error {
 
 // subject returns the file's handle if it is a T, or else its node.
 func subject[T any](ctx context.Context, f *file) (it T, at place, release func(), err error) {
-	at, err = f.locate(ctx)
 	if open := f.open.Load(); open.hold() {
 		if handle, ok := open.handle.(T); ok {
-			if err != nil { // it was renamed, and now that name is gone too
-				at = place{seed: f.session.seed, attr: fs.Attr{Mode: syscall.S_IFREG}, jailed: true}
-			}
-			return handle, at, open.release, nil
+			return handle, open.at, open.release, nil
 		}
 		open.release()
 	}
+	at, err = f.locate(ctx)
 	it, ok := at.node.(T)
 	if err == nil && !ok {
 		err = at.refusal()

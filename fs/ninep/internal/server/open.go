@@ -44,16 +44,15 @@ func (s *session) openFid(r *request) (wire.Message, error) {
 			at.attr.Ino = attr.Ino
 		}
 	}
-	if err := s.adopt(r.fid, f, handle, flags); err != nil {
+	if err := s.adopt(r.fid, f, newOpenFile(handle, at, flags)); err != nil {
 		return nil, err
 	}
 	qid := at.qid(at.attr)
 	return done(r).U8(uint8(qid.Type)).U32(qid.Version).U64(qid.Path).U32(0), nil
 }
 
-// adopt makes handle the open file of fid, or closes it.
-func (s *session) adopt(fid uint32, f *file, handle fs.Handle, flags int) error {
-	open := newOpenFile(handle, flags)
+// adopt binds an open file to fid, or closes it.
+func (s *session) adopt(fid uint32, f *file, open *openFile) error {
 	s.mu.Lock()
 	taken := s.open[fid] != nil
 	if !taken {

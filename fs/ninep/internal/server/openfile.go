@@ -12,14 +12,15 @@ import (
 // An openFile is a handle that is closed once its fid and all calls have let go.
 type openFile struct {
 	handle  fs.Handle
+	at      place // where it was opened; the name may be gone
 	access  int
 	holders atomic.Int32
 	written atomic.Bool
 	torn    atomic.Bool // a write was given up, so what was written is not whole
 }
 
-func newOpenFile(handle fs.Handle, flags int) *openFile {
-	open := &openFile{handle: handle, access: flags & syscall.O_ACCMODE}
+func newOpenFile(handle fs.Handle, at place, flags int) *openFile {
+	open := &openFile{handle: handle, at: at, access: flags & syscall.O_ACCMODE}
 	open.holders.Store(1)
 	return open
 }
