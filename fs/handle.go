@@ -1,6 +1,10 @@
 package fs
 
-import "context"
+import (
+	"context"
+	"errors"
+	"io"
+)
 
 // A Handle is an open file. Its methods may be called concurrently. A handle
 // that is also a Node or a Changer is asked in place of its node, so that a
@@ -39,4 +43,24 @@ type Finisher interface {
 // read does not hold up a write.
 type Streamer interface {
 	Stream()
+}
+
+// ReadHandle returns a handle that reads from r, and closes it if it can.
+func ReadHandle(r io.ReaderAt) Handle { return readHandle{r} }
+
+type readHandle struct{ r io.ReaderAt }
+
+func (h readHandle) Read(_ context.Context, p []byte, off int64) (int, error) {
+	n, err := h.r.ReadAt(p, off)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return n, err
+}
+
+func (h readHandle) Close() error {
+	if closer, ok := h.r.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
 }

@@ -1,0 +1,155 @@
+package sandbox
+
+import (
+	"context"
+	"syscall"
+
+	"harness/cas"
+	"harness/fs"
+	"harness/vmm"
+)
+
+// CheckoutOptions say how to check out.
+type CheckoutOptions struct {
+	Force bool // do not save the state that is left
+	Boot  bool // boot afresh from the commit's disk
+}
+
+// A position is where a sandbox stands, or stood before a checkout.
+type position struct {
+	Machine cas.Hash `json:"machine"` // differs from Head if it is an automatic commit
+	Head    cas.Hash `json:"head"`
+	Branch  string   `json:"branch,omitempty"`
+	// MovesBranch says that going there moves Branch to Head.
+	MovesBranch bool `json:"moves_branch,omitempty"`
+}
+
+// Checkout puts the machine back at a ref, or with "-" undoes the last checkout.
+func (s *Sandbox) Checkout(ctx context.Context, target string, options CheckoutOptions) error {
+	return s.do(ctx, func(ctx context.Context) error {
+		c := s.begin()
+		defer c.close()
+		if target == "-" {
+			commit, to, err := s.previous()
+			if err != nil {
+				return err
+			}
+			return s.checkout(ctx, c, commit, to, options)
+		}
+		commit, err := c.borrow(s, target)
+		if err != nil {
+			return err
+		}
+		to := position{Head: commit.ID}
+		if r, _ := parseRef(target); r == (ref{base: head}) {
+			to.Branch = s.record.Branch
+		} else if _, ok := s.refs[target]; ok {
+			to.Branch = target
+		}
+		return s.checkout(ctx, c, commit, to, options)
+	})
+}
+
+func (s *Sandbox) previous() (*Commit, position, error) {
+	if s.record.Previous == nil {
+		return nil, position{}, fs.Errorf(syscall.ENOENT, "there is no checkout to undo; name a branch or a commit")
+	}
+	to := *s.record.Previous
+	commit := s.commits[to.Machine]
+	if commit == nil {
+		return nil, to, fs.Errorf(syscall.ENOENT, "the state before the last checkout, %s, was dropped; name a branch or a commit", Short(to.Machine))
+	}
+	if s.commits[to.Head] == nil {
+		return commit, position{Head: commit.ID}, nil
+	}
+	// A branch that has since moved on, or gone, is left as it is.
+	tip, exists := s.refs[to.Branch]
+	to.MovesBranch = to.MovesBranch && exists && tip == s.record.Head
+	if tip != to.Head && !to.MovesBranch {
+		to.Branch = ""
+	}
+	return commit, to, nil
+}
+
+func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to position, options CheckoutOptions) (err error) {
+	var backend vmm.Backend
+	if commit.snapshot.hasMemory() && !options.Boot {
+		backend, err = s.backendFor(ctx, commit)
+	} else {
+		_, err = s.bootBackend(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	c.pin(commit.snapshot) // it may be the automatic commit that expires now
+	left := position{Machine: s.record.Head, Head: s.record.Head, Branch: s.record.Branch, MovesBranch: to.MovesBranch}
+	arrive := func() {
+		c.record.Previous, c.record.Head, c.record.Branch = &left, to.Head, to.Branch
+		if to.MovesBranch {
+			c.refs[to.Branch] = to.Head
+		}
+		c.record.moveTo(commit.snapshot, backend)
+	}
+	if s.noticeCrash(); options.Force {
+		arrive()
+		err = s.abandon(c)
+	} else {
+		err = s.saveAndEnd(ctx, c, func(snap snapshot) error {
+			saved, err := c.add(left.Head, "automatic, before checkout of "+Short(commit.ID), snap)
+			if err != nil {
+				return err
+			}
+			left.Machine, c.record.Automatic = saved.ID, append(c.record.Automatic, saved.ID)
+			arrive()
+			return nil
+		})
+	}
+	if err != nil {
+		return err
+	}
+	s.dropMachine()
+	s.log.Info("checked out", "commit", Short(commit.ID))
+	return s.runFrom(ctx, commit.snapshot, backend)
+}
+
+// abandon applies a change that gives up the machine and its disk unsaved.
+func (s *Sandbox) abandon(c *change) error {
+	s.dropMachine()
+	err := s.sealDisk(c)
+	if err == nil {
+		err = c.apply()
+	}
+	if err != nil {
+		if s.record.State == Running {
+			s.jobs.LoseAll()
+		}
+		return s.fail(err)
+	}
+	return s.rebaseDisk()
+}
+
+func (s *Sandbox) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {
+	backend, err := s.host.Backends.For(ctx, commit.snapshot.Platform)
+	if err != nil {
+		return nil, fs.Errorf(syscall.ENOTSUP, "this host cannot restore the memory of commit %s: %w; checkout --boot starts it from its disk",
+			Short(commit.ID), err)
+	}
+	return backend, nil
+}
+
+// moveTo makes the record that of a machine about to run from a snapshot. Here
+// and in runFrom, a nil back end means a boot.
+func (r *record) moveTo(snap snapshot, backend vmm.Backend) {
+	r.State, r.Paused, r.ResumeAtStart = Running, nil, false
+	r.Shape, r.Disk = snap.Shape, snap.Trees[DiskTree]
+	if backend != nil {
+		r.Backend = backend.Platform().VMM
+	}
+}
+
+func (s *Sandbox) runFrom(ctx context.Context, snap snapshot, backend vmm.Backend) error {
+	if backend == nil {
+		return s.boot(ctx)
+	}
+	return s.restore(ctx, backend, snap)
+}

@@ -1,0 +1,138 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"syscall"
+
+	"harness/cas"
+	"harness/fs"
+)
+
+// keptAutomatic is how many automatic commits a sandbox keeps.
+const keptAutomatic = 50
+
+// CommitOptions say how to commit.
+type CommitOptions struct {
+	Message string
+	IfHead  string // an ID or its prefix that head must have
+}
+
+// Commit saves memory, processes and disk as of one instant, durably, and
+// advances the branch. Of a stopped sandbox it saves the disk.
+func (s *Sandbox) Commit(ctx context.Context, options CommitOptions) (*Commit, error) {
+	var commit *Commit
+	err := s.do(ctx, func(ctx context.Context) error {
+		if err := s.checkHead(options.IfHead); err != nil {
+			return err
+		}
+		if s.record.State != Stopped {
+			if err := s.wake(ctx); err != nil {
+				return err
+			}
+		}
+		c := s.begin()
+		defer c.close()
+		return s.save(ctx, c, func(snap snapshot) (err error) {
+			if commit, err = c.add(c.record.Head, options.Message, snap); err != nil {
+				return err
+			}
+			if c.record.Head = commit.ID; c.record.Branch != "" {
+				c.refs[c.record.Branch] = commit.ID
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.log.Info("committed", "commit", Short(commit.ID))
+	return commit, nil
+}
+
+func (s *Sandbox) checkHead(want string) error {
+	switch {
+	case want == "":
+		return nil
+	case !idPattern.MatchString(want):
+		return fs.Errorf(syscall.EINVAL, "%.80q is not a commit ID; give 4 to 64 of its hex digits", want)
+	case !strings.HasPrefix(s.record.Head.String(), strings.ToLower(want)):
+		return fs.Errorf(syscall.ESTALE, "head is %s, not %s; read log to see what was committed meanwhile", Short(s.record.Head), want)
+	}
+	return nil
+}
+
+// add makes a commit that this sandbox keeps.
+func (c *change) add(parent cas.Hash, message string, snap snapshot) (*Commit, error) {
+	commit, err := putCommit(c.tx, parent, message, snap)
+	if err == nil {
+		c.kept = append(c.kept, commit)
+	}
+	return commit, err
+}
+
+// expireAutomatic drops the oldest automatic commits. One that head or a branch
+// points at has become part of history, and is automatic no longer.
+func (c *change) expireAutomatic() {
+	adopted := map[cas.Hash]bool{c.record.Head: true}
+	for _, id := range c.refs {
+		adopted[id] = true
+	}
+	automatic := slices.DeleteFunc(c.record.Automatic, func(id cas.Hash) bool {
+		return adopted[id] || slices.Contains(c.dropped, id)
+	})
+	excess := max(0, len(automatic)-keptAutomatic)
+	c.dropped, c.record.Automatic = append(c.dropped, automatic[:excess]...), automatic[excess:]
+}
+
+// Drop deletes a commit that is neither head nor a branch's tip.
+func (s *Sandbox) Drop(ctx context.Context, ref string) error {
+	return s.do(ctx, func(context.Context) error {
+		commit, err := s.resolveOwn(ref)
+		if err != nil {
+			return err
+		}
+		if commit.ID == s.record.Head {
+			return fs.Errorf(syscall.EBUSY, "commit %s is head; check out another first", Short(commit.ID))
+		}
+		for _, branch := range s.Branches() {
+			if branch.ID == commit.ID {
+				return fs.Errorf(syscall.EBUSY, "commit %s is the tip of %s; move or delete that branch first", Short(commit.ID), branch.Name)
+			}
+		}
+		return s.drop([]cas.Hash{commit.ID})
+	})
+}
+
+// Prune drops every commit that no branch or head leads to.
+func (s *Sandbox) Prune(ctx context.Context) error {
+	return s.do(ctx, func(context.Context) error {
+		reached := map[cas.Hash]bool{}
+		for _, tip := range append(s.Branches(), Branch{ID: s.record.Head}) {
+			for commit, err := range s.history(tip.ID) {
+				if err != nil {
+					return err
+				}
+				if reached[commit.ID] {
+					break
+				}
+				reached[commit.ID] = true
+			}
+		}
+		var unreached []cas.Hash
+		for id := range s.commits {
+			if !reached[id] {
+				unreached = append(unreached, id)
+			}
+		}
+		return s.drop(unreached)
+	})
+}
+
+func (s *Sandbox) drop(ids []cas.Hash) error {
+	c := s.begin()
+	defer c.close()
+	c.dropped = ids
+	return c.apply()
+}

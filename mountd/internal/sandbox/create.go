@@ -1,0 +1,157 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"harness/cas"
+	"harness/fs"
+	"harness/vmm"
+)
+
+const firstBranch = "main"
+
+// Create makes a running sandbox, or nothing at all. An empty backend means
+// the best that works here.
+func (h *Host) Create(name string, shape Shape, backend string) (*Sandbox, error) {
+	s, first, err := h.prepare(name, shape, backend)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.make(first, s.fromTemplate, true)
+}
+
+// CreateLater returns at once. A sandbox that then fails stays, to say why.
+func (h *Host) CreateLater(name string) error {
+	s, first, err := h.prepare(name, DefaultShape(), "")
+	if err == nil {
+		go func() { _ = s.make(first, s.fromTemplate, false) }()
+	}
+	return err
+}
+
+// prepare takes a name, and the new sandbox's first turn.
+func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, turn, error) {
+	if err := checkName("sandbox", name); err != nil {
+		return nil, turn{}, err
+	}
+	shape, err := shape.checked()
+	if err != nil {
+		return nil, turn{}, err
+	}
+	s, err := h.newSandbox(record{Format: format, ID: newID(), Name: name, Created: time.Now(),
+		Shape: shape, Backend: backend, Pinned: backend != "", State: Stopped, Branch: firstBranch})
+	first := s.queue.reserve()
+	if err == nil {
+		err = h.register(s)
+	}
+	if err != nil {
+		_ = os.RemoveAll(h.sandboxDir(s.id))
+		return nil, turn{}, err
+	}
+	return s, first, nil
+}
+
+// make gives a prepared sandbox its history, and runs it from the commit that
+// origin returns.
+func (s *Sandbox) make(first turn, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
+	defer first.end()
+	defer close(s.made)
+	err := s.startFrom(context.Background(), origin)
+	if err == nil {
+		s.log.Info("sandbox created", "head", Short(s.record.Head))
+		return nil
+	}
+	s.warnIf(s.destroy(), "removing a sandbox that was not made failed")
+	if vanishOnFailure {
+		s.host.unregister(s)
+	}
+	s.gone = s.fail(fmt.Errorf("sandbox %s could not be made: %w", s.name, err))
+	return err
+}
+
+func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *change) (*Commit, error)) error {
+	c := s.begin()
+	defer c.close()
+	commit, err := origin(ctx, c)
+	if err != nil {
+		return err
+	}
+	var backend vmm.Backend
+	if commit.snapshot.hasMemory() {
+		if backend, err = s.backendFor(ctx, commit); err != nil {
+			return err
+		}
+	}
+	c.record.Head, c.refs[firstBranch] = commit.ID, commit.ID
+	c.record.moveTo(commit.snapshot, backend)
+	if err := c.apply(); err != nil {
+		return err
+	}
+	return s.runFrom(ctx, commit.snapshot, backend)
+}
+
+func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
+	snap, err := s.host.template(s.record.Shape, s.record.Backend, c.pin)
+	if err != nil {
+		return nil, err
+	}
+	return c.add(cas.Hash{}, "create "+s.name, snap)
+}
+
+// Remove frees the name at once, and destroys the sandbox and its history once
+// the commands before have finished. The channel tells how that went.
+func (h *Host) Remove(name string) (<-chan error, error) {
+	s, err := h.Get(name)
+	if err != nil {
+		return nil, err
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil {
+		return nil, errClosing()
+	}
+	done := make(chan error, 1)
+	if h.sandboxes[name] != s {
+		done <- nil // another client was quicker
+		return done, nil
+	}
+	delete(h.sandboxes, name)
+	h.removing[s] = struct{}{}
+	t := s.queue.reserve()
+	go func() {
+		_ = t.wait(context.Background())
+		defer t.end()
+		err := s.destroy()
+		s.warnIf(err, "removing the sandbox failed")
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		delete(h.removing, s)
+		done <- err
+	}()
+	return done, nil
+}
+
+func (s *Sandbox) destroy() error {
+	s.dropMachine()
+	s.jobs.LoseAll()
+	s.retire(fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name))
+	tx := s.host.Store.Begin()
+	defer tx.Close()
+	tx.DeleteRepo(s.repo())
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := tx.Commit(); err != nil {
+		return fmt.Errorf("removing %s failed, and it will be back with the next daemon: %w", s.name, err)
+	}
+	s.mu.Lock()
+	clear(s.commits)
+	clear(s.refs)
+	s.mu.Unlock()
+	s.host.noteGarbage()
+	s.log.Info("sandbox removed")
+	return os.RemoveAll(s.host.sandboxDir(s.id))
+}

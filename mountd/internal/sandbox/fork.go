@@ -1,0 +1,48 @@
+package sandbox
+
+import (
+	"context"
+)
+
+// Fork makes a running sandbox from a ref or, if that is empty, from this
+// instant. It gets the history that leads there, and this one's settings.
+func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) {
+	if err := s.AwaitCreation(ctx); err != nil {
+		return nil, err
+	}
+	fork, first, err := s.host.prepare(name, s.Info().Shape, "")
+	if err != nil {
+		return nil, err
+	}
+	// Only the capture takes this sandbox's turn, so forks start side by side.
+	return fork, fork.make(first, func(_ context.Context, c *change) (commit *Commit, err error) {
+		err = s.do(ctx, func(ctx context.Context) (err error) {
+			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
+			if ref == "" {
+				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
+			} else {
+				commit, err = c.borrow(s, ref)
+			}
+			return err
+		})
+		return commit, err
+	}, true)
+}
+
+// saveFor makes a commit of this instant that only the other change keeps.
+func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*Commit, error) {
+	if _, err := other.borrow(s, head); err != nil {
+		return nil, err
+	}
+	s.touch()
+	s.noticeCrash()
+	c := s.begin()
+	defer c.close()
+	var commit *Commit
+	err := s.save(ctx, c, func(snap snapshot) (err error) {
+		other.pin(snap)
+		commit, err = other.add(s.record.Head, message, snap)
+		return err
+	})
+	return commit, err
+}

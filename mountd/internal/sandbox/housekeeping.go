@@ -1,0 +1,98 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/fs"
+)
+
+// The store collects by itself when garbage is both this large and this share of it.
+const (
+	worthCollecting = 256 << 20
+	garbageShare    = 4
+	garbageDelay    = 5 * time.Second
+)
+
+// GC gives back the space of chunks that nothing needs, and returns how much.
+func (h *Host) GC() (int64, error) {
+	freed, err := h.Store.GC(h.ctx)
+	if err == nil {
+		h.Log.Info("collected garbage", "freed", freed)
+	}
+	return freed, err
+}
+
+func (h *Host) noteGarbage() {
+	select {
+	case h.garbage <- struct{}{}:
+	default:
+	}
+}
+
+func (h *Host) collectWhenWorthIt() {
+	for delay := garbageDelay; ; {
+		select {
+		case <-h.garbage:
+		case <-h.ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-h.ctx.Done():
+			return
+		}
+		if h.Store.Stats().Stored < worthCollecting {
+			continue
+		}
+		began := time.Now()
+		usage, err := h.Store.Usage(h.ctx)
+		// Looking costs more as the store grows, so it is done more rarely.
+		delay = max(garbageDelay, 20*time.Since(began))
+		if err == nil && usage.Garbage >= max(worthCollecting, h.Store.Stats().Stored/garbageShare) {
+			_, err = h.GC()
+		}
+		if err != nil && h.ctx.Err() == nil {
+			h.Log.Warn("collecting garbage failed", "error", err)
+		}
+	}
+}
+
+// Used returns the bytes that removing the sandbox would free.
+func (s *Sandbox) Used(ctx context.Context) (int64, error) {
+	usage, err := s.host.Store.Usage(ctx)
+	return usage.Exclusive[s.repo()] + allocated(s.host.sandboxDir(s.id)), err
+}
+
+// Check verifies every commit and chunk. Its error names the damaged ones.
+func (h *Host) Check() error {
+	damages, err := h.Store.Check(h.ctx)
+	if err != nil || len(damages) == 0 {
+		return err
+	}
+	var report strings.Builder
+	for _, damage := range damages {
+		if s, err := h.Find(strings.TrimPrefix(damage.Repo, sandboxRepos)); err == nil {
+			damage.Repo = s.name
+		}
+		fmt.Fprintf(&report, "\n%s", damage)
+	}
+	return fs.Errorf(syscall.EIO, "the store is damaged; drop these commits, or write the same data again to heal them:%s", &report)
+}
+
+// allocated sums the disk space of the files below dir, which may be changing.
+func allocated(dir string) (total int64) {
+	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
+		var stat syscall.Stat_t
+		if err == nil && entry.Type().IsRegular() && syscall.Lstat(path, &stat) == nil {
+			total += stat.Blocks * 512
+		}
+		return nil
+	})
+	return total
+}

@@ -1,0 +1,158 @@
+package job
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/guest"
+)
+
+// An Input is one of the files that describe a job, fixed once it has started.
+type Input string
+
+// The inputs.
+const (
+	Cmd   Input = "cmd"
+	Env   Input = "env"
+	Dir   Input = "dir"
+	Stdin Input = "stdin"
+)
+
+// Inputs lists them all.
+func Inputs() []Input { return []Input{Cmd, Env, Dir, Stdin} }
+
+// Limit returns the most bytes that the input may hold.
+func (i Input) Limit() int64 {
+	switch i {
+	case Cmd:
+		return 16 << 20
+	case Env:
+		return 1 << 20
+	case Dir:
+		return 4096
+	default:
+		return 64 << 20
+	}
+}
+
+// InputPath returns the host file that holds an input. It is missing while empty.
+func (j *Job) InputPath(input Input) string { return filepath.Join(j.dir, string(input)) }
+
+// StatInput returns an input's size and when it was last written.
+func (j *Job) StatInput(input Input) (int64, time.Time) {
+	info, err := os.Stat(j.InputPath(input))
+	if err != nil {
+		return 0, j.Created()
+	}
+	return info.Size(), info.ModTime()
+}
+
+// SetInput replaces an input.
+func (j *Job) SetInput(input Input, content []byte) error {
+	return j.EditInput(input, int64(len(content)), func(file *os.File) error {
+		if _, err := file.Write(content); err != nil {
+			return err
+		}
+		return file.Truncate(int64(len(content)))
+	})
+}
+
+// EditInput lets edit change an input's file, up to the offset end.
+func (j *Job) EditInput(input Input, end int64, edit func(*os.File) error) error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.record.Status.Phase != New {
+		return fs.Errorf(syscall.EBUSY, "%s is fixed since job %s started; make a new job", input, j.record.Name)
+	}
+	if end > input.Limit() {
+		return fs.Errorf(syscall.EFBIG, "a job's %s holds at most %d bytes; put larger data in fs/", input, input.Limit())
+	}
+	file, err := os.OpenFile(j.InputPath(input), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(edit(file), file.Close())
+}
+
+// command turns the inputs into what the guest is asked to run, less the
+// sandbox's own environment.
+func (j *Job) command(options Options) (guest.Command, error) {
+	script, scriptErr := j.readText(Cmd)
+	env, envErr := j.readText(Env)
+	dir, dirErr := j.readText(Dir)
+	if err := errors.Join(scriptErr, envErr, dirErr); err != nil {
+		return guest.Command{}, err
+	}
+	command := guest.Command{Args: options.Args, Dir: strings.TrimSpace(string(dir)),
+		Timeout: options.Timeout, Terminal: options.Terminal, Merge: options.Exec}
+	if len(options.Args) == 0 {
+		if command.Script = script; len(script) == 0 && options.Terminal == nil {
+			return command, fs.Errorf(syscall.EINVAL, "job %s has no command; write a script to its cmd file first", j.record.Name)
+		}
+	}
+	if !path.IsAbs(command.Dir) {
+		command.Dir = path.Join(home, command.Dir)
+	}
+	info, err := os.Stat(j.InputPath(Stdin))
+	command.Stdin = options.Streamed || err == nil && info.Size() > 0
+	command.Env, err = parseEnv(string(env))
+	return command, err
+}
+
+const home = "/root"
+
+func (j *Job) readText(input Input) ([]byte, error) {
+	text, err := os.ReadFile(j.InputPath(input))
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	return plainText(text), err
+}
+
+// plainText undoes what Windows editors add. A text with any bare newline may
+// mean its carriage returns, and keeps them.
+func plainText(text []byte) []byte {
+	text = bytes.TrimPrefix(text, []byte("\ufeff"))
+	if bytes.Count(text, []byte("\n")) == bytes.Count(text, []byte("\r\n")) {
+		return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	}
+	return text
+}
+
+func parseEnv(text string) ([]string, error) {
+	var env []string
+	for i, line := range strings.Split(text, "\n") {
+		line = strings.TrimLeft(strings.TrimSuffix(line, "\r"), " \t")
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		key, _, ok := strings.Cut(line, "=")
+		if !ok || key == "" || strings.ContainsAny(key, " \t") || strings.Contains(line, "\x00") {
+			return nil, fs.Errorf(syscall.EINVAL, "line %d of env is not KEY=VALUE, with no space in KEY", i+1)
+		}
+		env = append(env, line)
+	}
+	return env, nil
+}
+
+// mergeEnv joins lists of KEY=VALUE, and keeps the last value of each key.
+func mergeEnv(lists ...[]string) []string {
+	var merged []string
+	seen := map[string]bool{}
+	for _, pair := range slices.Backward(slices.Concat(lists...)) {
+		if key, _, _ := strings.Cut(pair, "="); !seen[key] {
+			seen[key] = true
+			merged = append(merged, pair)
+		}
+	}
+	slices.Reverse(merged)
+	return merged
+}

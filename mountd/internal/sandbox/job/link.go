@@ -1,0 +1,179 @@
+package job
+
+import (
+	"context"
+	"crypto/rand"
+	"io"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"harness/guest"
+)
+
+// A link is the table's use of one guest client, from Connect to Disconnect.
+type link struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	client *guest.Client
+	pumps  sync.WaitGroup
+}
+
+// Connect takes up the running jobs that a woken guest still holds. The others
+// are lost.
+func (t *Table) Connect(client *guest.Client, held []string) {
+	l := &link{client: client}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	t.link = l
+	for _, j := range t.inGuest() {
+		r := j.snapshot()
+		at := slices.Index(held, r.GuestID)
+		if at < 0 {
+			t.finish(j, Status{Phase: Lost}, false)
+			continue
+		}
+		held = slices.Delete(held, at, at+1)
+		t.run(l, j, func() (*guest.Job, error) {
+			return client.Attach(l.ctx, r.GuestID, j.Stdout.span().End-r.Earlier, j.Stderr.span().End)
+		})
+	}
+	for _, id := range held {
+		client.Release(id)
+	}
+}
+
+// Disconnect closes the guest client. Running jobs stay so until Restore,
+// Connect or LoseAll decides their fate.
+func (t *Table) Disconnect() {
+	if l := t.link; l != nil {
+		t.link = nil
+		l.cancel()
+		_ = l.client.Close()
+		l.pumps.Wait()
+	}
+}
+
+// LoseAll ends the jobs of a machine that is gone.
+func (t *Table) LoseAll() {
+	for _, j := range t.inGuest() {
+		t.finish(j, Status{Phase: Lost}, false)
+	}
+}
+
+// inGuest leaves out the running jobs that still wait for Launch.
+func (t *Table) inGuest() []*Job {
+	return slices.DeleteFunc(t.all(), func(j *Job) bool { return !j.snapshot().inGuest() })
+}
+
+func (r record) inGuest() bool { return r.Status.Phase == Running && r.GuestID != "" }
+
+// Launch asks the connected guest to run a claimed job, and does not wait.
+func (t *Table) Launch(j *Job, env []string) {
+	command, err := j.command(j.snapshot().Options)
+	if err != nil {
+		t.Fail(j, err)
+		return
+	}
+	defaults := []string{"HOME=" + home, "USER=root", "LOGNAME=root"}
+	if command.Terminal != nil {
+		defaults = append(defaults, "TERM=xterm-256color")
+	}
+	command.ID, command.Env = rand.Text(), mergeEnv(defaults, env, command.Env)
+	j.update(func() { j.record.GuestID, j.record.Options.Args = command.ID, nil })
+	t.log.Info("job started", "job", j.Name())
+	l := t.link
+	t.run(l, j, func() (*guest.Job, error) { return l.client.Start(l.ctx, command) })
+	t.persist(j)
+}
+
+// Fail ends a claimed job that could not be launched.
+func (t *Table) Fail(j *Job, err error) {
+	t.finish(j, Status{Phase: Failed, Reason: firstLine(err.Error())}, false)
+}
+
+// run pumps a job's streams until it ends or the link does.
+func (t *Table) run(l *link, j *Job, open func() (*guest.Job, error)) {
+	j.update(func() { j.starting = true })
+	l.pumps.Go(func() {
+		process, err := open()
+		j.update(func() { j.process, j.starting = process, false })
+		defer j.update(func() { j.process = nil })
+		if err != nil {
+			if l.ctx.Err() == nil {
+				t.Fail(j, err)
+			}
+			return
+		}
+		go j.feed(process)
+		id := j.snapshot().GuestID
+		exit, err := process.Copy(outputWriter{l.ctx, j.Stdout}, outputWriter{l.ctx, j.Stderr})
+		switch {
+		case err == nil:
+			// The host knows first, so that no capture finds the job running
+			// here and forgotten there.
+			t.finish(j, statusOf(exit), j != t.terminal)
+			l.client.Release(id)
+		case l.ctx.Err() == nil:
+			t.finish(j, Status{Phase: Lost}, false)
+		}
+	})
+}
+
+// feed sends what the guest still lacks of the stdin file. Errors mean that
+// the job has closed its input or the link is gone, and neither is a failure.
+func (j *Job) feed(process *guest.Job) {
+	j.mu.Lock()
+	options, client := j.record.Options, j.client
+	j.mu.Unlock()
+	if client || options.Terminal != nil {
+		return
+	}
+	file, err := os.Open(j.InputPath(Stdin))
+	if err == nil {
+		defer file.Close()
+		_, _ = io.Copy(process, io.NewSectionReader(file, process.InputOffset(), Stdin.Limit()))
+	}
+	if err == nil || options.Streamed {
+		_ = process.CloseInput()
+	}
+}
+
+func (t *Table) finish(j *Job, status Status, callHook bool) {
+	var r record
+	var removed bool
+	j.setFinished(true)
+	j.update(func() {
+		j.record.Status, j.record.Ended, j.settling = status, time.Now(), callHook
+		r, removed = j.record, j.removed
+	})
+	if callHook {
+		// The hook may wait for the table's owner, who may wait for this pump.
+		go func() {
+			t.ended(j)
+			j.update(func() { j.settling = false })
+		}()
+	}
+	t.log.Info("job ended", "job", r.Name, "status", status.String(), "took", r.Ended.Sub(r.Started))
+	if removed {
+		t.Remove(j)
+		return
+	}
+	j.unpin()
+	t.persist(j)
+	t.expire()
+}
+
+func (t *Table) persist(j *Job) {
+	if err := j.persist(); err != nil && !os.IsNotExist(err) {
+		t.log.Warn("recording a job failed", "job", j.Name(), "error", err)
+	}
+}
+
+// Settle waits until the guest has answered every start, so that a capture
+// finds each job either begun or not asked for.
+func (t *Table) Settle(ctx context.Context) {
+	for _, j := range t.inGuest() {
+		_ = j.await(ctx, func() bool { return !j.starting })
+	}
+}

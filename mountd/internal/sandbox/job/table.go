@@ -1,0 +1,213 @@
+package job
+
+import (
+	"cmp"
+	"crypto/rand"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"harness/cas"
+	"harness/fs"
+)
+
+const (
+	keptEnded = 200  // ended jobs beyond these are removed, oldest first
+	maxOpen   = 1000 // jobs that are new or running
+)
+
+// A Table is the jobs of one sandbox. Its owner calls Launch, Mark, Restore,
+// Connect, Disconnect, LoseAll and Close one at a time.
+type Table struct {
+	dir   string
+	store *cas.Store
+	log   *slog.Logger
+	ended func(*Job)
+
+	terminal *Job
+	screen   screen
+	link     *link
+
+	mu     sync.Mutex
+	jobs   map[string]*Job // by ID
+	names  map[string]*Job // those that were not removed
+	serial int             // the last number given as a name
+}
+
+// Open loads the jobs kept in dir. When the guest reports the end of one,
+// ended is called, and Job.Wait returns only after it has.
+func Open(dir string, store *cas.Store, log *slog.Logger, ended func(*Job)) (*Table, error) {
+	t := &Table{dir: dir, store: store, log: log, ended: ended, jobs: map[string]*Job{}, names: map[string]*Job{}}
+	if err := os.MkdirAll(filepath.Join(dir, terminalID), 0o700); err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	t.terminal = openJob(filepath.Join(dir, terminalID), newTerminal())
+	for _, entry := range entries {
+		t.load(entry.Name())
+	}
+	return t, nil
+}
+
+func (t *Table) load(id string) {
+	dir := filepath.Join(t.dir, id)
+	var r record
+	text, err := os.ReadFile(filepath.Join(dir, recordFile))
+	if err == nil {
+		err = json.Unmarshal(text, &r)
+	}
+	switch {
+	case id == terminalID:
+		if err == nil {
+			t.terminal = openJob(dir, r)
+		}
+	case err != nil || r.Name == "" || t.names[r.Name] != nil:
+		// It was being made or removed when the daemon ended.
+		_ = os.RemoveAll(dir)
+	default:
+		t.insert(openJob(dir, r))
+	}
+}
+
+func (t *Table) insert(j *Job) {
+	r := j.snapshot()
+	t.jobs[r.ID], t.names[r.Name] = j, j
+	if number, err := strconv.ParseInt(r.Name, 10, 32); err == nil {
+		t.serial = max(t.serial, int(number))
+	}
+}
+
+func (t *Table) freeName() string {
+	for t.serial++; t.names[strconv.Itoa(t.serial)] != nil; t.serial++ {
+	}
+	return strconv.Itoa(t.serial)
+}
+
+// New makes a job, and numbers it if name is empty.
+func (t *Table) New(name string) (*Job, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.names[name] != nil {
+		return nil, fs.Errorf(syscall.EEXIST, "job %s exists already; rmdir it or choose another name", name)
+	}
+	if len(t.jobs) >= maxOpen && len(t.jobs)-len(t.endedJobs()) >= maxOpen {
+		return nil, fs.Errorf(syscall.EMFILE, "a sandbox has at most %d jobs that are new or running; rmdir some", maxOpen)
+	}
+	if name == "" {
+		name = t.freeName()
+	}
+	r := record{ID: rand.Text(), Name: name, Created: time.Now(), Status: Status{Phase: New}}
+	j := openJob(filepath.Join(t.dir, r.ID), r)
+	if err := os.Mkdir(j.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := j.persist(); err != nil {
+		_ = os.RemoveAll(j.dir)
+		return nil, err
+	}
+	t.insert(j)
+	return j, nil
+}
+
+// Get finds a job by name.
+func (t *Table) Get(name string) (*Job, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if j := t.names[name]; j != nil {
+		return j, nil
+	}
+	return nil, fs.Errorf(syscall.ENOENT, "there is no job %q; jobs/ lists them", name)
+}
+
+// List returns the jobs, oldest first.
+func (t *Table) List() []*Job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.SortedFunc(maps.Values(t.names), func(a, b *Job) int {
+		return cmp.Or(a.Created().Compare(b.Created()), cmp.Compare(a.dir, b.dir))
+	})
+}
+
+// LatestExec returns the newest script from the exec file, or nil.
+func (t *Table) LatestExec() *Job {
+	for _, j := range slices.Backward(t.List()) {
+		if j.snapshot().Options.Exec {
+			return j
+		}
+	}
+	return nil
+}
+
+// Busy reports whether any job is running. The terminal does not count.
+func (t *Table) Busy() bool {
+	return slices.ContainsFunc(t.all(), func(j *Job) bool { return j != t.terminal && j.Status().Phase == Running })
+}
+
+// all includes the terminal, and removed jobs that still run.
+func (t *Table) all() []*Job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return append(slices.Collect(maps.Values(t.jobs)), t.terminal)
+}
+
+// Remove takes a job off the list. If it reports true the job is running: the
+// caller should kill it, and its files go when it ends.
+func (t *Table) Remove(j *Job) (running bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.remove(j)
+}
+
+func (t *Table) remove(j *Job) (running bool) {
+	var r record
+	j.update(func() {
+		if j.removed = true; j.record.Status.Phase == New {
+			j.record.Status = Status{Phase: Lost}
+		}
+		r = j.record
+	})
+	if t.names[r.Name] == j {
+		delete(t.names, r.Name)
+	}
+	if r.Status.Phase == Running || t.jobs[r.ID] != j {
+		return r.Status.Phase == Running
+	}
+	delete(t.jobs, r.ID)
+	j.setFinished(true)
+	j.unpin()
+	if err := os.RemoveAll(j.dir); err != nil {
+		t.log.Warn("removing a job's files failed", "job", r.Name, "error", err)
+	}
+	return false
+}
+
+func (t *Table) endedJobs() []*Job {
+	return slices.DeleteFunc(slices.Collect(maps.Values(t.jobs)), func(j *Job) bool { return !j.Status().Ended() })
+}
+
+func (t *Table) expire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for ended := t.endedJobs(); len(ended) > keptEnded; ended = t.endedJobs() {
+		t.remove(slices.MinFunc(ended, func(a, b *Job) int { return a.snapshot().Ended.Compare(b.snapshot().Ended) }))
+	}
+}
+
+// Close releases what the table holds open. Disconnect comes first.
+func (t *Table) Close() {
+	for _, j := range t.all() {
+		j.setFinished(true)
+		j.unpin()
+	}
+	t.screen.close()
+}

@@ -1,0 +1,170 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+
+	"harness/fs"
+	"harness/guest"
+	"harness/mountd/internal/sandbox/job"
+)
+
+// Jobs returns the sandbox's jobs and terminal, for looking at.
+func (s *Sandbox) Jobs() *job.Table { return s.jobs }
+
+// NewJob makes a named job.
+func (s *Sandbox) NewJob(name string) (*job.Job, error) {
+	if err := checkName("job", name); err != nil {
+		return nil, err
+	}
+	return s.jobs.New(name)
+}
+
+// CheckRunnable refuses, without waiting, a sandbox that use would not wake.
+func (s *Sandbox) CheckRunnable() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.record.State == Stopped && s.status == Ready {
+		return s.errStopped()
+	}
+	return nil
+}
+
+// StartJob returns at once. Later commands on the sandbox find the job begun.
+func (s *Sandbox) StartJob(j *job.Job, options job.Options) error {
+	if err := s.CheckRunnable(); err != nil {
+		return err
+	}
+	if err := j.Claim(options); err != nil {
+		return err
+	}
+	s.doLater(func(ctx context.Context) error {
+		if err := s.wake(ctx); err != nil {
+			return err
+		}
+		s.jobs.Launch(j, s.record.Shape.Env)
+		return nil
+	}, func(err error) { s.jobs.Fail(j, err) })
+	return nil
+}
+
+// Run makes a numbered job of the inputs and starts it. If before is not nil,
+// it sees the job before that can print.
+func (s *Sandbox) Run(inputs map[job.Input][]byte, options job.Options, before func(*job.Job)) (*job.Job, error) {
+	j, err := s.jobs.New("")
+	if err != nil {
+		return nil, err
+	}
+	for input, content := range inputs {
+		if err == nil && len(content) > 0 {
+			err = j.SetInput(input, content)
+		}
+	}
+	if err == nil {
+		if before != nil {
+			before(j)
+		}
+		err = s.StartJob(j, options)
+	}
+	if err != nil {
+		s.jobs.Remove(j)
+		return nil, err
+	}
+	return j, nil
+}
+
+// SignalJob sends a signal to all of a job's processes.
+func (s *Sandbox) SignalJob(ctx context.Context, j *job.Job, signal syscall.Signal) error {
+	// Waiting for a turn lets a start that came before take effect first.
+	if err := s.do(ctx, s.wake); err != nil {
+		return err
+	}
+	return s.ask(ctx, func(ctx context.Context, client *guest.Client) error { return j.Signal(ctx, client, signal) })
+}
+
+func (s *Sandbox) ask(ctx context.Context, call func(context.Context, *guest.Client) error) error {
+	client, release, err := s.use(ctx)
+	if err != nil {
+		return err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	return call(ctx, client)
+}
+
+// RemoveJob returns at once, and kills the job if it is running.
+func (s *Sandbox) RemoveJob(j *job.Job) {
+	if s.jobs.Remove(j) {
+		go func() {
+			s.warnIf(s.SignalJob(context.Background(), j, syscall.SIGKILL), "killing a removed job failed")
+		}()
+	}
+}
+
+func (s *Sandbox) jobEnded(j *job.Job) {
+	s.touch()
+	if !s.Info().Settings.Autocommit {
+		return
+	}
+	message := fmt.Sprintf("after job %s (%s)", j.Name(), j.Status())
+	if _, err := s.Commit(context.Background(), CommitOptions{Message: message}); err != nil {
+		s.Report(fmt.Errorf("the autocommit %s failed: %w", message, err))
+	}
+}
+
+// WriteJob sends input to a running job.
+func (s *Sandbox) WriteJob(ctx context.Context, j *job.Job, input []byte) error {
+	_, release, err := s.use(ctx)
+	if err != nil {
+		return err
+	}
+	// A job that does not read must not hold up a pause.
+	release()
+	return j.Write(ctx, input)
+}
+
+// Type sends keystrokes to the terminal, starting its shell if there is none.
+func (s *Sandbox) Type(ctx context.Context, keys []byte) error {
+	terminal := s.jobs.Terminal()
+	if !s.awake() || terminal.Status().Phase != job.Running {
+		err := s.do(ctx, func(ctx context.Context) error {
+			if err := s.wake(ctx); err != nil {
+				return err
+			}
+			s.jobs.StartShell(s.record.Shape.Env)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return s.WriteJob(ctx, terminal, keys)
+}
+
+const maxTerminalSide = 1000
+
+// TerminalSize checks the size of a terminal.
+func TerminalSize(cols, rows int) (guest.Size, error) {
+	if min(cols, rows) < 1 || max(cols, rows) > maxTerminalSide {
+		return guest.Size{}, fs.Errorf(syscall.EINVAL, "a terminal has 1 to %d columns and rows, not %d by %d", maxTerminalSide, cols, rows)
+	}
+	return guest.Size{Cols: uint16(cols), Rows: uint16(rows)}, nil
+}
+
+// Resize sizes the terminal.
+func (s *Sandbox) Resize(ctx context.Context, size guest.Size) error {
+	return s.do(ctx, func(ctx context.Context) error {
+		// A paused machine is woken even without a shell, or it would bring
+		// its old size back with it.
+		if s.record.State != Stopped {
+			if err := s.wake(ctx); err != nil {
+				return err
+			}
+		}
+		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		return s.jobs.ResizeTerminal(ctx, size)
+	})
+}

@@ -1,0 +1,189 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"harness/cas"
+	"harness/fs"
+)
+
+// format is the version of records and snapshots as they are stored.
+const format = 1
+
+const sandboxRepos = "sandbox/"
+
+// A record is a sandbox as the store keeps it, beside its refs and commits.
+type record struct {
+	Format   int       `json:"format"`
+	ID       string    `json:"id"`
+	Name     string    `json:"name"`
+	Created  time.Time `json:"created"`
+	Shape    Shape     `json:"shape"`
+	Settings Settings  `json:"settings"`
+	Backend  string    `json:"backend"`
+	// Pinned says that the user chose the back end, so no boot may take another.
+	Pinned bool `json:"pinned,omitempty"`
+
+	// State is Running from before the guest runs, so that after a crash old
+	// memory never meets a newer disk: the machine is booted.
+	State  State     `json:"state"`
+	Paused *snapshot `json:"paused,omitempty"`
+	// ResumeAtStart says that only the daemon's exit paused its jobs.
+	ResumeAtStart bool `json:"resume_at_start,omitempty"`
+	// The disk is this tree under the overlays numbered FirstOverlay and up.
+	Disk         cas.Root `json:"disk"`
+	FirstOverlay uint64   `json:"first_overlay"`
+
+	Head      cas.Hash   `json:"head"`
+	Branch    string     `json:"branch,omitempty"`
+	Previous  *position  `json:"previous,omitempty"`
+	Automatic []cas.Hash `json:"automatic,omitempty"` // oldest first
+}
+
+func checkFormat(what string, found int) error {
+	if found != format {
+		return fs.Errorf(syscall.ENOTSUP, "%s has format %d, and this harness reads format %d; upgrade harness", what, found, format)
+	}
+	return nil
+}
+
+func (s *Sandbox) repo() string { return sandboxRepos + s.id }
+
+func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
+	var r record
+	if err := json.Unmarshal(repo.State, &r); err != nil {
+		return nil, err
+	}
+	if err := checkFormat("sandbox "+r.Name, r.Format); err != nil {
+		return nil, err
+	}
+	s, err := h.newSandbox(r)
+	if err != nil {
+		return nil, err
+	}
+	close(s.made)
+	s.status = Ready
+	maps.Copy(s.refs, repo.Refs)
+	for _, id := range repo.Kept {
+		// One damaged commit must not take the rest of the history with it.
+		if commit, err := h.readCommit(id); err != nil {
+			s.log.Error("a commit cannot be read", "commit", id.String(), "error", err)
+		} else {
+			s.commits[id] = commit
+		}
+	}
+	if r.State != Paused {
+		s.jobs.LoseAll()
+	}
+	return s, nil
+}
+
+// openDisk makes s.disk show what the record says.
+func (s *Sandbox) openDisk() (err error) {
+	if s.disk == nil {
+		dir := filepath.Join(s.host.sandboxDir(s.id), "disk")
+		if s.disk, err = s.host.Store.OpenView(s.record.Disk, dir, s.record.FirstOverlay); err != nil {
+			return fmt.Errorf("opening the disk of %s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// A change is one transaction on a sandbox: nothing shows until apply.
+type change struct {
+	s       *Sandbox
+	tx      *cas.Tx
+	record  record
+	refs    map[string]cas.Hash // a zero ID deletes
+	kept    []*Commit
+	dropped []cas.Hash
+	pinned  []*cas.Tree
+}
+
+// begin starts a change, which must be closed. The caller has the turn.
+func (s *Sandbox) begin() *change {
+	c := &change{s: s, tx: s.host.Store.Begin(), record: s.record, refs: map[string]cas.Hash{}}
+	c.record.Automatic = slices.Clone(c.record.Automatic)
+	return c
+}
+
+// update applies a change to the record alone.
+func (s *Sandbox) update(edit func(*record)) error {
+	c := s.begin()
+	defer c.close()
+	edit(&c.record)
+	return c.apply()
+}
+
+// pin keeps a snapshot's trees from the collector until the change is closed.
+func (c *change) pin(snap snapshot) {
+	for _, root := range snap.Trees {
+		c.pinned = append(c.pinned, c.s.host.Store.OpenTree(root))
+	}
+}
+
+func (c *change) close() {
+	c.tx.Close()
+	for _, tree := range c.pinned {
+		_ = tree.Close()
+	}
+}
+
+func (c *change) apply() error {
+	s, repo := c.s, c.s.repo()
+	c.expireAutomatic()
+	state, err := json.Marshal(c.record)
+	if err != nil {
+		return err
+	}
+	trees := []cas.Root{c.record.Disk}
+	if c.record.Paused != nil {
+		trees = slices.AppendSeq(trees, maps.Values(c.record.Paused.Trees))
+	}
+	c.tx.SetState(repo, state, trees)
+	for name, id := range c.refs {
+		if id.IsZero() {
+			c.tx.DeleteRef(repo, name)
+		} else {
+			c.tx.SetRef(repo, name, id)
+		}
+	}
+	for _, commit := range c.kept {
+		c.tx.Keep(repo, commit.ID)
+	}
+	for _, id := range c.dropped {
+		c.tx.Release(repo, id)
+	}
+
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if err := c.tx.Commit(); err != nil {
+		return err
+	}
+	if len(c.dropped) > 0 || s.record.Paused != nil {
+		s.host.noteGarbage()
+	}
+	c.show()
+	return nil
+}
+
+func (c *change) show() {
+	s := c.s
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.record = c.record
+	maps.Copy(s.refs, c.refs)
+	maps.DeleteFunc(s.refs, func(_ string, id cas.Hash) bool { return id.IsZero() })
+	for _, commit := range c.kept {
+		s.commits[commit.ID] = commit
+	}
+	for _, id := range c.dropped {
+		delete(s.commits, id)
+	}
+}

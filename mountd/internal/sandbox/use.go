@@ -1,0 +1,153 @@
+package sandbox
+
+import (
+	"context"
+	"sync"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/fs/ninep"
+	"harness/guest"
+)
+
+// use returns the running guest, waking it if need be. Calls into a running
+// guest do not queue: a commit only delays them for as long as it is frozen.
+func (s *Sandbox) use(ctx context.Context) (client *guest.Client, release func(), err error) {
+	for {
+		s.mu.Lock()
+		if client = s.live; client != nil {
+			s.users++
+		}
+		s.mu.Unlock()
+		if client != nil {
+			return client, sync.OnceFunc(s.endUse), nil
+		}
+		woken := make(chan error, 1)
+		go func() { woken <- s.do(ctx, s.wake) }()
+		select {
+		case err = <-woken:
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+}
+
+func (s *Sandbox) endUse() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.users--
+	s.lastUsed = time.Now()
+}
+
+// offer opens a guest to use, or with nil sends users to the queue.
+func (s *Sandbox) offer(client *guest.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.live = client
+}
+
+// drainTime is how long calls under way get to finish before a pause.
+const drainTime = 2 * time.Second
+
+// withdraw closes the guest to use, and lets the calls under way finish.
+func (s *Sandbox) withdraw() {
+	s.offer(nil)
+	for deadline := time.Now().Add(drainTime); s.inUse() && time.Now().Before(deadline); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (s *Sandbox) inUse() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.users > 0
+}
+
+// awake reports whether the guest can be used without waking it.
+func (s *Sandbox) awake() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live != nil
+}
+
+// Files is a ninep.Source of the guest's root disk.
+func (s *Sandbox) Files(ctx context.Context) (*ninep.Client, func(), error) {
+	if err := s.Backlog.waitForCommands(ctx); err != nil {
+		return nil, nil, err
+	}
+	client, release, err := s.use(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	files, err := client.Files(ctx)
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	return files, release, nil
+}
+
+// Settings belong to the sandbox: a checkout leaves them, and a fork copies them.
+type Settings struct {
+	Autocommit bool          `json:"autocommit,omitempty"`
+	Idle       time.Duration `json:"idle,omitempty"` // 0 never pauses
+}
+
+const minIdle = time.Second
+
+// Set changes the settings.
+func (s *Sandbox) Set(ctx context.Context, edit func(*Settings)) error {
+	return s.do(ctx, func(context.Context) error {
+		settings := s.record.Settings
+		if edit(&settings); settings.Idle != 0 && settings.Idle < minIdle {
+			return fs.Errorf(syscall.EINVAL, "idle is %s, and must be off or at least %s", settings.Idle, minIdle)
+		}
+		defer s.touch()
+		return s.update(func(r *record) { r.Settings = settings })
+	})
+}
+
+// touch counts as use, and starts the idle time afresh.
+func (s *Sandbox) touch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lastUsed = time.Now()
+	s.checkIdleIn(s.record.Settings.Idle)
+}
+
+// checkIdleIn is called with s.mu held.
+func (s *Sandbox) checkIdleIn(wait time.Duration) {
+	if s.idle != nil {
+		s.idle.Stop()
+	}
+	if wait > 0 {
+		s.idle = time.AfterFunc(wait, func() { s.doLater(s.pauseIfIdle, func(error) {}) })
+	}
+}
+
+func (s *Sandbox) pauseIfIdle(ctx context.Context) error {
+	limit := s.record.Settings.Idle
+	if s.vm == nil || limit == 0 {
+		return nil
+	}
+	if s.jobs.Busy() || s.inUse() {
+		s.touch()
+		return nil
+	}
+	s.mu.Lock()
+	left := limit - time.Since(s.lastUsed)
+	s.checkIdleIn(left)
+	s.mu.Unlock()
+	if left > 0 {
+		return nil
+	}
+	if err := s.pause(ctx, false); err != nil {
+		s.warnIf(err, "pausing an idle sandbox failed")
+		s.touch()
+	}
+	return nil
+}

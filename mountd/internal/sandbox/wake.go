@@ -1,0 +1,199 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"harness/fs"
+	"harness/vmm"
+)
+
+// wake makes sure that the guest is running, as any use of it does.
+func (s *Sandbox) wake(ctx context.Context) error {
+	s.touch()
+	s.noticeCrash()
+	switch {
+	case s.vm != nil:
+		return nil
+	case s.record.State == Stopped:
+		return s.errStopped()
+	case s.record.State == Paused:
+		return s.resume(ctx)
+	default:
+		return s.boot(ctx)
+	}
+}
+
+func (s *Sandbox) resume(ctx context.Context) error {
+	snap := *s.record.Paused
+	backend, err := s.host.Backends.For(ctx, snap.Platform)
+	if err != nil {
+		return s.fail(fs.Errorf(syscall.ENOTSUP, "this host cannot resume %s: %w; stop and start boot it from its disk", s.name, err))
+	}
+	c := s.begin()
+	defer c.close()
+	c.pin(snap)
+	c.record.State, c.record.Paused, c.record.ResumeAtStart = Running, nil, false
+	if err := c.apply(); err != nil {
+		return err
+	}
+	return s.restore(ctx, backend, snap)
+}
+
+// restore runs the guest of a snapshot whose disk the record shows. If that
+// fails the sandbox is left paused there, so that nothing is lost.
+func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapshot) error {
+	err := s.tryRestore(ctx, backend, snap)
+	if err == nil {
+		return nil
+	}
+	s.dropMachine()
+	c := s.begin()
+	defer c.close()
+	c.record.State, c.record.Paused = Paused, &snap
+	parkErr := s.sealDisk(c)
+	if parkErr == nil {
+		parkErr = c.apply()
+	}
+	if parkErr == nil {
+		parkErr = s.rebaseDisk()
+	}
+	return s.fail(errors.Join(err, parkErr))
+}
+
+func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snapshot) (err error) {
+	if err := s.openDisk(); err != nil {
+		return err
+	}
+	link := s.suspended
+	if link == nil {
+		if err := s.jobs.Restore(snap.Jobs, snap.Trees); err != nil {
+			return err
+		}
+	}
+	if s.vm, err = s.host.restore(ctx, backend, snap, s.disk); err != nil {
+		return err
+	}
+	if err := s.vm.connect(ctx, restoreTime, link); err != nil {
+		return err
+	}
+	return s.release(ctx)
+}
+
+// boot starts the guest from the disk as it stands.
+func (s *Sandbox) boot(ctx context.Context) error {
+	s.setStatus(Starting)
+	if err := s.tryBoot(ctx); err != nil {
+		s.dropMachine()
+		return s.fail(err)
+	}
+	return nil
+}
+
+func (s *Sandbox) tryBoot(ctx context.Context) error {
+	backend, err := s.bootBackend(ctx)
+	if err != nil {
+		return err
+	}
+	if name := backend.Platform().VMM; s.record.State != Running || s.record.Backend != name {
+		if err := s.update(func(r *record) { r.State, r.Backend = Running, name }); err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(s.openDisk(), s.jobs.Restore(nil, nil)); err != nil {
+		return err
+	}
+	if s.vm, err = s.host.boot(backend, s.record.Shape, s.disk); err != nil {
+		return err
+	}
+	return s.release(ctx)
+}
+
+func (s *Sandbox) bootBackend(ctx context.Context) (vmm.Backend, error) {
+	if s.record.Pinned {
+		return s.host.Backends.Backend(ctx, s.record.Backend)
+	}
+	return s.host.Backends.Backend(ctx, "")
+}
+
+// release lets a connected guest run, and opens it to use.
+func (s *Sandbox) release(ctx context.Context) error {
+	held, err := s.vm.wake(ctx, s.name)
+	if err != nil {
+		return err
+	}
+	if s.suspended == nil {
+		s.jobs.Connect(s.vm.client, held)
+	}
+	s.suspended = nil
+	s.adopt(s.vm)
+	s.offer(s.vm.client)
+	s.setStatus(Ready)
+	s.touch()
+	s.log.Info("sandbox running")
+	return nil
+}
+
+// adopt makes v the sandbox's machine, and watches for its end.
+func (s *Sandbox) adopt(v *vm) {
+	s.vm = v
+	client := v.client
+	go func() {
+		select {
+		case <-v.machine.Done():
+		case <-client.Done():
+		}
+		_ = s.do(context.Background(), func(context.Context) error {
+			s.noticeCrash()
+			return nil
+		})
+	}()
+}
+
+// noticeCrash cleans up after a machine that has ended by itself. The record
+// still says that it runs, so its next use boots it.
+func (s *Sandbox) noticeCrash() {
+	v := s.vm
+	if v == nil {
+		return
+	}
+	var cause error
+	select {
+	case <-v.machine.Done():
+		if cause = v.machine.Err(); cause == nil {
+			cause = errors.New("its VMM is gone")
+		}
+	case <-v.client.Done():
+		cause = errors.New("its guest broke the link")
+	default:
+		return
+	}
+	s.dropMachine()
+	s.jobs.LoseAll()
+	_ = s.fail(fs.Errorf(syscall.EIO, "the machine of %s ended: %w; its next use boots it from its disk, or check out a commit", s.name, cause))
+}
+
+// dropMachine ends the VMM and the link, if there are any, without saving.
+func (s *Sandbox) dropMachine() {
+	s.offer(nil)
+	s.jobs.Disconnect()
+	s.suspended = nil
+	if v := s.vm; v != nil {
+		if v.client != nil {
+			_ = v.client.Close()
+		}
+		v.discard()
+		s.vm = nil
+	}
+}
+
+// startIfOwed goes on with what the last daemon left undone.
+func (s *Sandbox) startIfOwed() {
+	if s.record.State == Running {
+		s.setStatus(Starting)
+	} else if !s.record.ResumeAtStart {
+		return
+	}
+	s.doLater(s.wake, func(err error) { s.warnIf(err, "starting with the daemon failed") })
+}
