@@ -1,0 +1,125 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+
+	"github.com/coder/websocket"
+
+	"harness/fs"
+	"harness/mountd/internal/wire"
+)
+
+// A Command is a program to run in a sandbox.
+type Command struct {
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Signals        <-chan os.Signal // passed on to all of its processes
+}
+
+// Run runs a command to its end and returns its exit code, 128+N for a signal.
+// An error means that harness failed, not the command.
+func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int, error) {
+	socket, err := c.dialSocket(ctx, sandboxPath(sandbox, "/exec/ws"))
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = socket.CloseNow() }()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	start := wire.Start{StdinDone: true}
+	for _, arg := range command.Args {
+		start.Argv = append(start.Argv, []byte(arg))
+	}
+	payload, err := json.Marshal(start)
+	if err != nil {
+		return 0, err
+	}
+	s := execStream{socket: socket, unanswered: make(chan struct{}, wire.StdinWindow)}
+	if err := s.send(ctx, wire.FrameStart, payload); err != nil {
+		return 0, err
+	}
+	go s.sendInput(ctx, command.Stdin)
+	go s.sendSignals(ctx, command.Signals)
+	return s.receive(ctx, command.Stdout, command.Stderr)
+}
+
+type execStream struct {
+	socket     *websocket.Conn
+	unanswered chan struct{} // stdin messages that the job has not taken
+}
+
+func (s execStream) send(ctx context.Context, frame wire.Frame, payload []byte) error {
+	return s.socket.Write(ctx, websocket.MessageBinary, frame.With(payload))
+}
+
+func (s execStream) sendInput(ctx context.Context, stdin io.Reader) {
+	buffer := make([]byte, 128<<10)
+	for err := error(nil); stdin != nil && err == nil; {
+		var n int
+		if n, err = stdin.Read(buffer); n == 0 {
+			continue
+		}
+		select {
+		case s.unanswered <- struct{}{}:
+			err = errors.Join(err, s.send(ctx, wire.FrameStdin, buffer[:n]))
+		case <-ctx.Done():
+			return
+		}
+	}
+	_ = s.send(ctx, wire.FrameStdinEnd, nil)
+}
+
+func (s execStream) sendSignals(ctx context.Context, signals <-chan os.Signal) {
+	for {
+		select {
+		case signal := <-signals:
+			if number, ok := signal.(syscall.Signal); ok {
+				_ = s.send(ctx, wire.FrameSignal, []byte{byte(number)})
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s execStream) receive(ctx context.Context, stdout, stderr io.Writer) (int, error) {
+	outputs := map[wire.Frame]io.Writer{wire.FrameStdout: stdout, wire.FrameStderr: stderr}
+	var outputErr error
+	for {
+		_, message, err := s.socket.Read(ctx)
+		if err != nil || len(message) == 0 {
+			return 0, fs.Errorf(syscall.ECONNRESET, "the daemon went away while the command ran; look for it in the sandbox's jobs/")
+		}
+		switch frame, payload := wire.Frame(message[0]), message[1:]; frame {
+		case wire.FrameStdinDone:
+			select {
+			case <-s.unanswered:
+			default:
+			}
+		case wire.FrameExit:
+			var exit wire.Exit
+			if err := json.Unmarshal(payload, &exit); err != nil || exit.Error == "" {
+				return exit.Code, errors.Join(err, outputErr)
+			}
+			return exit.Code, errors.New(exit.Error)
+		default:
+			if outputs[frame] == nil {
+				continue
+			}
+			if _, err := outputs[frame].Write(payload); err != nil {
+				// As for a local command whose reader has gone: `run yes | head`.
+				outputs[frame] = nil
+				_ = s.send(ctx, wire.FrameSignal, []byte{byte(syscall.SIGPIPE)})
+				if !errors.Is(err, syscall.EPIPE) {
+					outputErr = err
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package mountd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"os/exec"
+
+	"harness/vmm"
+)
+
+// Doctor reports what works on this host, which back end it will use and why,
+// and how to mend the rest. It fails if sandboxes cannot run. With again, it
+// repeats the trial boots whose verdicts it remembers.
+func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writer) error {
+	healthy := true
+	check := func(what, fine string, err error) {
+		if err != nil {
+			healthy, fine = false, "FAILS: "+err.Error()
+		}
+		fmt.Fprintf(report, "%-18s %s\n", what, fine)
+	}
+	check("version", Version(), nil)
+	check("home", home.Dir, os.MkdirAll(home.Dir, 0o700))
+	check("fuse", "works", checkFUSE())
+	cache, err := imageCache(progress)
+	if err != nil {
+		return err
+	}
+	kernel, err := cache.Kernel(ctx)
+	check("kernel", kernel.Version, err)
+	chooser := home.backends(cache, slog.New(slog.DiscardHandler))
+	for _, trial := range chooser.Trials(ctx, again) {
+		verdict := "boots"
+		if trial.Err != nil {
+			verdict = "unusable: " + trial.Err.Error()
+		}
+		check(trial.Name+" on "+trial.Accel, verdict, nil)
+	}
+	chosen, err := chooser.Backend(ctx, "")
+	switch {
+	case err != nil:
+		check("backend", "", err)
+	case chooser.preferred != "":
+		check("backend", describePlatform(chosen.Platform())+", as config.toml asks", nil)
+	default:
+		check("backend", describePlatform(chosen.Platform())+", the first above that boots", nil)
+	}
+	check("confinement", vmm.Confinement(), nil)
+	if err == nil && chosen.Platform().Accel != "kvm" {
+		check("note", "QEMU does not treat software emulation as a security boundary; run hostile code on a host with KVM", nil)
+	}
+	if !healthy {
+		return errors.New("sandboxes cannot run here until what fails above is mended")
+	}
+	return nil
+}
+
+func describePlatform(p vmm.Platform) string {
+	if p.Accel == "kvm" {
+		return fmt.Sprintf("%s %s with KVM", p.VMM, p.Version)
+	}
+	return fmt.Sprintf("%s %s, emulated", p.VMM, p.Version)
+}
+
+func checkFUSE() error {
+	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("%w; load the fuse module, or give this user or container the device", err)
+	}
+	_ = device.Close()
+	if _, err := exec.LookPath("fusermount3"); err != nil && os.Geteuid() != 0 {
+		return errors.New("fusermount3 is missing; install the package fuse3")
+	}
+	return nil
+}

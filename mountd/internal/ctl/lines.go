@@ -1,0 +1,109 @@
+// Package ctl is the language of the ctl files: one command a line, read as
+// people type it, and `key value` lines in return. An error quotes its line.
+package ctl
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"harness/fs"
+)
+
+// MaxLine is the most bytes that a line may have.
+const MaxLine = 64 << 10
+
+// A Target is what commands are for: the daemon, a sandbox or a job.
+type Target struct {
+	verbs  verbs
+	report func(error)
+}
+
+// Lines runs the commands of one open file, however its writes cut them. Once
+// a line has failed, the rest are refused.
+type Lines struct {
+	target  Target
+	partial []byte
+	failure error
+}
+
+// Lines starts a series of commands.
+func (t Target) Lines() *Lines { return &Lines{target: t} }
+
+// Run runs a whole text of commands.
+func (t Target) Run(ctx context.Context, text []byte) error {
+	lines := t.Lines()
+	if err := lines.Write(ctx, text); err != nil {
+		return err
+	}
+	return lines.Finish(ctx)
+}
+
+// Write runs each line that p completes.
+func (l *Lines) Write(ctx context.Context, p []byte) error {
+	for l.failure == nil && len(p) > 0 {
+		line, rest, complete := bytes.Cut(p, []byte("\n"))
+		l.partial, p = append(l.partial, line[:min(len(line), MaxLine+2)]...), rest
+		if len(bytes.TrimSuffix(l.partial, []byte("\r"))) > MaxLine {
+			l.finishLine(fs.Errorf(syscall.EINVAL, "the line is too long; the limit is 64 KiB"))
+		} else if complete {
+			l.runLine(ctx)
+		}
+	}
+	return l.failure
+}
+
+// Finish runs a last line that has no newline. It does not repeat a failure.
+func (l *Lines) Finish(ctx context.Context) error {
+	if l.failure != nil {
+		return nil
+	}
+	l.runLine(ctx)
+	return l.failure
+}
+
+func (l *Lines) line() string {
+	return strings.TrimFunc(string(l.partial), func(r rune) bool { return r == '\ufeff' || unicode.IsSpace(r) })
+}
+
+func (l *Lines) runLine(ctx context.Context) {
+	switch line := l.line(); {
+	case line == "" || line[0] == '#':
+		l.partial = l.partial[:0]
+	case ctx.Err() != nil:
+		l.failure = ctx.Err()
+	case strings.Contains(line, "\x00"):
+		l.finishLine(fs.Errorf(syscall.EINVAL, "the line has a NUL byte; save it as UTF-8, not UTF-16"))
+	default:
+		l.finishLine(l.target.verbs.run(ctx, line))
+	}
+}
+
+func (l *Lines) finishLine(err error) {
+	if err != nil {
+		l.failure = fmt.Errorf("\"%s\": %w", excerpt(l.line()), err)
+	}
+	l.partial = l.partial[:0]
+	l.target.report(l.failure)
+}
+
+func excerpt(line string) string {
+	const most = 400
+	if len(line) > most {
+		line = line[:most] + "…"
+	}
+	return OneLine(line)
+}
+
+// OneLine replaces what would break a line or steer a terminal.
+func OneLine(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\t' && unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+}

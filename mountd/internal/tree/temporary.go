@@ -1,0 +1,202 @@
+package tree
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"harness/fs"
+)
+
+// Many tools write a file by renaming a temporary one over it. Such files live
+// in memory, within these limits.
+const (
+	maxTemporaryFiles = 256
+	maxTemporaryBytes = 128 << 20
+	temporaryLifetime = 10 * time.Minute
+)
+
+// A replaceable file takes the content of one that is renamed over it, and
+// returns at once.
+type replaceable interface {
+	replace(content []byte) error
+}
+
+type temporaryName struct{ dir, name string }
+
+type temporaryFiles struct {
+	mu    sync.Mutex // guards the files' fields too
+	files map[temporaryName]*temporaryFile
+}
+
+func newTemporaryFiles() *temporaryFiles {
+	return &temporaryFiles{files: map[temporaryName]*temporaryFile{}}
+}
+
+func (t *temporaryFiles) lock() {
+	t.mu.Lock()
+	maps.DeleteFunc(t.files, func(_ temporaryName, f *temporaryFile) bool { return time.Since(f.modified) > temporaryLifetime })
+}
+
+// A controlDir is a folder that also takes temporary files.
+type controlDir struct {
+	folder
+	temporary *temporaryFiles
+	key       string
+}
+
+func (d controlDir) control() controlDir { return d }
+
+func (d controlDir) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error) {
+	found := d.child(name)
+	if found == nil {
+		d.temporary.lock()
+		if file := d.temporary.files[temporaryName{d.key, name}]; file != nil {
+			found = file
+		}
+		d.temporary.mu.Unlock()
+	}
+	return withAttr(ctx, found)
+}
+
+func (d controlDir) List(ctx context.Context) ([]fs.Entry, error) {
+	entries, err := d.folder.List(ctx)
+	d.temporary.lock()
+	defer d.temporary.mu.Unlock()
+	for at := range d.temporary.files {
+		if at.dir == d.key && !slices.ContainsFunc(entries, func(e fs.Entry) bool { return e.Name == at.name }) {
+			entries = append(entries, fs.Entry{Name: at.name, Type: syscall.S_IFREG})
+		}
+	}
+	return entries, err
+}
+
+func (d controlDir) Create(_ context.Context, name string, flags int, _ uint32) (fs.Node, fs.Handle, error) {
+	at, taken := temporaryName{d.key, name}, d.child(name) != nil
+	d.temporary.lock()
+	defer d.temporary.mu.Unlock()
+	switch {
+	case taken || d.temporary.files[at] != nil:
+		return nil, nil, syscall.EEXIST
+	case len(d.temporary.files) >= maxTemporaryFiles:
+		return nil, nil, syscall.ENOSPC
+	}
+	file := &temporaryFile{all: d.temporary, modified: time.Now()}
+	d.temporary.files[at] = file
+	return file, temporaryHandle{file, flags}, nil
+}
+
+func (d controlDir) Remove(_ context.Context, name string, _ bool) error {
+	at := temporaryName{d.key, name}
+	d.temporary.lock()
+	defer d.temporary.mu.Unlock()
+	if d.temporary.files[at] == nil {
+		return syscall.EPERM
+	}
+	delete(d.temporary.files, at)
+	return nil
+}
+
+func (d controlDir) Rename(ctx context.Context, name string, to fs.Node, newName string) error {
+	other, ok := to.(interface{ control() controlDir })
+	if !ok {
+		return syscall.EXDEV
+	}
+	existing := other.control().child(newName)
+	target, replaces := existing.(replaceable)
+	from := temporaryName{d.key, name}
+	d.temporary.lock()
+	file := d.temporary.files[from]
+	if file == nil || existing != nil && !replaces {
+		d.temporary.mu.Unlock()
+		return syscall.EPERM
+	}
+	if !replaces {
+		defer d.temporary.mu.Unlock()
+		delete(d.temporary.files, from)
+		d.temporary.files[temporaryName{other.control().key, newName}] = file
+		return nil
+	}
+	content := slices.Clone(file.content)
+	d.temporary.mu.Unlock()
+	if err := target.replace(content); err != nil {
+		return err
+	}
+	return d.Remove(ctx, name, false)
+}
+
+type temporaryFile struct {
+	isFile
+	all      *temporaryFiles
+	content  []byte
+	modified time.Time
+}
+
+func (f *temporaryFile) Stat(context.Context) (fs.Attr, error) {
+	f.all.mu.Lock()
+	defer f.all.mu.Unlock()
+	return newAttr(syscall.S_IFREG|0o644, int64(len(f.content)), f.modified, fs.Control), nil
+}
+
+func (f *temporaryFile) Open(ctx context.Context, flags int) (fs.Handle, error) {
+	return temporaryHandle{f, flags}, truncateIfAsked(ctx, f, flags)
+}
+
+func truncateIfAsked(ctx context.Context, file fs.Changer, flags int) error {
+	if flags&syscall.O_TRUNC == 0 {
+		return nil
+	}
+	return file.SetAttr(ctx, fs.Change{Size: new(int64)})
+}
+
+func (f *temporaryFile) SetAttr(_ context.Context, change fs.Change) error {
+	if change.Size == nil {
+		return nil
+	}
+	f.all.mu.Lock()
+	defer f.all.mu.Unlock()
+	return f.resize(*change.Size)
+}
+
+func (f *temporaryFile) resize(size int64) error {
+	room := int64(maxTemporaryBytes)
+	for _, other := range f.all.files {
+		if other != f {
+			room -= int64(len(other.content))
+		}
+	}
+	if size > room {
+		return syscall.ENOSPC
+	}
+	kept := min(size, int64(len(f.content)))
+	f.content, f.modified = append(f.content[:kept], make([]byte, size-kept)...), time.Now()
+	return nil
+}
+
+type temporaryHandle struct {
+	*temporaryFile
+	flags int
+}
+
+func (h temporaryHandle) Read(_ context.Context, p []byte, off int64) (int, error) {
+	h.all.mu.Lock()
+	defer h.all.mu.Unlock()
+	return copy(p, h.content[min(off, int64(len(h.content))):]), nil
+}
+
+func (h temporaryHandle) Write(_ context.Context, p []byte, off int64) (int, error) {
+	h.all.mu.Lock()
+	defer h.all.mu.Unlock()
+	if h.flags&syscall.O_APPEND != 0 {
+		off = int64(len(h.content))
+	}
+	if err := h.resize(max(off+int64(len(p)), int64(len(h.content)))); err != nil {
+		return 0, err
+	}
+	return copy(h.content[off:], p), nil
+}
+
+func (temporaryHandle) Close() error { return nil }

@@ -1,0 +1,44 @@
+package mountd
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+
+	"harness/mountd/image"
+)
+
+// Setup makes the kernel, the images and a VMM ready. It is safe to repeat.
+func Setup(ctx context.Context, home Home, progress io.Writer) error {
+	cache, err := imageCache(progress)
+	if err != nil {
+		return err
+	}
+	kernel, err := cache.Kernel(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "kernel %s is ready\n", kernel.Version)
+	for _, name := range image.Names() {
+		if _, err := cache.Image(ctx, name); err != nil {
+			return err
+		}
+		fmt.Fprintf(progress, "image %s is ready\n", name)
+	}
+	if err := os.MkdirAll(home.Dir, 0o700); err != nil {
+		return err
+	}
+	chooser := home.backends(cache, slog.New(slog.DiscardHandler))
+	fmt.Fprintln(progress, "looking for the best back end")
+	if err := chooser.Install(ctx, progress); err != nil {
+		fmt.Fprintf(progress, "going on without Firecracker: %v\n", err)
+	}
+	chosen, err := chooser.Backend(ctx, "")
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "sandboxes will run on %s; harness doctor says why\n", describePlatform(chosen.Platform()))
+	return nil
+}
