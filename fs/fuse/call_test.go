@@ -1,6 +1,7 @@
 package fuse_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -147,7 +148,7 @@ func TestMissingInterfacesAreRefused(t *testing.T) {
 	r.refuse("echo x > frozen/file", syscall.EROFS)
 	r.refuse("dd if=/dev/null of=watched/file conv=fsync,notrunc", syscall.ENOTSUP)
 	r.refuse("fallocate -l 1 watched/file", syscall.ENOTSUP)
-	if err := unix.Setxattr(r.mnt("watched/file"), "user.a", nil, 0); err != syscall.ENOTSUP {
+	if err := unix.Setxattr(r.mnt("watched/file"), "user.a", nil, 0); !errors.Is(err, syscall.ENOTSUP) {
 		t.Errorf("setxattr gave %v", err)
 	}
 	// None of that has turned an operation off for the rest of the mount.

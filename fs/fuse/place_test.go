@@ -1,6 +1,7 @@
 package fuse_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -31,13 +32,13 @@ func TestRenameMovesDescendants(t *testing.T) {
 	rename := func(to string, flags uint) error {
 		return unix.Renameat2(unix.AT_FDCWD, r.mnt("live/z"), unix.AT_FDCWD, r.mnt(to), flags)
 	}
-	if err := rename("live/a", unix.RENAME_NOREPLACE); err != syscall.EEXIST {
+	if err := rename("live/a", unix.RENAME_NOREPLACE); !errors.Is(err, syscall.EEXIST) {
 		t.Errorf("RENAME_NOREPLACE onto a folder gave %v", err)
 	}
-	if err := rename("live/a", unix.RENAME_EXCHANGE); err != syscall.EINVAL {
+	if err := rename("live/a", unix.RENAME_EXCHANGE); !errors.Is(err, syscall.EINVAL) {
 		t.Errorf("RENAME_EXCHANGE gave %v", err)
 	}
-	if err := rename("jail/new", 0); err != syscall.EXDEV {
+	if err := rename("jail/new", 0); !errors.Is(err, syscall.EXDEV) {
 		t.Errorf("a rename into a Jail gave %v", err)
 	}
 	r.must(rename("live/new", unix.RENAME_NOREPLACE))
