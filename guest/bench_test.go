@@ -1,27 +1,58 @@
 package guest_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"harness/fs"
 	"harness/guest"
 )
 
 // median reports the typical time of step, which a busy host disturbs less than the mean.
 func median(b *testing.B, step func()) time.Duration {
-	var times []time.Duration
+	var times, costs []time.Duration
 	for b.Loop() {
+		before := vmmTime()
 		began := time.Now()
 		step()
 		times = append(times, time.Since(began))
+		var cost time.Duration
+		for thread, used := range vmmTime() {
+			cost += used - before[thread]
+		}
+		costs = append(costs, cost)
 	}
 	slices.Sort(times)
-	typical := times[len(times)/2]
-	b.ReportMetric(typical.Seconds()*1000, "median-ms")
-	return typical
+	slices.Sort(costs)
+	b.ReportMetric(times[len(times)/2].Seconds()*1000, "median-ms")
+	b.ReportMetric(costs[len(costs)/2].Seconds()*1000, "vmm-cpu-ms")
+	return times[len(times)/2]
+}
+
+// vmmTime is the processor time of each thread of this process's children.
+func vmmTime() map[string]time.Duration {
+	used := map[string]time.Duration{}
+	lists, _ := filepath.Glob("/proc/self/task/*/children")
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for pid := range strings.FieldsSeq(string(children)) {
+			threads, _ := filepath.Glob("/proc/" + pid + "/task/*/schedstat")
+			for _, thread := range threads {
+				var nanos int64
+				text, _ := os.ReadFile(thread)
+				_, _ = fmt.Sscan(string(text), &nanos)
+				used[thread] = time.Duration(nanos)
+			}
+		}
+	}
+	return used
 }
 
 func BenchmarkGuest(b *testing.B) {
@@ -40,7 +71,7 @@ func BenchmarkGuest(b *testing.B) {
 			check(b, g.Thaw(b.Context()))
 		})
 	})
-	const mebibytes = 32
+	const mebibytes = 16
 	b.Run("Output", func(b *testing.B) {
 		dd := guest.Command{ID: "dd", Args: []string{"dd", "if=/dev/zero", "bs=1M", fmt.Sprint("count=", mebibytes)}}
 		b.ReportMetric(mebibytes/median(b, func() {
@@ -55,6 +86,24 @@ func BenchmarkGuest(b *testing.B) {
 			send(b, job, data)
 			finish(b, job)
 		}).Seconds(), "MiB/s")
+	})
+	b.Run("Files", func(b *testing.B) {
+		handle, block := g.create(b, "large"), noise(1<<20)
+		for _, way := range []struct {
+			name string
+			move func(context.Context, []byte, int64) (int, error)
+		}{{"Write", handle.(fs.Writer).Write}, {"Read", handle.Read}} {
+			b.Run(way.name, func(b *testing.B) {
+				b.ReportMetric(mebibytes/median(b, func() {
+					for n := range int64(mebibytes) {
+						moved, err := way.move(b.Context(), block, n<<20)
+						check(b, err)
+						equal(b, moved, len(block))
+					}
+				}).Seconds(), "MiB/s")
+			})
+		}
+		check(b, handle.Close())
 	})
 	b.Run("RestoreThroughJob", func(b *testing.B) {
 		check(b, g.Freeze(b.Context()))

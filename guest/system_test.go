@@ -23,6 +23,8 @@ func testSystem(t *testing.T, b *box) {
 	// The kernel refuses this inside a chroot.
 	b.sh(t, "unshare -U true")
 	b.sh(t, "grep -q ^0::/harness/job- /proc/self/cgroup")
+	equal(t, b.sh(t, "cat /proc/self/timerslack_ns /proc/self/oom_score_adj"), "50000\n0")
+	b.sh(t, "[ $(cat /sys/fs/cgroup/harness/pids.max) -lt $(cat /proc/sys/kernel/threads-max) ]")
 	b.sh(t, "(true &); (true &)")
 	b.await(t, "! grep -l 'State:.Z' /proc/[0-9]*/status")
 }

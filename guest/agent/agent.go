@@ -42,6 +42,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	report(calmMonitor())
 	port, err := openPort()
 	if err != nil {
 		return err

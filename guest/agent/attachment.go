@@ -78,7 +78,7 @@ func (at *attachment) listen() {
 		switch j := at.job.Load(); {
 		case j == nil:
 		case kind == protocol.Stored && protocol.Decode(body, &stored) == nil:
-			j.forget(stored)
+			j.forget(at, stored)
 		case kind == protocol.Resize && protocol.Decode(body, &size) == nil:
 			j.resize(size)
 		}
@@ -109,7 +109,6 @@ func (at *attachment) serve(j *job, from protocol.Offsets) {
 }
 
 func (j *job) attach(at *attachment, from protocol.Offsets) *protocol.Reply {
-	j.forget(from)
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.attachment != nil {
@@ -117,7 +116,11 @@ func (j *job) attach(at *attachment, from protocol.Offsets) *protocol.Reply {
 	}
 	j.attachment = at
 	j.token++
+	for i := range j.outputs {
+		j.outputs[i].forget(from[i])
+	}
 	j.news.Broadcast()
+	j.room.Broadcast()
 	return &protocol.Reply{Token: j.token, Input: j.inputReceived, From: protocol.Offsets{j.outputs[0].start, j.outputs[1].start}}
 }
 
@@ -133,9 +136,12 @@ func (j *job) detach(at *attachment) {
 	j.room.Broadcast()
 }
 
-func (j *job) forget(stored protocol.Offsets) {
+func (j *job) forget(at *attachment, stored protocol.Offsets) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	if j.attachment != at {
+		return
+	}
 	for i := range j.outputs {
 		j.outputs[i].forget(stored[i])
 	}

@@ -40,7 +40,14 @@ func (m *machine) freezeProcesses() error {
 	if err := freezer.setFrozen(true); err != nil {
 		return failed("freeze its processes", err)
 	}
-	eventually(math.MaxInt64, func() bool { return freezer.isFrozen() || len(m.orders) > 0 })
+	eventually(math.MaxInt64, func() bool {
+		if freezer.isFrozen() {
+			return true
+		}
+		// Each process must run to stop, and that takes less than the shortest sleep.
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		return freezer.isFrozen() || len(m.orders) > 0
+	})
 	if !freezer.isFrozen() {
 		return fs.Errorf(unix.ECANCELED, "the freeze was called off before every process had stopped")
 	}

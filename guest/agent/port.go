@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"github.com/mdlayher/vsock"
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ import (
 const (
 	serialName = "harness"
 	vsockPort  = 1024
+	// Jobs can use up the guest's memory or files for a while.
+	shortagePause = 100 * time.Millisecond
 )
 
 // A port is the device that the link runs on.
@@ -42,7 +45,6 @@ func openPort() (port, error) {
 
 // A serialPort is a virtio-serial port, which outlasts every host.
 type serialPort struct {
-	*os.File
 	raw syscall.RawConn
 }
 
@@ -56,7 +58,7 @@ func openSerial() (port, error) {
 		return nil, failed("open the link", err)
 	}
 	raw, err := file.SyscallConn()
-	return &serialPort{file, raw}, err
+	return &serialPort{raw}, err
 }
 
 func findSerial() string {
@@ -73,12 +75,39 @@ func (s *serialPort) serve(guest *link.Guest) error { return failed("read the li
 
 // Read waits through the end of file that the port gives while the host is away.
 // Go's poller is edge-triggered, so it sleeps until something changes.
-func (s *serialPort) Read(p []byte) (n int, err error) {
-	closed := s.raw.Read(func(fd uintptr) bool {
-		n, err = unix.Read(int(fd), p)
-		return n != 0 && !errors.Is(err, unix.EAGAIN)
+func (s *serialPort) Read(p []byte) (int, error) { return transfer(s.raw.Read, unix.SYS_READ, p) }
+
+func (s *serialPort) Write(p []byte) (int, error) {
+	for sent := 0; sent < len(p); {
+		n, err := transfer(s.raw.Write, unix.SYS_WRITE, p[sent:])
+		if sent += n; err != nil {
+			return sent, err
+		}
+	}
+	return len(p), nil
+}
+
+// transfer moves at least one byte. The system call never blocks, so it is made
+// raw: the usual way would wake the runtime's monitor.
+func transfer(whenReady func(func(uintptr) bool) error, call uintptr, p []byte) (int, error) {
+	var n uintptr
+	var errno syscall.Errno
+	err := whenReady(func(fd uintptr) bool {
+		for {
+			n, _, errno = unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+			if errno != unix.ENOMEM {
+				return n != 0 && errno != unix.EAGAIN
+			}
+			time.Sleep(shortagePause)
+		}
 	})
-	return max(n, 0), errors.Join(closed, err)
+	if err != nil {
+		return 0, err
+	}
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
 }
 
 // A socketPort listens on vsock. A snapshot resets connections but not the listener.
@@ -91,9 +120,8 @@ func (s *socketPort) serve(guest *link.Guest) error {
 	for {
 		conn, err := s.listener.Accept()
 		if err != nil {
-			// Jobs have used up the guest's memory or files, which may pass.
 			report(failed("accept the link", err))
-			time.Sleep(100 * time.Millisecond)
+			time.Sleep(shortagePause)
 			continue
 		}
 		if peer, ok := conn.RemoteAddr().(*vsock.Addr); !ok || peer.ContextID != vsock.Host {

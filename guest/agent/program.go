@@ -178,10 +178,11 @@ func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, er
 		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir},
 	}
-	pid, err = syscall.ForkExec(p.path, p.args, attr)
-	if errors.Is(err, unix.ENOEXEC) {
-		return syscall.ForkExec(shell, slices.Concat([]string{"sh", p.path}, p.args[1:]), attr)
-	}
+	withUsualTimers(func() {
+		if pid, err = syscall.ForkExec(p.path, p.args, attr); errors.Is(err, unix.ENOEXEC) {
+			pid, err = syscall.ForkExec(shell, slices.Concat([]string{"sh", p.path}, p.args[1:]), attr)
+		}
+	})
 	return pid, err
 }
 

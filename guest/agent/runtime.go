@@ -1,12 +1,18 @@
 package agent
 
 import (
+	"fmt"
+	"math"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // heapRoom is how much garbage may pile up between collections.
@@ -19,6 +25,34 @@ func tuneRuntime() {
 	// With a percentage, Go also collects every two minutes in an idle guest.
 	debug.SetGCPercent(-1)
 	limitHeap(struct{}{})
+}
+
+// calmMonitor slows the runtime's monitor, which is the second thread of a Go
+// program. It wakes every 20 µs while there is work, and under emulation that
+// costs more than the work. Timer slack makes it wait for the kernel's next tick.
+func calmMonitor() error {
+	const slack = 10 * time.Millisecond
+	threads, err := os.ReadDir("/proc/self/task")
+	monitor := math.MaxInt
+	for _, thread := range threads {
+		if id, _ := strconv.Atoi(thread.Name()); id > 1 {
+			monitor = min(monitor, id)
+		}
+	}
+	if err == nil {
+		err = os.WriteFile(fmt.Sprintf("/proc/%d/timerslack_ns", monitor), fmt.Append(nil, slack.Nanoseconds()), 0)
+	}
+	return failed("calm its agent's runtime", err)
+}
+
+// withUsualTimers runs fork on a thread that has the kernel's default timer
+// slack. A thread that the monitor made would pass the monitor's on to a job.
+func withUsualTimers(fork func()) {
+	const usual = 50 * time.Microsecond
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(usual), 0, 0, 0) // it can't fail
+	fork()
 }
 
 // limitHeap sets the size that starts the next collection, and runs again after it.
