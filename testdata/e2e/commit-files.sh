@@ -42,12 +42,13 @@ is "$(cat head/changes)" $'A\t/root/a b\nM\t/root/d/numbers\nD\t/root/old\nA\t"/
 diff -r --no-dereference fs head/fs
 
 # A small commit stores little.
+echo commit >ctl
 before=$(key stored "$H/ctl")
 guest 'echo small >/root/small'
 echo commit >ctl
 (($(key stored "$H/ctl") - before < 1 << 20))
 
-harness mount --ro "$BOX@HEAD~2" "$WORK/ro" &
+harness mount --ro "$BOX@HEAD~3" "$WORK/ro" &
 eventually test -f "$WORK/ro/root/old"
 cmp "$WORK/ro/root/d/numbers" <(seq 100000)
 not touch "$WORK/ro/root/x" 2>/dev/null

@@ -26,7 +26,7 @@ type position struct {
 
 // Checkout puts the machine back at a ref, or with "-" undoes the last checkout.
 func (s *Sandbox) Checkout(ctx context.Context, target string, options CheckoutOptions) error {
-	return s.do(ctx, func(ctx context.Context) error {
+	return s.step(ctx, "checkout", func(ctx context.Context) error {
 		c := s.begin()
 		defer c.close()
 		if target == "-" {
@@ -78,6 +78,9 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	} else {
 		_, err = s.bootBackend(ctx)
 	}
+	if err == nil {
+		err = s.host.admit(s, commit.snapshot.Shape.Memory)
+	}
 	if err != nil {
 		return err
 	}
@@ -108,7 +111,6 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		return err
 	}
 	s.dropMachine()
-	s.log.Info("checked out", "commit", Short(commit.ID))
 	return s.runFrom(ctx, commit.snapshot, backend)
 }
 

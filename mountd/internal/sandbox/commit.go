@@ -23,7 +23,7 @@ type CommitOptions struct {
 // advances the branch. Of a stopped sandbox it saves the disk.
 func (s *Sandbox) Commit(ctx context.Context, options CommitOptions) (*Commit, error) {
 	var commit *Commit
-	err := s.do(ctx, func(ctx context.Context) error {
+	err := s.step(ctx, "commit", func(ctx context.Context) error {
 		if err := s.checkHead(options.IfHead); err != nil {
 			return err
 		}
@@ -47,7 +47,6 @@ func (s *Sandbox) Commit(ctx context.Context, options CommitOptions) (*Commit, e
 	if err != nil {
 		return nil, err
 	}
-	s.log.Info("committed", "commit", Short(commit.ID))
 	return commit, nil
 }
 

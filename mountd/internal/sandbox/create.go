@@ -21,14 +21,14 @@ func (h *Host) Create(name string, shape Shape, backend string) (*Sandbox, error
 	if err != nil {
 		return nil, err
 	}
-	return s, s.make(first, s.fromTemplate, true)
+	return s, s.make("create", first, s.fromTemplate, true)
 }
 
 // CreateLater returns at once. A sandbox that then fails stays, to say why.
 func (h *Host) CreateLater(name string) error {
 	s, first, err := h.prepare(name, DefaultShape(), "")
 	if err == nil {
-		go func() { _ = s.make(first, s.fromTemplate, false) }()
+		go func() { _ = s.make("create", first, s.fromTemplate, false) }()
 	}
 	return err
 }
@@ -57,12 +57,11 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, turn
 
 // make gives a prepared sandbox its history, and runs it from the commit that
 // origin returns.
-func (s *Sandbox) make(first turn, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
+func (s *Sandbox) make(step string, first turn, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
 	defer first.end()
 	defer close(s.made)
-	err := s.startFrom(context.Background(), origin)
+	err := s.observe(step, time.Now(), s.startFrom(context.Background(), origin))
 	if err == nil {
-		s.log.Info("sandbox created", "head", Short(s.record.Head))
 		return nil
 	}
 	s.warnIf(s.destroy(), "removing a sandbox that was not made failed")
@@ -125,8 +124,7 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 	go func() {
 		_ = t.wait(context.Background())
 		defer t.end()
-		err := s.destroy()
-		s.warnIf(err, "removing the sandbox failed")
+		err := s.observe("remove", time.Now(), s.destroy())
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.removing, s)
@@ -152,6 +150,5 @@ func (s *Sandbox) destroy() error {
 	clear(s.refs)
 	s.mu.Unlock()
 	s.host.noteGarbage()
-	s.log.Info("sandbox removed")
 	return os.RemoveAll(s.host.sandboxDir(s.id))
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"time"
 
 	"harness/cas"
 	"harness/fs/ext4"
@@ -25,6 +26,27 @@ func (t unpinnedTree) ReadAt(p []byte, off int64) (int, error) {
 	tree := t.store.OpenTree(t.root)
 	defer tree.Close()
 	return tree.ReadAt(p, off)
+}
+
+// Peek returns this instant as a commit that no history keeps, and that can be
+// read until release is called.
+func (s *Sandbox) Peek(ctx context.Context) (commit *Commit, release func(), err error) {
+	err = s.do(ctx, func(ctx context.Context) error {
+		s.noticeCrash()
+		c := s.begin()
+		defer c.close()
+		return s.save(ctx, c, func(snap snapshot) error {
+			commit = &Commit{Parent: s.record.Head, Time: time.Now(), snapshot: snap}
+			disk := s.host.Store.OpenTree(commit.Disk())
+			release = func() { _ = disk.Close() }
+			return nil
+		})
+	})
+	if err != nil && release != nil {
+		release()
+	}
+	s.host.noteGarbage()
+	return commit, release, err
 }
 
 // Changes lists the files that differ between any two commits, at a cost that

@@ -68,6 +68,8 @@ type Config struct {
 	Images   Images
 	Files    FileServer
 	Log      *slog.Logger
+	Limits   Limits
+	Observe  func(Event) // may be nil
 }
 
 // A Host is all the sandboxes of one daemon.
@@ -94,6 +96,10 @@ type Host struct {
 func Open(config Config) (*Host, error) {
 	h := &Host{Config: config, garbage: make(chan struct{}, 1),
 		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
+	h.Limits = h.Limits.withDefaults()
+	if h.Observe == nil {
+		h.Observe = func(Event) {}
+	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if err := os.RemoveAll(h.scratchDir()); err != nil {
 		return nil, err
@@ -206,6 +212,12 @@ func (h *Host) register(s *Sandbox) error {
 	}
 	if h.sandboxes[s.name] != nil {
 		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", s.name)
+	}
+	if len(h.sandboxes) >= h.Limits.Sandboxes {
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise the limit in config.toml", h.Limits.Sandboxes)
+	}
+	if err := h.checkMemory(s, s.record.Shape.Memory); err != nil {
+		return err
 	}
 	h.sandboxes[s.name] = s
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/guest"
@@ -27,6 +28,9 @@ func (s *Sandbox) CheckRunnable() error {
 	defer s.mu.Unlock()
 	if s.record.State == Stopped && s.status == Ready {
 		return s.errStopped()
+	}
+	if s.status == Broken {
+		return s.breaker.check(time.Now())
 	}
 	return nil
 }
@@ -105,6 +109,7 @@ func (s *Sandbox) RemoveJob(j *job.Job) {
 
 func (s *Sandbox) jobEnded(j *job.Job) {
 	s.touch()
+	s.host.Observe(Event{Step: "job", Took: j.Took()})
 	if !s.Info().Settings.Autocommit {
 		return
 	}

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"time"
 )
 
 // Pause saves the machine and ends its VMM. Any use resumes it.
@@ -21,14 +22,10 @@ func (s *Sandbox) pause(ctx context.Context, resumeAtStart bool) error {
 	}
 	c := s.begin()
 	defer c.close()
-	err := s.saveAndEnd(ctx, c, func(snap snapshot) error {
+	return s.observe("pause", time.Now(), s.saveAndEnd(ctx, c, func(snap snapshot) error {
 		c.record.State, c.record.Paused, c.record.ResumeAtStart = Paused, &snap, resumeAtStart
 		return nil
-	})
-	if err == nil {
-		s.log.Info("sandbox paused")
-	}
-	return err
+	}))
 }
 
 // Resume wakes a paused sandbox.
@@ -38,7 +35,7 @@ func (s *Sandbox) Resume(ctx context.Context) error { return s.do(ctx, s.wake) }
 func (s *Sandbox) Start(ctx context.Context) error {
 	return s.do(ctx, func(ctx context.Context) error {
 		if s.record.State == Stopped {
-			return s.boot(ctx)
+			return s.revive(ctx)
 		}
 		return s.wake(ctx)
 	})
@@ -47,7 +44,7 @@ func (s *Sandbox) Start(ctx context.Context) error {
 // Stop shuts the guest down and keeps its disk. It also ends a guest that has
 // hung, or that this host cannot resume.
 func (s *Sandbox) Stop(ctx context.Context) error {
-	return s.do(ctx, func(ctx context.Context) error {
+	return s.step(ctx, "stop", func(ctx context.Context) error {
 		if s.noticeCrash(); s.record.State == Paused {
 			s.warnIf(s.resume(ctx), "stopping without a shutdown")
 		}
@@ -63,7 +60,6 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 			return s.fail(err)
 		}
 		s.setStatus(Ready)
-		s.log.Info("sandbox stopped")
 		return nil
 	})
 }

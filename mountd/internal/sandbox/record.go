@@ -24,6 +24,7 @@ type record struct {
 	ID       string    `json:"id"`
 	Name     string    `json:"name"`
 	Created  time.Time `json:"created"`
+	Origin   string    `json:"origin,omitempty"`
 	Shape    Shape     `json:"shape"`
 	Settings Settings  `json:"settings"`
 	Backend  string    `json:"backend"`

@@ -68,6 +68,7 @@ type Sandbox struct {
 	status  Status
 
 	// These need mu alone.
+	breaker  breaker
 	users    int // calls under way in the guest
 	lastUsed time.Time
 	idle     *time.Timer
@@ -101,6 +102,7 @@ type Info struct {
 	Head     cas.Hash // zero until it is made
 	Branch   string   // empty when detached
 	Backend  string
+	Origin   string // the ID of the sandbox that it was forked from
 	Shape    Shape
 	Settings Settings
 	Created  time.Time
@@ -112,7 +114,7 @@ func (s *Sandbox) Info() Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.record
-	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
+	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend, Origin: r.Origin,
 		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed}
 	if r.State == Running && s.status == Broken {
 		info.State = Stopped
@@ -133,7 +135,10 @@ func (s *Sandbox) setStatus(status Status) {
 func (s *Sandbox) fail(err error) error {
 	s.log.Error("sandbox failed", "error", err)
 	s.Report(err)
-	s.setStatus(Broken)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status = Broken
+	s.breaker.note(time.Now())
 	return err
 }
 

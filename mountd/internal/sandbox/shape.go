@@ -6,8 +6,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"harness/fs"
 )
 
@@ -32,11 +30,7 @@ const (
 )
 
 func (s Shape) checked() (Shape, error) {
-	var host unix.Sysinfo_t
-	if err := unix.Sysinfo(&host); err != nil {
-		return s, err
-	}
-	hostMemory := int64(host.Totalram) * int64(host.Unit) / sizeStep * sizeStep
+	hostMemory := hostMemory()
 	switch {
 	case s.CPUs < 1 || s.CPUs > maxCPUs:
 		return s, fs.Errorf(syscall.EINVAL, "cpus is %d, and must be from 1 to %d", s.CPUs, maxCPUs)

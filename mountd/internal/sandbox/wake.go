@@ -1,9 +1,11 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/vmm"
@@ -13,16 +15,27 @@ import (
 func (s *Sandbox) wake(ctx context.Context) error {
 	s.touch()
 	s.noticeCrash()
-	switch {
-	case s.vm != nil:
+	if s.vm != nil {
 		return nil
-	case s.record.State == Stopped:
-		return s.errStopped()
-	case s.record.State == Paused:
-		return s.resume(ctx)
-	default:
-		return s.boot(ctx)
 	}
+	if s.record.State == Stopped {
+		return s.errStopped()
+	}
+	return s.revive(ctx)
+}
+
+// revive gives a machine to a sandbox that has none.
+func (s *Sandbox) revive(ctx context.Context) error {
+	s.mu.Lock()
+	err := s.breaker.check(time.Now())
+	s.mu.Unlock()
+	if err := cmp.Or(err, s.host.admit(s, s.record.Shape.Memory)); err != nil {
+		return err
+	}
+	if s.record.State == Paused {
+		return s.observe("resume", time.Now(), s.resume(ctx))
+	}
+	return s.observe("boot", time.Now(), s.boot(ctx))
 }
 
 func (s *Sandbox) resume(ctx context.Context) error {
@@ -131,7 +144,6 @@ func (s *Sandbox) release(ctx context.Context) error {
 	s.offer(s.vm.client)
 	s.setStatus(Ready)
 	s.touch()
-	s.log.Info("sandbox running")
 	return nil
 }
 

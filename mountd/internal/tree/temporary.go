@@ -199,4 +199,6 @@ func (h temporaryHandle) Write(_ context.Context, p []byte, off int64) (int, err
 	return copy(h.content[off:], p), nil
 }
 
+func (temporaryHandle) Sync(context.Context) error { return nil }
+
 func (temporaryHandle) Close() error { return nil }

@@ -104,6 +104,7 @@ func (j *Job) command(options Options) (guest.Command, error) {
 	info, err := os.Stat(j.InputPath(Stdin))
 	command.Stdin = options.Streamed || err == nil && info.Size() > 0
 	command.Env, err = parseEnv(string(env))
+	command.Env = append(command.Env, options.Env...)
 	return command, err
 }
 

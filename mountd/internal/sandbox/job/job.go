@@ -22,6 +22,7 @@ import (
 // Options say how a job runs.
 type Options struct {
 	Args    []string      `json:"-"` // run in place of the cmd script
+	Env     []string      `json:"-"` // added to the env file's
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Exec marks a script from the exec file, whose stderr joins its stdout.
 	Exec bool `json:"exec,omitempty"`
@@ -85,6 +86,12 @@ func (j *Job) Status() Status { return j.snapshot().Status }
 
 // Created returns when the job was made.
 func (j *Job) Created() time.Time { return j.snapshot().Created }
+
+// Took returns how long an ended job ran.
+func (j *Job) Took() time.Duration {
+	r := j.snapshot()
+	return r.Ended.Sub(r.Started)
+}
 
 // update changes the job and wakes those who wait for it.
 func (j *Job) update(change func()) {

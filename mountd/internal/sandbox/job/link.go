@@ -80,7 +80,7 @@ func (t *Table) Launch(j *Job, env []string) {
 		defaults = append(defaults, "TERM=xterm-256color")
 	}
 	command.ID, command.Env = rand.Text(), mergeEnv(defaults, env, command.Env)
-	j.update(func() { j.record.GuestID, j.record.Options.Args = command.ID, nil })
+	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
 	t.log.Info("job started", "job", j.Name())
 	l := t.link
 	t.run(l, j, func() (*guest.Job, error) { return l.client.Start(l.ctx, command) })
@@ -154,7 +154,7 @@ func (t *Table) finish(j *Job, status Status, callHook bool) {
 			j.update(func() { j.settling = false })
 		}()
 	}
-	t.log.Info("job ended", "job", r.Name, "status", status.String(), "took", r.Ended.Sub(r.Started))
+	t.log.Info("job ended", "job", r.Name, "status", status.Phase, "number", status.Number, "took", r.Ended.Sub(r.Started))
 	if removed {
 		t.Remove(j)
 		return
