@@ -82,7 +82,7 @@ func (b *backend) command(spec vmm.Spec) launch.Spec {
 
 func (b *backend) kernelCommandLine() string {
 	// A panic resets the machine, and a reset ends the VMM.
-	line := "console=ttyS0 quiet panic=-1 reboot=t pci=off rcupdate.rcu_expedited=1 harness.link=serial"
+	line := "console=ttyS0 loglevel=3 panic=-1 reboot=t pci=off rcupdate.rcu_expedited=1 harness.link=serial"
 	if b.kvm {
 		return line
 	}

@@ -61,7 +61,7 @@ type scanRequest struct {
 	inverted, allOf, anyOf, returned uint64
 }
 
-type scanRegion struct{ start, end, categories uint64 }
+type scanRegion struct{ start, end, _ uint64 }
 
 func scanPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, error) {
 	regions := make([]scanRegion, 2048)

@@ -30,9 +30,8 @@ func discardReachesTheDisk(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
 	before := v.disk.zeroed.Load()
 	v.sh("head -c 4194304 /dev/urandom >/data; sync; rm /data; sync; fstrim /")
-	if n := v.disk.zeroed.Load() - before; n < 4<<20 {
-		t.Errorf("%d bytes were discarded", n)
-	}
+	// fstrim passes over what ext4 is already discarding in the background.
+	v.await("the file's blocks to be discarded", func() bool { return v.disk.zeroed.Load()-before >= 4<<20 })
 	if v.sh("cat /sys/block/vda/queue/write_zeroes_max_bytes") == "0" {
 		t.Error("the guest can't ask for zeros to be written")
 	}

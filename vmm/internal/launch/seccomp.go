@@ -68,8 +68,8 @@ func filter(guestMemory int64) program {
 	threadsOnly := slices.Concat(load(offsetArg0), when(unix.BPF_JSET, unix.CLONE_THREAD, allow), refuse)
 	keepDeathSignal := slices.Concat(load(offsetArg0), when(unix.BPF_JEQ, unix.PR_SET_PDEATHSIG, refuse), allow)
 	selfOnly := slices.Concat(load(offsetArg0), when(unix.BPF_JEQ, 0, allow), refuse)
-	// Advised to use huge pages, Linux reads 4 MiB of a lazily served memory
-	// file for each page touched. QEMU has no option to withhold that advice.
+	// Advised to use huge pages, some kernels (6.1 is one) read 4 MiB of the
+	// memory file for a page touched. QEMU has no option to withhold that advice.
 	smallGuestPages := slices.Concat(
 		load(offsetArg2), unless(unix.BPF_JEQ, unix.MADV_HUGEPAGE, allow),
 		load(offsetArg1), unless(unix.BPF_JEQ, uint32(guestMemory), allow),
