@@ -32,6 +32,9 @@ type ServeOptions struct {
 // finished when a fid that was written to is clunked. Other calls end only with
 // the connection; a rename waits for them, and holds up that connection's later
 // calls, except reads and writes of open files.
+//
+// Linux should mount it with nodev, nosuid and no cache option: with cache=loose
+// it believes that a Control file is empty.
 func Serve(conn io.ReadWriteCloser, root fs.Dir, opts ServeOptions) error {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)

@@ -231,6 +231,6 @@ func FuzzServe(f *testing.F) {
 		version := wire.New(wire.Tversion).U32(8192).Text(wire.Version).Seal(wire.NoTag)
 		_, _ = conn.Write(slices.Concat([]byte(version), attachAs("", "").Seal(0), input)) // it may hang up first
 		check(t, conn.Close())
-		await(t, "Serve", result)
+		_ = await(t, "Serve", result) // any verdict will do
 	})
 }

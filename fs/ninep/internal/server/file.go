@@ -20,6 +20,7 @@ const blockSize = 4096
 // closing, since the library closes a file again with each extended attribute.
 type file struct {
 	templatefs.NoopFile // for the calls that the session serves
+	templatefs.IsDir    // the library reads and writes no other open file
 	session             *session
 	open                atomic.Pointer[openFile]
 

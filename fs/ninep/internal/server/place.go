@@ -78,8 +78,7 @@ func (p place) refusal() error {
 // files: were two folders or links the same to the client's kernel, it would
 // resolve ".." from the wrong place.
 //
-// The version is always 0, which tells Linux to read past the size and to keep
-// nothing, whatever its cache mode.
+// The version is always 0, the mark of a file whose content must not be cached.
 func (p place) qid(attr fs.Attr) p9.QID {
 	type identity struct {
 		path, ino uint64

@@ -7,7 +7,8 @@
 // or a write; and it holds the whole fid table through a close. So a session
 // stands in front of it, which checks the attach, serves open files and Tflush
 // by itself, and passes on the rest. Each session has a library server of its
-// own, so connections share no lock.
+// own, so connections share no lock. The library keeps a small record of each
+// name that was walked to, until the connection ends.
 package server
 
 import (
