@@ -48,7 +48,7 @@ func DefaultDir() (string, error) {
 
 // format is part of each entry's name. Raise it when a recipe changes, so that
 // caches filled by an older release are not mistaken for current ones.
-const format = 1
+const format = 2
 
 const recordName = "entry.json"
 

@@ -24,6 +24,8 @@ type Kernel struct {
 	// Initrd is the path of the initramfs. It stays for at least a day after
 	// the call that returned it, so ask again for each boot.
 	Initrd string
+	// Modules is the folder that a guest should see as /lib/modules/Version.
+	Modules string
 	// Digest changes with the kernel and with the agent.
 	Digest string
 }
@@ -44,12 +46,15 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 		return Kernel{}, err
 	}
 	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(rec.Digest, agent)}
+	k.Modules = filepath.Join(e.dir, moduleRoot, rec.Version)
 	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
 	if err := ensureInitramfs(ctx, k.Initrd, agent, filepath.Join(e.dir, "modules")); err != nil {
 		return Kernel{}, err
 	}
 	return k, nil
 }
+
+const moduleRoot = "/lib/modules/"
 
 // A file is a regular file held in memory.
 type file struct {
@@ -68,6 +73,9 @@ func digestFiles(seed string, files []file) string {
 }
 
 func buildKernel(ctx context.Context, b *build) (record, error) {
+	if err := require(depmod()); err != nil {
+		return record{}, err
+	}
 	debian, err := openArchive(ctx, b)
 	if err != nil {
 		return record{}, err
@@ -82,8 +90,11 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 		return record{}, err
 	}
 	b.step("unpacking")
-	version, files, err := unpackKernel(ctx, deb)
+	version, files, err := unpackKernel(ctx, deb, b.out)
 	if err != nil {
+		return record{}, err
+	}
+	if err := run(ctx, depmod().command(ctx, "--basedir", b.out, "--config", os.DevNull, version)); err != nil {
 		return record{}, err
 	}
 	if err := os.Mkdir(filepath.Join(b.out, "modules"), 0o755); err != nil {
@@ -97,8 +108,9 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 	return record{Version: version, Digest: digestFiles(version, files)}, nil
 }
 
-// unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package.
-func unpackKernel(ctx context.Context, deb string) (version string, files []file, err error) {
+// unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package,
+// and writes the package's whole module folder below out.
+func unpackKernel(ctx context.Context, deb, out string) (version string, files []file, err error) {
 	var bzImage []byte
 	modules := newModuleSet()
 	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) error {
@@ -106,12 +118,21 @@ func unpackKernel(ctx context.Context, deb string) (version string, files []file
 			return nil
 		}
 		data, err := io.ReadAll(r)
+		if err != nil {
+			return err
+		}
 		if release, ok := strings.CutPrefix(header.Name, "/boot/vmlinuz-"); ok {
 			version, bzImage = release, data
-		} else {
-			modules.add(header.Name, data)
 		}
-		return err
+		name := strings.TrimPrefix(header.Name, "/usr")
+		if !strings.HasPrefix(name, moduleRoot) {
+			return nil
+		}
+		modules.add(name, data)
+		if err := os.MkdirAll(filepath.Dir(out+name), 0o755); err != nil {
+			return err
+		}
+		return os.WriteFile(out+name, data, 0o644)
 	})
 	if err != nil {
 		return "", nil, err

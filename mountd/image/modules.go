@@ -16,7 +16,7 @@ import (
 func guestModules() []string {
 	return []string{
 		"virtio_mmio", "virtio_blk", "virtio_console", "vmw_vsock_virtio_transport", "tun",
-		"crc32c_generic", "ext4",
+		"crc32c_generic", "ext4", "fuse",
 	}
 }
 

@@ -27,6 +27,7 @@ func gnuTar() program    { return program{"tar", "tar"} }
 func mke2fs() program    { return program{"mke2fs", "e2fsprogs"} }
 func debugfs() program   { return program{"debugfs", "e2fsprogs"} }
 func resize2fs() program { return program{"resize2fs", "e2fsprogs"} }
+func depmod() program    { return program{"depmod", "kmod"} }
 func xz() program        { return program{"xz", "xz-utils"} }
 
 // find also looks in the sbin folders, which are not on a user's PATH.
