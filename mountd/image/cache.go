@@ -1,10 +1,12 @@
 // Package image makes what a guest boots: Debian's cloud kernel, an initramfs
 // around the guest agent, and ext4 root disks.
 //
-// Everything comes from signed Debian packages, fetched by the host's apt, and
-// nothing needs root. Results are kept in a cache folder that any number of
-// processes may share: an entry is either whole or absent, is built by one
-// process at a time, and never changes afterwards.
+// The kernel and the built-in images come from signed Debian packages, fetched
+// by the host's apt. Other images come from registries, archives and folders,
+// which are not trusted: none can read or write the host's files. Nothing needs
+// root. Results are kept in a cache folder that any number of processes may
+// share: an entry is either whole or absent, is built by one process at a time,
+// and never changes afterwards.
 package image
 
 import (
@@ -56,14 +58,17 @@ const recordName = "entry.json"
 type entry struct {
 	name     string
 	dir      string
+	access   os.FileMode // of the folder
 	progress io.Writer
 }
 
 // A record describes an entry's files.
 type record struct {
-	Digest  string `json:"digest"`
-	Version string `json:"version,omitempty"`
-	Size    int64  `json:"size,omitempty"`
+	Digest  string   `json:"digest"`
+	Version string   `json:"version,omitempty"`
+	Size    int64    `json:"size,omitempty"`
+	Env     []string `json:"env,omitempty"`
+	WorkDir string   `json:"workdir,omitempty"`
 }
 
 // A build is one attempt at making an entry.
@@ -80,7 +85,7 @@ func (c Cache) entry(name string) (entry, error) {
 		root, err = DefaultDir()
 	}
 	dir := filepath.Join(root, fmt.Sprintf("%s-v%d", name, format))
-	return entry{name: name, dir: dir, progress: c.Progress}, err
+	return entry{name: name, dir: dir, access: 0o755, progress: c.Progress}, err
 }
 
 func (e entry) read() (record, error) {
@@ -164,6 +169,9 @@ func (b *build) publish(rec record) error {
 		return seal(path, 0o644)
 	})
 	if err != nil {
+		return err
+	}
+	if err := os.Chmod(b.out, b.access); err != nil {
 		return err
 	}
 	// A folder without a record is what an interrupted rm -r leaves.

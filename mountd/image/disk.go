@@ -21,7 +21,7 @@ const baseDisk = "disk.ext4"
 // ext4 filesystem. The size is from img.MinDisk to 1 TiB. If writing fails, the
 // file is removed.
 func (c Cache) WriteDisk(ctx context.Context, img Image, size int64, path string) error {
-	_, e, err := c.lookUp(img.Name)
+	e, err := c.entryOf(img.Name, img.Digest)
 	if err != nil {
 		return err
 	}

@@ -1,15 +1,10 @@
 package image
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
-	"syscall"
-
-	"harness/fs"
 )
 
 const (
@@ -35,8 +30,12 @@ const mke2fsConfig = `[defaults]
 // formatDisk writes the staged files to a small filesystem that can grow to
 // maxDisk, and returns its size.
 func formatDisk(ctx context.Context, files *stage, disk string) (int64, error) {
-	size := baseSize(files)
-	config := files.dir + ".conf"
+	folder, err := files.layOut(ctx)
+	if err != nil {
+		return 0, err
+	}
+	size := baseSize(folder)
+	config := folder.dir + ".conf"
 	if err := os.WriteFile(config, []byte(mke2fsConfig), 0o600); err != nil {
 		return 0, err
 	}
@@ -52,37 +51,20 @@ func formatDisk(ctx context.Context, files *stage, disk string) (int64, error) {
 		"-b", strconv.Itoa(blockSize), "-I", "256", "-N", strconv.FormatInt(groups*inodesPerGroup, 10),
 		"-J", fmt.Sprintf("size=%d", min(journalSize, size/4)>>20),
 		"-E", fmt.Sprintf("lazy_itable_init=0,lazy_journal_init=0,no_copy_xattrs,resize=%d", maxDisk/blockSize),
-		"-d", files.dir, disk)
+		"-d", folder.dir, disk)
 	cmd.Env = append(cmd.Env, "MKE2FS_CONFIG="+config)
 	if err := run(ctx, cmd); err != nil {
 		return 0, err
 	}
-	return size, setInodes(ctx, disk, files.inodes)
+	return size, setInodes(ctx, disk, files)
 }
 
 // baseSize leaves room for ext4's own tables and for a little work.
-func baseSize(files *stage) int64 {
+func baseSize(files *layout) int64 {
 	size := files.bytes + files.bytes/4 + journalSize + 16<<20
-	if size <= groupSize/2 {
+	if size <= groupSize/2 && files.files < inodesPerGroup/2 {
 		return groupSize / 2
 	}
-	groups := max(groupsIn(size), int64(len(files.inodes))/inodesPerGroup+2)
+	groups := max(groupsIn(size), files.files/inodesPerGroup+2)
 	return groups * groupSize
-}
-
-// setInodes gives the files the owners and modes that the stage could not.
-func setInodes(ctx context.Context, disk string, inodes []inode) error {
-	var script, complaints bytes.Buffer
-	for _, in := range inodes {
-		set := `sif "` + strings.ReplaceAll(in.path, `"`, `""`) + `"`
-		fmt.Fprintf(&script, "%[1]s mode 0%[2]o\n%[1]s uid %[3]d\n%[1]s gid %[4]d\n%[1]s mtime @%[5]d\n", set, in.mode, in.uid, in.gid, in.mtime)
-	}
-	cmd := debugfs().command(ctx, "-w", "-f", "-", disk)
-	cmd.Stdin, cmd.Stderr = &script, &complaints
-	err := run(ctx, cmd)
-	// debugfs exits with 0 when a command fails. All is well if it printed only its banner.
-	if _, rest, _ := strings.Cut(complaints.String(), "\n"); rest != "" && ctx.Err() == nil {
-		return fs.Errorf(syscall.EIO, "debugfs could not set owners and modes: %s", lastLines(rest))
-	}
-	return err
 }

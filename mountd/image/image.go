@@ -2,12 +2,11 @@ package image
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"path/filepath"
-	"strings"
-	"syscall"
-
-	"harness/fs"
+	"slices"
 )
 
 // Image is a root filesystem from which disks are made.
@@ -17,6 +16,8 @@ type Image struct {
 	Digest string
 	// Env is the environment of commands, as KEY=VALUE.
 	Env []string
+	// WorkDir is where commands start. It exists on the disk, or is empty.
+	WorkDir string
 	// MinDisk is the size in bytes of the smallest disk that WriteDisk makes.
 	MinDisk int64
 }
@@ -41,7 +42,7 @@ func recipes() []recipe {
 	}
 }
 
-// Names lists the images, the default one first.
+// Names lists the built-in images, the default one first.
 func Names() []string {
 	var names []string
 	for _, r := range recipes() {
@@ -50,44 +51,67 @@ func Names() []string {
 	return names
 }
 
-// Image returns the named image, building it if need be.
+// Image returns the named image, building or fetching it if need be. The name
+// is one of Names, a registry's reference that has a tag, digest or slash, or
+// the absolute path of an archive or a folder. A reference that the cache knows
+// is not looked up again, and a path is read again if its files have changed.
 func (c Cache) Image(ctx context.Context, name string) (Image, error) {
-	r, e, err := c.lookUp(name)
+	var rec record
+	var err error
+	if i := slices.Index(Names(), name); i >= 0 {
+		rec, err = c.builtIn(ctx, recipes()[i])
+	} else {
+		rec, err = c.imported(ctx, name)
+	}
 	if err != nil {
 		return Image{}, err
 	}
-	rec, err := e.ensure(ctx, r.build)
-	if err != nil {
-		return Image{}, err
-	}
-	return Image{Name: name, Digest: rec.Digest, Env: r.env, MinDisk: rec.Size}, nil
+	return Image{Name: name, Digest: rec.Digest, Env: rec.Env, WorkDir: rec.WorkDir, MinDisk: rec.Size}, nil
 }
 
-func (c Cache) lookUp(name string) (recipe, entry, error) {
-	for _, r := range recipes() {
-		if r.name == name {
-			e, err := c.entry(name)
-			return r, e, err
-		}
+func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
+	e, err := c.entry(r.name)
+	if err != nil {
+		return record{}, err
 	}
-	return recipe{}, entry{}, fs.Errorf(syscall.ENOENT, "there is no image %q: use %s", name, strings.Join(Names(), " or "))
+	rec, err := e.ensure(ctx, r.build)
+	rec.Env = r.env
+	return rec, err
+}
+
+func (c Cache) entryOf(name, digest string) (entry, error) {
+	if slices.Contains(Names(), name) {
+		return c.entry(name)
+	}
+	return c.importedEntry(name, digest)
 }
 
 func (r recipe) build(ctx context.Context, b *build) (record, error) {
+	return b.makeImage(ctx, func(s *stage) (record, error) {
+		sum := sha256.New()
+		err := pipe(func(w io.Writer) error {
+			return r.write(ctx, b, w)
+		}, func(archive io.Reader) error {
+			return s.unpack(ctx, io.TeeReader(archive, sum), false)
+		})
+		return record{Digest: hex.EncodeToString(sum.Sum(nil))}, err
+	})
+}
+
+// makeImage makes a disk of what fill stages.
+func (b *build) makeImage(ctx context.Context, fill func(*stage) (record, error)) (record, error) {
 	if err := require(mke2fs(), debugfs(), resize2fs()); err != nil {
 		return record{}, err
 	}
-	var files *stage
-	err := pipe(func(w io.Writer) error {
-		return r.write(ctx, b, w)
-	}, func(archive io.Reader) (err error) {
-		files, err = unpack(archive, filepath.Join(b.scratch, "stage"))
-		return err
-	})
+	files, err := newStage(filepath.Join(b.scratch, "stage"))
+	if err != nil {
+		return record{}, err
+	}
+	rec, err := fill(files)
 	if err != nil {
 		return record{}, err
 	}
 	b.step("making the filesystem")
-	size, err := formatDisk(ctx, files, filepath.Join(b.out, baseDisk))
-	return record{Digest: files.digest, Size: size}, err
+	rec.Size, err = formatDisk(ctx, files, filepath.Join(b.out, baseDisk))
+	return rec, err
 }

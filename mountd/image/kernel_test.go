@@ -143,3 +143,19 @@ func TestMissingModuleIsNamed(t *testing.T) {
 	_, err := modules.inLoadOrder(t.Context(), []string{"ext4", "tun"})
 	wantError(t, err, syscall.ENOENT, "module tun")
 }
+
+func TestModuleFolderIsWholeAndIndexed(t *testing.T) {
+	k, err := kernelCache(t).Kernel(t.Context())
+	check(t, err)
+	for name, text := range map[string]string{
+		"modules.dep":                    "kernel/net/bridge/br_netfilter.ko: kernel/net/bridge/bridge.ko",
+		"modules.alias":                  "alias fs-overlay overlay",
+		"modules.builtin":                "ext4.ko",
+		"kernel/fs/overlayfs/overlay.ko": "vermagic=" + k.Version,
+	} {
+		data, err := os.ReadFile(filepath.Join(k.Modules, name))
+		if check(t, err); !bytes.Contains(data, []byte(text)) {
+			t.Errorf("%s lacks %q", name, text)
+		}
+	}
+}
