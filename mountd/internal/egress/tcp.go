@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"time"
 
+	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
@@ -54,6 +56,11 @@ func converse(ctx context.Context, request *tcp.ForwarderRequest, talk func(gues
 	if failure != nil {
 		return
 	}
+	// A probe finds out that the guest has dropped a half-closed connection.
+	// Silence proves nothing, for the guest may be paused.
+	_ = endpoint.SetSockOpt(new(tcpip.KeepaliveIdleOption(flowIdleTimeout)))
+	_ = endpoint.SetSockOptInt(tcpip.KeepaliveCountOption, math.MaxInt32)
+	endpoint.SocketOptions().SetKeepAlive(true)
 	guest := gonet.NewTCPConn(&events, endpoint)
 	defer guest.Close()
 	defer endpoint.Abort()
