@@ -20,7 +20,7 @@ import (
 // A version is what a sync compares. The zero version is an absent file.
 type version struct {
 	Mode uint32
-	Size int64             // of a regular file
+	Size int64             // of a regular file; 0 for git's index
 	Sum  [sha256.Size]byte // of the content or the link's target
 }
 
@@ -49,6 +49,7 @@ type file struct {
 	node fs.Node
 	attr fs.Attr
 	version
+	length int64 // of a regular file, when it was found
 	summed bool
 	// stamp is zero for a file so new that another write might not show in its times.
 	stamp stamp
@@ -64,7 +65,10 @@ func newFile(path string, node fs.Node, attr fs.Attr) *file {
 		return f
 	case f.isRegular():
 		f.Mode |= 0o400
-		f.Size = attr.Size
+		f.length = attr.Size
+		if !f.isGitIndex() {
+			f.Size = attr.Size
+		}
 	case f.isLink():
 		f.Mode |= 0o777
 	}
@@ -107,7 +111,7 @@ func (f *file) sum(ctx context.Context) (err error) {
 		_, err = f.target(ctx)
 	case f.isRegular():
 		// One byte more shows that it has grown.
-		err = f.read(ctx, io.Discard, f.Size+1)
+		err = f.read(ctx, io.Discard, f.length+1)
 	}
 	return err
 }
@@ -135,7 +139,8 @@ func (f *file) read(ctx context.Context, w io.Writer, limit int64) error {
 	}
 	defer handle.Close()
 	sum := sha256.New()
-	buffer := make([]byte, min(max(f.Size, 4<<10), 1<<20)+1)
+	var index []byte
+	buffer := make([]byte, min(max(f.length, 4<<10), 1<<20)+1)
 	var size int64
 	for more := true; more && size < limit; {
 		n, err := handle.Read(ctx, buffer, size)
@@ -146,10 +151,18 @@ func (f *file) read(ctx context.Context, w io.Writer, limit int64) error {
 			return err
 		}
 		sum.Write(buffer[:n])
+		if f.isGitIndex() && size <= maxGitIndex {
+			index = append(index, buffer[:n]...)
+		}
 		size, more = size+int64(n), n == len(buffer)
 	}
 	sum.Sum(f.Sum[:0])
-	f.Size, f.summed = size, true
+	f.summed = true
+	if !f.isGitIndex() {
+		f.Size = size
+	} else if staged, ok := stagedSum(index); ok && size <= maxGitIndex {
+		f.Sum = staged
+	}
 	return nil
 }
 

@@ -116,7 +116,7 @@ func (c *census) look(ctx context.Context, _ int, f *file) error {
 		return about(f.path, err)
 	}
 	*f = *newFile(f.path, node, attr)
-	if f.Size < 0 || f.Size > maxBytes || c.bytes.Add(f.Size) > maxBytes {
+	if f.length < 0 || f.length > maxBytes || c.bytes.Add(f.length) > maxBytes {
 		return about(f.path, errTooLarge())
 	}
 	return nil

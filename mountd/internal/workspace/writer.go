@@ -44,7 +44,7 @@ func newWriter(ctx context.Context, host *local.Root, p *plan) (*writer, error) 
 		if s.verdict != bring {
 			continue
 		}
-		if room -= s.guest.Size; room < 0 {
+		if room -= s.guest.length; room < 0 {
 			return nil, w.full
 		}
 	}
