@@ -171,3 +171,20 @@ func FuzzPackets(f *testing.F) {
 		}
 	})
 }
+
+func TestAnUnfinishedHandshakeEndsWithTheLink(t *testing.T) {
+	w := newWorld()
+	w.serve(t, "203.0.113.1:80", echo)
+	hold, written, served := make(chan struct{}), make(chan []byte, 1), make(chan error)
+	syn := packetTo([4]byte{203, 0, 113, 1}, 6, segment(header.TCPFlagSyn))
+	network := open(t, w.config()).Network(policy("public"), nil)
+	go func() {
+		served <- network.Serve(t.Context(), &script{packets: [][]byte{syn}, reading: make(chan struct{}, 1), hold: hold, written: written})
+	}()
+	if flags := header.TCP(header.IPv4(<-written).Payload()).Flags(); flags != header.TCPFlagSyn|header.TCPFlagAck {
+		t.Errorf("the SYN got %v", flags)
+	}
+	close(hold)
+	check(<-served)
+	eventually(t, "the connection is released", func() bool { return network.Connections() == 0 })
+}
