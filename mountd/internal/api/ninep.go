@@ -12,17 +12,13 @@ import (
 // serveCommitFiles speaks 9P over a WebSocket, with the files of ?ref= as its
 // root. They outlast a drop of the commit for as long as the connection does.
 func serveCommitFiles(w http.ResponseWriter, r *http.Request, host *sandbox.Host, s *sandbox.Sandbox) error {
-	_, commit, err := s.Resolve(r.URL.Query().Get("ref"))
+	disk, err := openCommitDisk(r, host, s, r.URL.Query().Get("ref"))
 	if err != nil {
 		return err
 	}
-	defer host.Store.OpenTree(commit.Disk()).Close()
-	image, err := host.OpenDisk(commit)
-	if err != nil {
-		return err
-	}
+	defer disk.release()
 	if socket, err := websocket.Accept(w, r, nil); err == nil {
-		_ = ninep.Serve(websocket.NetConn(r.Context(), socket, websocket.MessageBinary), image.Root(), ninep.ServeOptions{Log: host.Log})
+		_ = ninep.Serve(websocket.NetConn(r.Context(), socket, websocket.MessageBinary), disk.root, ninep.ServeOptions{Log: host.Log})
 	}
 	return nil
 }

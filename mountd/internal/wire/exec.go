@@ -1,6 +1,8 @@
 // Package wire is what the API and its client agree on.
 package wire
 
+import "encoding/json"
+
 // A Frame is the first byte of a binary message on the exec WebSocket.
 type Frame byte
 
@@ -27,11 +29,16 @@ const MaxMessage = 4 << 20
 // reading. A client that sends no more can always get a signal through.
 const StdinWindow = 8
 
-// A Start says what to run.
+// A Start says what to run. With a terminal and no command, it is a login shell.
 type Start struct {
-	// Argv is a command and its arguments, as bytes so that they need not be UTF-8.
-	Argv      [][]byte `json:"argv_base64"`
-	StdinDone bool     `json:"stdin_done,omitempty"`
+	Command json.RawMessage `json:"command,omitempty"` // an sh script, or an array of arguments
+	// Argv stands in for Command when the arguments need not be UTF-8.
+	Argv      [][]byte          `json:"argv_base64,omitempty"`
+	Cwd       string            `json:"cwd,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	TimeoutMS int64             `json:"timeout_ms,omitempty"`
+	PTY       *Size             `json:"pty,omitempty"`
+	StdinDone bool              `json:"stdin_done,omitempty"`
 }
 
 // A Size is that of a terminal.

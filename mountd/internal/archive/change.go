@@ -1,0 +1,60 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"syscall"
+
+	"harness/fs"
+)
+
+func makeNode(ctx context.Context, dir *place, name string, spec fs.Spec) (fs.Node, error) {
+	maker, err := as[fs.Maker](dir.node)
+	if err != nil {
+		return nil, err
+	}
+	return maker.Make(ctx, name, spec)
+}
+
+func remove(ctx context.Context, dir *place, name string) error {
+	remover, err := as[fs.Remover](dir.node)
+	if err != nil {
+		return err
+	}
+	return remover.Remove(ctx, name, false)
+}
+
+func write(ctx context.Context, handle fs.Handle, p []byte, offset int64) error {
+	writer, ok := handle.(fs.Writer)
+	if !ok {
+		return syscall.EROFS
+	}
+	for len(p) > 0 {
+		n, err := writer.Write(ctx, p, offset)
+		if err != nil {
+			return err
+		}
+		if n <= 0 || n > len(p) {
+			return io.ErrShortWrite
+		}
+		p, offset = p[n:], offset+int64(n)
+	}
+	return nil
+}
+
+// stamp gives a node its entry's mode and times.
+func stamp(ctx context.Context, node fs.Node, header *tar.Header) error {
+	changer, err := as[fs.Changer](node)
+	if err != nil {
+		return err
+	}
+	change := fs.Change{Mtime: &header.ModTime}
+	if !header.AccessTime.IsZero() {
+		change.Atime = &header.AccessTime
+	}
+	if header.Typeflag != tar.TypeSymlink {
+		change.Perm = new(uint32(header.Mode & permissions))
+	}
+	return changer.SetAttr(ctx, change)
+}

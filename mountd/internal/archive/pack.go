@@ -1,0 +1,133 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"harness/fs"
+)
+
+const (
+	permissions = 0o7777
+	bufferSize  = 1 << 20
+)
+
+// A Source is a file or a folder to be packed.
+type Source struct{ top *place }
+
+// Find looks for a source. A link in last place is itself the source.
+func Find(ctx context.Context, root fs.Dir, name string) (Source, error) {
+	top, err := find(ctx, root, name, false)
+	return Source{top}, err
+}
+
+// Pack writes an archive whose first entry is called name. Sockets are left
+// out, and each name of a hard-linked file gets a copy. After an error the
+// archive is broken, so that no reader takes it for whole.
+func (s Source) Pack(ctx context.Context, w io.Writer, name string) error {
+	p := packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize)}
+	err := p.add(ctx, s.top, name)
+	if err == nil {
+		return p.archive.Close()
+	}
+	if p.archive.Flush() == nil {
+		_, _ = io.WriteString(w, strings.Repeat("!", 512))
+	}
+	return err
+}
+
+type packer struct {
+	archive *tar.Writer
+	buffer  []byte
+}
+
+func (p packer) add(ctx context.Context, at *place, name string) (err error) {
+	header := &tar.Header{Name: name, Format: tar.FormatPAX, Mode: int64(at.attr.Mode & permissions),
+		Uid: int(at.attr.UID), Gid: int(at.attr.GID), ModTime: at.attr.Mtime, AccessTime: at.attr.Atime}
+	switch at.attr.Type() {
+	case syscall.S_IFDIR:
+		return p.addFolder(ctx, at, header)
+	case syscall.S_IFREG:
+		return about(at.path, p.addFile(ctx, at, header))
+	case syscall.S_IFLNK:
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname, err = at.target(ctx)
+	case syscall.S_IFIFO:
+		header.Typeflag = tar.TypeFifo
+	case syscall.S_IFCHR, syscall.S_IFBLK:
+		if header.Typeflag = tar.TypeChar; at.attr.Type() == syscall.S_IFBLK {
+			header.Typeflag = tar.TypeBlock
+		}
+		header.Devmajor, header.Devminor = int64(unix.Major(at.attr.Rdev)), int64(unix.Minor(at.attr.Rdev))
+	default:
+		return nil
+	}
+	if err == nil {
+		err = p.archive.WriteHeader(header)
+	}
+	return about(at.path, err)
+}
+
+func (p packer) addFolder(ctx context.Context, at *place, header *tar.Header) error {
+	dir, err := as[fs.Dir](at.node)
+	if err != nil {
+		return about(at.path, err)
+	}
+	entries, err := dir.List(ctx)
+	if header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"; err == nil {
+		err = p.archive.WriteHeader(header)
+	}
+	if err != nil {
+		return about(at.path, err)
+	}
+	slices.SortFunc(entries, func(a, b fs.Entry) int { return strings.Compare(a.Name, b.Name) })
+	for _, entry := range entries {
+		child, err := at.child(ctx, entry.Name)
+		if fs.Errno(err) == syscall.ENOENT {
+			continue // a live guest removed it just now
+		}
+		if err != nil {
+			return about(at.path+"/"+entry.Name, err)
+		}
+		if err := p.add(ctx, child, header.Name+entry.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p packer) addFile(ctx context.Context, at *place, header *tar.Header) error {
+	file, err := as[fs.File](at.node)
+	if err != nil {
+		return err
+	}
+	handle, err := file.Open(ctx, syscall.O_RDONLY)
+	if err != nil {
+		return err
+	}
+	defer handle.Close()
+	header.Typeflag, header.Size = tar.TypeReg, at.attr.Size
+	if err := p.archive.WriteHeader(header); err != nil {
+		return err
+	}
+	for offset := int64(0); offset < header.Size; {
+		n, err := handle.Read(ctx, p.buffer[:min(header.Size-offset, bufferSize)], offset)
+		if err == nil && n == 0 {
+			err = fs.Errorf(syscall.ESTALE, "it shrank while it was read; copy it again, or from a commit")
+		}
+		if err == nil {
+			_, err = p.archive.Write(p.buffer[:n])
+		}
+		if err != nil {
+			return err
+		}
+		offset += int64(n)
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package archive
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"io"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"harness/fs"
+)
+
+// Unpack puts an archive's entries into destination, if that is a folder.
+// Otherwise the archive must hold one file or folder, which gets that name.
+// What it makes belongs to the guest's root.
+func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) error {
+	u := &unpacker{archive: tar.NewReader(r), buffer: make([]byte, bufferSize)}
+	header, err := u.next()
+	if header == nil {
+		return err
+	}
+	if err := u.aim(ctx, root, destination, header); err != nil {
+		return err
+	}
+	for header != nil {
+		if err := u.add(ctx, header); err != nil {
+			return about(header.Name, err)
+		}
+		if header, err = u.next(); err != nil {
+			return err
+		}
+	}
+	// Folders come last, as filling one changes its time.
+	for _, finish := range slices.Backward(u.folders) {
+		if err := finish(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type unpacker struct {
+	archive     *tar.Reader
+	buffer      []byte
+	base        *place
+	top, rename string // if set, the archive's one top entry and what to call it
+	folders     []func() error
+	// Entries of one folder come together, so the last one found is kept.
+	last     *place
+	lastName string
+}
+
+// next returns nil at the end.
+func (u *unpacker) next() (*tar.Header, error) {
+	header, err := u.archive.Next()
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil, nil
+	case err != nil:
+		return nil, unreadable(err)
+	case header.Typeflag == tar.TypeXGlobalHeader:
+		return u.next()
+	}
+	return header, nil
+}
+
+func unreadable(err error) error {
+	return fs.Errorf(syscall.EINVAL, "the body is not a whole, uncompressed tar archive: %w", err)
+}
+
+func (u *unpacker) aim(ctx context.Context, root fs.Dir, destination string, first *tar.Header) (err error) {
+	u.base, err = find(ctx, root, destination, true)
+	if err == nil && u.base.isDir() {
+		return nil
+	}
+	u.top = path.Clean(first.Name)
+	if err == nil {
+		u.base, u.rename = u.base.parent, path.Base(u.base.path)
+		return nil
+	}
+	if fs.Errno(err) != syscall.ENOENT || strings.HasSuffix(destination, "/") && first.Typeflag != tar.TypeDir {
+		return err
+	}
+	dir, name := path.Split(strings.TrimRight(destination, "/"))
+	u.rename = name
+	u.base, err = find(ctx, root, dir, true)
+	return err
+}
+
+// local returns where an entry goes, from the base.
+func (u *unpacker) local(name string) (string, error) {
+	name = path.Clean(name)
+	switch below, inside := strings.CutPrefix(name+"/", u.top+"/"); {
+	case !filepath.IsLocal(name):
+		return "", fs.Errorf(syscall.EINVAL, "an entry's name must be relative, and must not climb")
+	case u.top == "":
+		return name, nil
+	case u.top == ".":
+		return path.Join(u.rename, name), nil
+	case inside:
+		return path.Join(u.rename, below), nil
+	}
+	return "", fs.Errorf(syscall.ENOTDIR, "the archive has several top entries, so its destination must be a folder that exists")
+}
+
+// folder finds a folder below the base, and makes those that the archive left out.
+func (u *unpacker) folder(ctx context.Context, name string) (*place, error) {
+	if name == u.lastName {
+		return u.last, nil
+	}
+	found, err := u.base.walk(ctx, name+"/", true)
+	if fs.Errno(err) == syscall.ENOENT && name != "." {
+		if found, err = u.folder(ctx, path.Dir(name)); err == nil {
+			if _, err = makeNode(ctx, found, path.Base(name), fs.Spec{Mode: syscall.S_IFDIR | 0o755}); err == nil {
+				found, err = found.child(ctx, path.Base(name))
+			}
+		}
+	}
+	if err == nil {
+		u.last, u.lastName = found, name
+	}
+	return found, err
+}
+
+func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
+	name, err := u.local(header.Name)
+	if err != nil {
+		return err
+	}
+	if header.Typeflag == tar.TypeDir {
+		dir, err := u.folder(ctx, name)
+		// The folder that is copied into keeps its own mode.
+		if err == nil && name != "." {
+			u.folders = append(u.folders, func() error { return about(dir.path, stamp(ctx, dir.node, header)) })
+		}
+		return err
+	}
+	dir, err := u.folder(ctx, path.Dir(name))
+	if err != nil {
+		return err
+	}
+	node, err := u.make(ctx, dir, path.Base(name), header)
+	if fs.Errno(err) == syscall.EEXIST {
+		if err = remove(ctx, dir, path.Base(name)); err == nil {
+			node, err = u.make(ctx, dir, path.Base(name), header)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return stamp(ctx, node, header)
+}
+
+func (u *unpacker) make(ctx context.Context, dir *place, name string, header *tar.Header) (fs.Node, error) {
+	spec := fs.Spec{Mode: 0o600, Target: header.Linkname, Rdev: unix.Mkdev(uint32(header.Devmajor), uint32(header.Devminor))}
+	switch header.Typeflag {
+	case tar.TypeReg, tar.TypeGNUSparse:
+		return u.makeFile(ctx, dir, name)
+	case tar.TypeLink:
+		return u.makeHardLink(ctx, dir, name, header.Linkname)
+	case tar.TypeSymlink:
+		spec.Mode |= syscall.S_IFLNK
+	case tar.TypeFifo:
+		spec.Mode |= syscall.S_IFIFO
+	case tar.TypeChar:
+		spec.Mode |= syscall.S_IFCHR
+	case tar.TypeBlock:
+		spec.Mode |= syscall.S_IFBLK
+	default:
+		return nil, fs.Errorf(syscall.EINVAL, "an entry of type %q cannot be unpacked", header.Typeflag)
+	}
+	return makeNode(ctx, dir, name, spec)
+}
+
+func (u *unpacker) makeFile(ctx context.Context, dir *place, name string) (fs.Node, error) {
+	creator, err := as[fs.Creator](dir.node)
+	if err != nil {
+		return nil, err
+	}
+	node, handle, err := creator.Create(ctx, name, syscall.O_WRONLY|syscall.O_CREAT|syscall.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	var n int
+	for offset, ended := int64(0), false; err == nil && !ended; offset += int64(n) {
+		n, ended, err = u.fill()
+		if err == nil {
+			err = write(ctx, handle, u.buffer[:n], offset)
+		}
+	}
+	return node, errors.Join(err, handle.Close())
+}
+
+// fill reads a whole buffer, as each write to the guest costs a round trip.
+func (u *unpacker) fill() (n int, ended bool, err error) {
+	for n < len(u.buffer) {
+		more, err := u.archive.Read(u.buffer[n:])
+		if n += more; errors.Is(err, io.EOF) {
+			return n, true, nil
+		} else if err != nil {
+			return 0, true, unreadable(err)
+		}
+	}
+	return n, false, nil
+}
+
+func (u *unpacker) makeHardLink(ctx context.Context, dir *place, name, other string) (fs.Node, error) {
+	other, err := u.local(other)
+	if err != nil {
+		return nil, err
+	}
+	existing, err := u.base.walk(ctx, other, false)
+	if err != nil {
+		return nil, err
+	}
+	linker, err := as[fs.Linker](dir.node)
+	if err != nil {
+		return nil, err
+	}
+	return linker.Link(ctx, name, existing.node)
+}
