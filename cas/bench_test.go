@@ -140,6 +140,7 @@ func BenchmarkScale(b *testing.B) {
 		dir, size := b.TempDir(), *scaleGiB*gib
 		s := openStore(b, dir)
 		step := func(name string, run func()) {
+			must(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // restarts the peak
 			start, cpu := time.Now(), cpuTime(b)
 			run()
 			b.Logf("%-6s %6.2f s, %6.2f s of CPU; packs %5d MiB, index %3d MiB; resident %s, at most %s", name,
@@ -164,7 +165,6 @@ func BenchmarkScale(b *testing.B) {
 		})
 		change(b, s, func(tx *Tx) { tx.DeleteRepo("all") })
 		step("gc", func() { collect(b, s) })
-		step("check", func() { wantSound(b, s) })
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"syscall"
 
 	"harness/cas/internal/object"
@@ -12,7 +13,7 @@ import (
 const (
 	liveMark object.Mark = 1
 
-	// Fewer deleted keys than this are left to Badger's own compactions.
+	// Fewer deleted keys than this are not worth cleaning up after.
 	manyDeletions = 1 << 16
 )
 
@@ -44,7 +45,12 @@ func (c *collector) run(ctx context.Context) error {
 	if err := c.markAndSweep(ctx); err != nil {
 		return err
 	}
+	// The census is the largest thing on the heap. Left to itself, the runtime
+	// would let the heap grow to twice its old size before noticing it gone.
 	c.survey = nil
+	if c.deleted >= manyDeletions {
+		debug.FreeOSMemory()
+	}
 	if _, err := s.objects.Compact(ctx, false); err != nil {
 		return err
 	}

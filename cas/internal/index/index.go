@@ -78,6 +78,7 @@ func Open(dir string, guard *space.Guard) (*DB, error) {
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithChecksumVerificationMode(options.OnBlockRead)
+	opts.TableSizeMultiplier = 1 // A compaction builds several tables in memory at once.
 	if err := verifyFiles(opts); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ const (
 	// Tables up to this size in all may stay mapped in.
 	residentBudget = 32 << 20
 
-	trimInterval = time.Second
+	trimInterval = 200 * time.Millisecond
 	keysPerTrim  = 1 << 19
 )
 

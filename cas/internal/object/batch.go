@@ -128,11 +128,14 @@ func (s *Store) add(b *Batch) (int, error) {
 }
 
 // wanted squeezes out the records that another writer has overtaken, and those
-// that the batch has twice. The entries' offsets are within data.
+// that the batch has twice. It puts the nodes together at the end, so that a walk
+// over trees reads little of the disk. The entries' offsets are within data.
 func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 	entries, data = make([]entry, 0, len(b.records)), b.data[:0]
 	taken := make(map[Key]bool, len(b.records))
 	rest := b.data
+	var nodeEntries []entry
+	var nodes []byte
 	for _, r := range b.records {
 		stored := rest[:labelSize+r.length]
 		rest = rest[len(stored):]
@@ -146,11 +149,19 @@ func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 			continue
 		}
 		taken[r.key] = true
-		at := location{offset: uint32(len(data) + labelSize), length: r.length}
-		entries = append(entries, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
-		data = append(data, stored...)
+		list, bytes := &entries, &data
+		if r.key.level() > 0 {
+			list, bytes = &nodeEntries, &nodes
+		}
+		at := location{offset: uint32(len(*bytes) + labelSize), length: r.length}
+		*list = append(*list, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
+		*bytes = append(*bytes, stored...)
 	}
-	return entries, data, nil
+	for _, e := range nodeEntries {
+		e.at.offset += uint32(len(data))
+		entries = append(entries, e)
+	}
+	return entries, append(data, nodes...), nil
 }
 
 // relocate asks the index again only if the answer may have changed. What
