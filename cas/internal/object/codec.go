@@ -9,6 +9,7 @@ const maxCompressed = ChunkSize - ChunkSize/8
 // compresses, else its own bytes.
 func appendStored(dst []byte, level uint8, content []byte) []byte {
 	if level == 0 {
+		//nolint:staticcheck // S2 has a successor, but is part of the format.
 		if block := s2.Encode(dst[len(dst):cap(dst)], content); len(block) <= maxCompressed {
 			return append(dst, block...)
 		}
