@@ -6,21 +6,18 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"harness/cas"
 	"harness/fs"
 	"harness/fs/fuse"
 	"harness/mountd/internal/api"
 	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/token"
 	"harness/mountd/internal/tree"
 	"harness/mountd/internal/vmfiles"
-	"harness/mountd/internal/wire"
 )
 
 // Options say where and how a daemon serves.
@@ -31,16 +28,24 @@ type Options struct {
 	Dir      string
 	NoMount  bool   // serve the tree over 9P alone
 	Listen9P string // a unix socket's path, or HOST:PORT
-	Log      *slog.Logger
+	// Listen is where the API is served to those who have a token: HOST:PORT.
+	// It and the PEM files for TLS take the place of the config's.
+	Listen          string
+	TLSCert, TLSKey string
+	// Yields marks a daemon that was started on demand. It ends when one that
+	// was not wants its home.
+	Yields bool
+	Log    *slog.Logger
 }
 
 type daemon struct {
 	Options
+	tokens  *token.Store
 	closers []func() error // in the order things were opened
 }
 
-// Serve runs a daemon until ctx ends or its tree is unmounted, and then pauses
-// its sandboxes for the next one.
+// Serve runs a daemon until ctx ends, its tree is unmounted or a client shuts it
+// down, and then pauses its sandboxes for the next one.
 func Serve(ctx context.Context, options Options) error {
 	d := &daemon{Options: options}
 	err := d.serve(ctx)
@@ -53,7 +58,14 @@ func Serve(ctx context.Context, options Options) error {
 func (d *daemon) onClose(closer func() error) { d.closers = append(d.closers, closer) }
 
 func (d *daemon) serve(ctx context.Context) error {
-	lock, err := lockHome(d.Home.Dir)
+	ctx, shutDown := context.WithCancel(ctx)
+	defer shutDown()
+	// What is wrong with the settings must not cost a running daemon its home.
+	network, err := d.networkSettings()
+	if err != nil {
+		return err
+	}
+	lock, err := d.lockHome(ctx)
 	if err != nil {
 		return err
 	}
@@ -64,14 +76,21 @@ func (d *daemon) serve(ctx context.Context) error {
 	if err := d.prepareMountPoint(); err != nil {
 		return err
 	}
-	if err := lock.describe(d.Dir); err != nil {
+	if err := lock.describe(d.Dir, d.Yields); err != nil {
 		d.Log.Warn("noting this daemon in its home failed", "error", err)
 	}
-	host, err := d.openHost()
+	if d.tokens, err = token.Open(filepath.Join(d.Home.Dir, "tokens.json")); err != nil {
+		return err
+	}
+	metrics := api.NewMetrics()
+	host, err := d.openHost(metrics.Observe)
 	if err != nil {
 		return err
 	}
-	unmounted, err := d.openViews(host)
+	server := api.New(api.Config{Host: host, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
+	d.onClose(server.Close)
+	unmounted, err := d.openViews(host, server, network)
 	if err == nil {
 		d.Log.Info("serving", "dir", d.Dir, "home", d.Home.Dir)
 		select {
@@ -80,11 +99,12 @@ func (d *daemon) serve(ctx context.Context) error {
 		}
 		d.Log.Info("pausing the sandboxes")
 	}
+	server.Drain()
 	// The views go last, so whoever sees the tree gone can start the next daemon.
 	return errors.Join(err, host.Close())
 }
 
-func (d *daemon) openHost() (*sandbox.Host, error) {
+func (d *daemon) openHost(observe func(sandbox.Event)) (*sandbox.Host, error) {
 	cache, err := imageCache(os.Stderr)
 	if err != nil {
 		return nil, err
@@ -100,16 +120,17 @@ func (d *daemon) openHost() (*sandbox.Host, error) {
 	}
 	d.onClose(files.Close)
 	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
-		Backends: d.Home.backends(cache, d.Log), Images: images{cache}})
+		Backends: d.Home.backends(cache, d.Log), Images: images{cache}, Limits: d.Home.Config.Limits.ofCore(), Observe: observe})
 }
 
-func (d *daemon) openViews(host *sandbox.Host) (unmounted <-chan struct{}, err error) {
+func (d *daemon) openViews(host *sandbox.Host, server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	root := tree.New(host, []string{program, RunCommand, d.Home.Dir})
-	if err := d.listenAPI(host); err != nil {
+	startAPI, err := d.listenAPI(server, network)
+	if err != nil {
 		return nil, err
 	}
 	if d.Listen9P != "" {
@@ -117,10 +138,14 @@ func (d *daemon) openViews(host *sandbox.Host) (unmounted <-chan struct{}, err e
 			return nil, err
 		}
 	}
-	if d.NoMount {
-		return nil, nil
+	if !d.NoMount {
+		if unmounted, err = d.mount(root); err != nil {
+			return nil, err
+		}
 	}
-	return d.mount(root)
+	// Clients wait until now, so an answer from /health means that all is up.
+	startAPI()
+	return unmounted, nil
 }
 
 // RunCommand is the hidden command that a sandbox's run file calls, with the
@@ -134,21 +159,4 @@ func (d *daemon) mount(root fs.Dir) (unmounted <-chan struct{}, err error) {
 	}
 	d.onClose(server.Unmount)
 	return server.Done(), nil
-}
-
-func (d *daemon) listenAPI(host *sandbox.Host) error {
-	listener, err := d.listenUnix(wire.SocketPath(d.Home.Dir))
-	if err != nil {
-		return err
-	}
-	// Closing a server leaves its WebSockets open; ending their context does not.
-	ctx, cancel := context.WithCancel(context.Background())
-	server := &http.Server{Handler: api.New(host), ReadHeaderTimeout: 30 * time.Second,
-		BaseContext: func(net.Listener) context.Context { return ctx }}
-	go func() { _ = server.Serve(listener) }()
-	d.onClose(func() error {
-		cancel()
-		return server.Close()
-	})
-	return nil
 }

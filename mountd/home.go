@@ -1,14 +1,11 @@
 package mountd
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
-
-	"github.com/BurntSushi/toml"
 
 	"harness/fs"
 )
@@ -17,15 +14,6 @@ import (
 type Home struct {
 	Dir    string
 	Config Config
-}
-
-// Config is the home's config.toml.
-type Config struct {
-	Backend             string `toml:"backend"`              // of sandboxes that name none; empty for the best
-	Firecracker         string `toml:"firecracker"`          // the binary
-	FirecrackerReleases string `toml:"firecracker_releases"` // a mirror to download it from
-	QEMU                string `toml:"qemu"`                 // the binary
-	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
 }
 
 // OpenHome reads the settings of $HARNESS_HOME, or of ~/.harness. The folder
@@ -56,13 +44,4 @@ func OpenHome() (Home, error) {
 		return home, fs.Errorf(syscall.EINVAL, "%s: %w", path, err)
 	}
 	return home, nil
-}
-
-func parseConfig(text []byte) (Config, error) {
-	var config Config
-	meta, err := toml.NewDecoder(bytes.NewReader(text)).Decode(&config)
-	if unknown := meta.Undecoded(); err == nil && len(unknown) > 0 {
-		err = fmt.Errorf("unknown key %q; remove it, or check its spelling", unknown[0].String())
-	}
-	return config, err
 }

@@ -2,7 +2,6 @@ package mountd
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/subtle"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 
 	"harness/fs"
 	"harness/fs/ninep"
+	"harness/mountd/internal/token"
 	"harness/mountd/internal/wire"
 )
 
@@ -58,11 +58,11 @@ func parseAddress(address string) (network, where string) {
 }
 
 func (d *daemon) listen9P(root fs.Dir) (err error) {
-	options := ninep.ServeOptions{Log: d.Log}
+	var homeToken string
 	var listener net.Listener
 	if network, where := parseAddress(d.Listen9P); network == "unix" {
 		listener, err = d.listenUnix(where)
-	} else if options.Authorize, err = d.ninePGate(); err == nil {
+	} else if homeToken, err = d.ninePToken(); err == nil {
 		listener, err = net.Listen(network, where)
 	}
 	if err != nil {
@@ -80,27 +80,42 @@ func (d *daemon) listen9P(root fs.Dir) (err error) {
 				time.Sleep(100 * time.Millisecond) // out of descriptors, or closing
 				continue
 			}
-			go func() {
-				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-				_ = ninep.Serve(conn, root, options)
-			}()
+			go d.serve9P(ctx, conn, root, homeToken)
 		}
 	}()
 	return nil
 }
 
-// ninePGate admits those who give the home's 9P token as their user or attach name.
-func (d *daemon) ninePGate() (func(uname, aname string) bool, error) {
+// serve9P admits those who give, as their user or attach name, the home's 9P
+// token or an unlimited API token. Without homeToken it admits anyone.
+func (d *daemon) serve9P(ctx context.Context, conn net.Conn, root fs.Dir, homeToken string) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	admits := func(name string) bool {
+		secret := strings.TrimPrefix(name, "/")
+		if t := d.tokens.Find(secret); t != nil && t.Unlimited() {
+			stop := context.AfterFunc(t.Life(), hangUp)
+			context.AfterFunc(ctx, func() { stop() })
+			return true
+		}
+		return subtle.ConstantTimeCompare([]byte(secret), []byte(homeToken)) == 1
+	}
+	options := ninep.ServeOptions{Log: d.Log}
+	if homeToken != "" {
+		options.Authorize = func(uname, aname string) bool { return admits(uname) || admits(aname) }
+	}
+	_ = ninep.Serve(conn, root, options)
+}
+
+func (d *daemon) ninePToken() (string, error) {
 	path := filepath.Join(d.Home.Dir, "9p-token")
 	text, err := os.ReadFile(path)
-	token := strings.TrimSpace(string(text))
-	if errors.Is(err, os.ErrNotExist) || err == nil && token == "" {
-		token = "harness_" + (rand.Text() + rand.Text())[:32]
-		err = os.WriteFile(path, []byte(token+"\n"), 0o600)
+	secret := strings.TrimSpace(string(text))
+	if errors.Is(err, os.ErrNotExist) || err == nil && secret == "" {
+		secret = token.NewSecret()
+		err = os.WriteFile(path, []byte(secret+"\n"), 0o600)
 	}
-	d.Log.Info("9P clients give the token in this file as their aname", "file", path)
-	matches := func(name string) bool {
-		return subtle.ConstantTimeCompare([]byte(strings.TrimPrefix(name, "/")), []byte(token)) == 1
-	}
-	return func(uname, aname string) bool { return matches(uname) || matches(aname) }, err
+	d.Log.Info("9P clients give an unlimited API token, or the one in this file, as their aname", "file", path)
+	return secret, err
 }

@@ -1,8 +1,11 @@
 package mountd
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,15 +15,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/mountd/internal/wire"
 )
 
-// lockPatience covers a daemon that is on its way out.
-const lockPatience = time.Second
+const (
+	lockPatience  = time.Second      // covers a daemon that is on its way out
+	yieldPatience = 10 * time.Minute // covers one that has many sandboxes to pause
+	yieldsNote    = ", started on demand"
+	mountNote     = ", mounted at "
+)
 
 // A homeLock is held by a home's daemon, and says in words who that is.
 type homeLock struct{ *os.File }
 
-func lockHome(home string) (homeLock, error) {
+func (d *daemon) lockHome(ctx context.Context) (homeLock, error) {
+	home := d.Home.Dir
 	// The mode keeps other users from the store and from the VMMs' files.
 	if err := errors.Join(os.MkdirAll(home, 0o700), os.Chmod(home, 0o700)); err != nil {
 		return homeLock{}, fmt.Errorf("%w; set HARNESS_HOME to a folder of your own", err)
@@ -29,26 +38,65 @@ func lockHome(home string) (homeLock, error) {
 	if err != nil {
 		return homeLock{}, err
 	}
-	for deadline := time.Now().Add(lockPatience); ; time.Sleep(20 * time.Millisecond) {
-		if err = unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			return homeLock{file}, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
-			break
-		}
+	lock := homeLock{file}
+	if err := d.awaitLock(ctx, lock); err != nil {
+		_ = file.Close()
+		return homeLock{}, err
 	}
-	defer file.Close()
-	if !errors.Is(err, unix.EWOULDBLOCK) {
-		return homeLock{}, fmt.Errorf("locking %s: %w", file.Name(), err)
-	}
-	holder, _ := os.ReadFile(file.Name())
-	return homeLock{}, fs.Errorf(syscall.EBUSY, "another daemon (%s) is already using %s; stop it, or set HARNESS_HOME to another folder", holder, home)
+	return lock, nil
 }
 
-func (l homeLock) describe(mountPoint string) error {
+func (d *daemon) awaitLock(ctx context.Context, lock homeLock) error {
+	asked := "" // the holder that has agreed to go
+	for began := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, unix.EWOULDBLOCK) {
+			return fmt.Errorf("locking %s: %w", lock.Name(), err)
+		}
+		holder, patience := lock.holder(), lockPatience
+		if process, _, _ := strings.Cut(holder, mountNote); !d.Yields && strings.HasSuffix(process, yieldsNote) {
+			patience = yieldPatience
+			if holder != asked && askToShutDown(ctx, d.Home.Dir) {
+				d.Log.Info("taking over from the daemon that was started on demand")
+				asked = holder
+			}
+		}
+		if time.Since(began) > patience {
+			return fs.Errorf(syscall.EBUSY, "another daemon (%s) is already using %s; stop it, or set HARNESS_HOME to another folder", holder, d.Home.Dir)
+		}
+	}
+	return ctx.Err()
+}
+
+// askToShutDown reports false if the home's daemon is not listening yet, or any more.
+func askToShutDown(ctx context.Context, home string) bool {
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return wire.DialUnix(ctx, wire.SocketPath(home))
+		}}}
+	response, err := client.Post("http://harness/shutdown", "", nil)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
+}
+
+func (l homeLock) holder() string {
+	text, _ := os.ReadFile(l.Name())
+	return string(text)
+}
+
+func (l homeLock) describe(mountPoint string, yields bool) error {
 	text := fmt.Sprint("pid ", os.Getpid())
+	if yields {
+		text += yieldsNote
+	}
 	if mountPoint != "" {
-		text += ", mounted at " + mountPoint
+		text += mountNote + mountPoint
 	}
 	if _, err := l.WriteAt([]byte(text), 0); err != nil {
 		return err
@@ -58,7 +106,6 @@ func (l homeLock) describe(mountPoint string) error {
 
 // lastMountPoint returns where the previous holder was mounted, or "".
 func (l homeLock) lastMountPoint() string {
-	text, _ := os.ReadFile(l.Name())
-	_, dir, _ := strings.Cut(string(text), ", mounted at ")
+	_, dir, _ := strings.Cut(l.holder(), mountNote)
 	return dir
 }

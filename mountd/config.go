@@ -1,0 +1,95 @@
+package mountd
+
+import (
+	"fmt"
+
+	"github.com/BurntSushi/toml"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"harness/mountd/internal/api"
+	"harness/mountd/internal/ctl"
+	"harness/mountd/internal/sandbox"
+)
+
+// Config is the home's config.toml.
+type Config struct {
+	Backend             string `toml:"backend"`              // of sandboxes that name none; empty for the best
+	Firecracker         string `toml:"firecracker"`          // the binary
+	FirecrackerReleases string `toml:"firecracker_releases"` // a mirror to download it from
+	QEMU                string `toml:"qemu"`                 // the binary
+	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
+
+	Listen    string   `toml:"listen"`    // as in Options
+	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home
+	TLSKey    string   `toml:"tls_key"`   // likewise
+	Operators []string `toml:"operators"` // the Ethereum addresses that may log in
+	Limits    Limits   `toml:"limits"`
+
+	URL   string `toml:"url"`   // of the daemon that the CLI talks to; empty for this home's
+	Token string `toml:"token"` // that the CLI sends there
+}
+
+// Limits bound what a daemon takes on. Zero means the default.
+type Limits struct {
+	Body         Bytes `toml:"body"`
+	Upload       Bytes `toml:"upload"`
+	Rate         int   `toml:"rate"`
+	Sessions     int   `toml:"sessions"`
+	Sandboxes    int   `toml:"sandboxes"`
+	Memory       Bytes `toml:"memory"`
+	GuestForks   int   `toml:"guest_forks"`
+	GuestCommits int   `toml:"guest_commits"`
+}
+
+// Bytes is a size that may be written like "512M".
+type Bytes int64
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (b *Bytes) UnmarshalText(text []byte) error {
+	size, err := ctl.ParseSize(string(text))
+	*b = Bytes(size)
+	return err
+}
+
+func (l Limits) ofAPI() api.Limits {
+	return api.Limits{Body: int64(l.Body), Upload: int64(l.Upload), Rate: l.Rate, Sessions: l.Sessions,
+		GuestForks: l.GuestForks, GuestCommits: l.GuestCommits}
+}
+
+func (l Limits) ofCore() sandbox.Limits {
+	return sandbox.Limits{Sandboxes: l.Sandboxes, Memory: int64(l.Memory)}
+}
+
+const maxCount = 1_000_000_000
+
+// check refuses a zero that was written, which could mean "none" or "no limit".
+func (l Limits) check(meta toml.MetaData) error {
+	for key, count := range map[string]int{"rate": l.Rate, "sessions": l.Sessions, "sandboxes": l.Sandboxes,
+		"guest_forks": l.GuestForks, "guest_commits": l.GuestCommits} {
+		if count < 0 || count > maxCount || count == 0 && meta.IsDefined("limits", key) {
+			return fmt.Errorf("limits.%s is %d; give 1 to %d, or remove it for the default", key, count, maxCount)
+		}
+	}
+	for key, size := range map[string]Bytes{"body": l.Body, "upload": l.Upload, "memory": l.Memory} {
+		if size == 0 && meta.IsDefined("limits", key) {
+			return fmt.Errorf("limits.%s is 0; give a size such as \"512M\", or remove it for the default", key)
+		}
+	}
+	return nil
+}
+
+func parseConfig(saved []byte) (config Config, err error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), saved)
+	if err != nil {
+		return config, err
+	}
+	meta, err := toml.Decode(string(text), &config)
+	if err != nil {
+		return config, err
+	}
+	if unknown := meta.Undecoded(); len(unknown) > 0 {
+		return config, fmt.Errorf("unknown key %q; remove it, or check its spelling and the [section] that it is under", unknown[0].String())
+	}
+	return config, config.Limits.check(meta)
+}

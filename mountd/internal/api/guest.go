@@ -1,0 +1,103 @@
+package api
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/sandbox/job"
+)
+
+// These bound what one guest can cost the daemon.
+const (
+	maxGuestConns = 32
+	maxGuestBody  = 1 << 20 // also of each output of an exec
+	maxGuestJobs  = 64      // running in one sandbox
+)
+
+// ServeGuest serves one connection from a sandbox's link, with that guest's
+// rights, and returns when it is closed. A guest that has too many open finds
+// the next one closed at once.
+func (s *Server) ServeGuest(conn net.Conn, guest *sandbox.Sandbox) {
+	defer conn.Close()
+	if !s.links.enter(guest.ID(), maxGuestConns) {
+		return
+	}
+	defer s.links.leave(guest.ID())
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	only := &soleListener{ctx: ctx, conn: watchedConn{conn, cancel}}
+	s.serve(ctx, only, func(*http.Request) (caller, error) {
+		return caller{guest: guest, account: "guest " + guest.ID()}, nil
+	})
+}
+
+// A watchedConn tells when it is closed, which http.Server does not once a
+// WebSocket has taken it over.
+type watchedConn struct {
+	net.Conn
+	closed func()
+}
+
+func (c watchedConn) Close() error {
+	c.closed()
+	return c.Conn.Close()
+}
+
+// A soleListener accepts one connection, and then waits for ctx to end.
+type soleListener struct {
+	ctx  context.Context
+	conn net.Conn
+	once sync.Once
+}
+
+func (l *soleListener) Accept() (conn net.Conn, err error) {
+	if l.once.Do(func() { conn = l.conn }); conn != nil {
+		return conn, nil
+	}
+	<-l.ctx.Done()
+	return nil, net.ErrClosed
+}
+
+func (l *soleListener) Close() error   { return nil }
+func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+
+// checkHistoryQuota keeps a guest from filling the store with commits or branches.
+func (q *request) checkHistoryQuota(what string, count int) error {
+	if q.caller.guest != nil && count >= q.Limits.GuestCommits {
+		return fs.Errorf(syscall.EDQUOT, "%s has %d %s, and a guest may not go past %d; remove some, or raise limits.guest_commits in config.toml",
+			q.sandbox.Name(), count, what, q.Limits.GuestCommits)
+	}
+	return nil
+}
+
+func (q *request) checkCommitQuota() error {
+	return q.checkHistoryQuota("commits", len(q.sandbox.Commits()))
+}
+
+func (q *request) checkBranchQuota() error {
+	return q.checkHistoryQuota("branches", len(q.sandbox.Branches()))
+}
+
+func (q *request) checkJobQuota() error {
+	if q.caller.guest == nil {
+		return nil
+	}
+	running := 0
+	for _, j := range q.sandbox.Jobs().List() {
+		if j.Status().Phase == job.Running {
+			running++
+		}
+	}
+	if running >= maxGuestJobs {
+		return fs.Errorf(syscall.EDQUOT, "%s has %d jobs running, and a guest may start no more; wait for one to end", q.sandbox.Name(), running)
+	}
+	if q.sandbox.Info().Settings.Autocommit {
+		return q.checkCommitQuota()
+	}
+	return nil
+}

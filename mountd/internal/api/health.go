@@ -1,0 +1,48 @@
+package api
+
+import (
+	"net/http"
+	"strconv"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/mountd/internal/wire"
+)
+
+// probePatience is how long /readyz waits for the choice of a back end, whose
+// trial boots go on regardless.
+const probePatience = 5 * time.Second
+
+func getHealth(q *request) (wire.Health, error) {
+	if q.draining.Load() {
+		return wire.Health{}, fs.Errorf(syscall.ESHUTDOWN, "the daemon is shutting down; try again when it is back")
+	}
+	return wire.Health{Status: "ok", Version: q.Host.Version}, nil
+}
+
+func getReadiness(q *request) (wire.Health, error) {
+	select {
+	case backend := <-q.probe.DoChan("", func() (any, error) { return q.Host.DefaultBackend(), nil }):
+		if backend.Val == noBackend {
+			return wire.Health{}, fs.Errorf(syscall.EAGAIN, "no back end works here; harness doctor says why")
+		}
+		return getHealth(q)
+	case <-time.After(probePatience):
+		q.retryAfter(probePatience)
+		return wire.Health{}, fs.Errorf(syscall.EAGAIN, "the back ends are still being tried; ask again")
+	}
+}
+
+// shutDown answers first, as the daemon may be gone a moment later.
+func shutDown(q *request) error {
+	defer q.Shutdown()
+	q.Drain()
+	const answer = `{"ok":true}` + "\n"
+	q.w.Header().Set("Content-Type", "application/json")
+	q.w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
+	if _, err := q.w.Write([]byte(answer)); err != nil {
+		return err
+	}
+	return http.NewResponseController(q.w).Flush()
+}
