@@ -9,6 +9,7 @@
 #   vmm      the conformance suite, and Firecracker's own faults
 #   scripts  the end-to-end scripts
 #   record   rewrites the exchanges that make test replays
+#   bench    times diff and full snapshots; only real KVM gives meaningful times
 #
 # PATTERN is as for go test -run, such as TestScripts/fork.
 [ -n "${BASH_VERSION:-}" ] || exec bash "$0" "$@"
@@ -23,8 +24,8 @@ fail() {
 suites=${1:-all} pattern=${2:-}
 case $suites in
 all) suites="chooser vmm scripts" ;;
-chooser | vmm | scripts | record) ;;
-*) fail "there is no suite $suites; use all, chooser, vmm, scripts or record" ;;
+chooser | vmm | scripts | record | bench) ;;
+*) fail "there is no suite $suites; use all, chooser, vmm, scripts, record or bench" ;;
 esac
 
 command -v firecracker >/dev/null || fail "there is no firecracker on PATH; docs/backends.md says which versions work"
@@ -61,6 +62,7 @@ step() {
 		vmm) step vmm/firecracker -test.run "${pattern:-^TestReal}" ;;
 		record) step vmm/firecracker -test.run "${pattern:-^TestRealExchanges}" -record "$work/out" ;;
 		scripts) step cmd/harness -test.run "${pattern:-^TestScripts}" ;;
+		bench) step vmm/firecracker -test.run "^$" -test.bench "${pattern:-.}" -test.benchtime 5x ;;
 		esac
 	done
 	echo 'exit $status'

@@ -22,14 +22,14 @@ func TestRealConformance(t *testing.T) {
 
 // A session is a real machine with its agent connected.
 type session struct {
-	*testing.T
+	testing.TB
 	vmm.Machine
 	ctx    context.Context
 	spec   vmm.Spec
 	client *guest.Client
 }
 
-func newSession(t *testing.T, s stage) *session {
+func newSession(t testing.TB, s stage) *session {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 	t.Cleanup(cancel)
 	spec := s.newSpec()
@@ -39,7 +39,7 @@ func newSession(t *testing.T, s stage) *session {
 	t.Cleanup(func() { client.Close() })
 	_, err = client.Wake(ctx, "test")
 	check(t, err)
-	return &session{T: t, Machine: m, ctx: ctx, spec: spec, client: client}
+	return &session{TB: t, Machine: m, ctx: ctx, spec: spec, client: client}
 }
 
 func (s *session) run(script string) string {
@@ -48,7 +48,7 @@ func (s *session) run(script string) string {
 		ID: rand.Text(), Args: []string{"/bin/sh", "-ec", script},
 		Env: []string{"PATH=/bin:/usr/bin:/sbin"}, Dir: "/", Merge: true,
 	})
-	check(s.T, err)
+	check(s.TB, err)
 	var output strings.Builder
 	exit, err := job.Copy(&output, &output)
 	if err != nil || exit.Code != 0 {
@@ -59,8 +59,8 @@ func (s *session) run(script string) string {
 
 func (s *session) resume() {
 	s.Helper()
-	check(s.T, s.Resume(s.ctx))
-	check(s.T, s.client.Continue(s.ctx, s.Dial))
+	check(s.TB, s.Resume(s.ctx))
+	check(s.TB, s.client.Continue(s.ctx, s.Dial))
 }
 
 // swap goes on in a new VMM, from a capture that has been applied to memory.
@@ -68,10 +68,10 @@ func (s *session) swap(b vmm.Backend, memory string, state []byte) {
 	s.Kill()
 	s.spec.Dir, s.spec.Memory = s.TempDir(), memory
 	m, err := b.Restore(s.ctx, s.spec, state)
-	check(s.T, err)
+	check(s.TB, err)
 	s.Cleanup(m.Kill)
 	s.Machine = m
-	check(s.T, s.client.Continue(s.ctx, m.Dial))
+	check(s.TB, s.client.Continue(s.ctx, m.Dial))
 }
 
 func TestRealLinkSurvivesAnAbandonedCapture(t *testing.T) {

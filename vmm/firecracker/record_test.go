@@ -78,7 +78,7 @@ func (c tappedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func realStage(t *testing.T, cpus int, memory int64) stage {
+func realStage(t testing.TB, cpus int, memory int64) stage {
 	b, err := New(t.Context(), Config{})
 	check(t, err)
 	kernel := rig.Kernel(t)
@@ -103,7 +103,7 @@ func realStage(t *testing.T, cpus int, memory int64) stage {
 	}
 }
 
-func apply(t *testing.T, memory string, c vmm.Capture) {
+func apply(t testing.TB, memory string, c vmm.Capture) {
 	file, err := os.OpenFile(memory, os.O_WRONLY, 0)
 	check(t, err)
 	defer file.Close()
@@ -113,7 +113,7 @@ func apply(t *testing.T, memory string, c vmm.Capture) {
 	}
 }
 
-func sparseFile(t *testing.T, size int64) *os.File {
+func sparseFile(t testing.TB, size int64) *os.File {
 	file, err := os.Create(filepath.Join(t.TempDir(), "sparse"))
 	check(t, err)
 	t.Cleanup(func() { file.Close() })
@@ -124,7 +124,7 @@ func sparseFile(t *testing.T, size int64) *os.File {
 // A holeSink needs a temporary folder whose holes are exact to the page, as on ext4.
 type holeSink struct {
 	*os.File
-	t    *testing.T
+	t    testing.TB
 	size int64
 }
 

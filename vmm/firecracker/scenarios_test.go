@@ -114,7 +114,7 @@ func refusals(t *testing.T, s stage) {
 	wantError(t, err, "PUT /snapshot/load: ", "state")
 }
 
-func (s stage) boot(t *testing.T, spec vmm.Spec) vmm.Machine {
+func (s stage) boot(t testing.TB, spec vmm.Spec) vmm.Machine {
 	t.Helper()
 	m, err := s.backend.Boot(t.Context(), spec, s.kernel)
 	check(t, err)
@@ -136,7 +136,7 @@ func dial(t *testing.T, m vmm.Machine) net.Conn {
 	}
 }
 
-func capture(t *testing.T, m vmm.Machine) vmm.Capture {
+func capture(t testing.TB, m vmm.Machine) vmm.Capture {
 	t.Helper()
 	c, err := m.Capture(t.Context())
 	check(t, err)
@@ -159,7 +159,7 @@ func covers(outer, inner []vmm.Extent) bool {
 	return true
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -19,3 +19,15 @@ func TestRealFirecrackerBoots(t *testing.T) {
 		t.Errorf("its own commits go to %v, %v", restorer, err)
 	}
 }
+
+// Where Firecracker boots, the second choice must too.
+func TestRealQEMUBootsOnKVM(t *testing.T) {
+	c := realChooser(t)
+	found, err := c.find(t.Context(), onKVM())
+	if err == nil {
+		err = c.try(t.Context(), found, false)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+}

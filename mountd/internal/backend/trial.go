@@ -59,7 +59,7 @@ func (c *Chooser) try(ctx context.Context, found candidate, again bool) error {
 	if err != nil {
 		return err
 	}
-	c.opts.Log.Info("trial boot", "backend", found.kind.String(), "works", v.Failure == "", "failure", v.Failure)
+	c.opts.Log.Info("trial boot", "backend", found.String(), "works", v.Failure == "", "failure", v.Failure)
 	if err := remember(path, v); err != nil {
 		c.opts.Log.Warn("the trial's verdict can't be remembered", "error", err)
 	}
