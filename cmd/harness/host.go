@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/urfave/cli/v2"
@@ -8,31 +9,50 @@ import (
 	"harness/mountd"
 )
 
-func setupCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "setup",
-		Usage: "make the kernel, the images and a back end ready; safe to repeat",
-		Action: func(c *cli.Context) error {
+func setupCommand() command {
+	return command{name: "setup", summary: "make the kernel, the images and a back end ready",
+		about: "It is safe to repeat. It also fetches Firecracker, on a host that has KVM.", examples: "harness setup",
+		run: func(c *call) error {
 			home, err := mountd.OpenHome()
 			if err != nil {
 				return err
 			}
-			return mountd.Setup(c.Context, home, os.Stderr)
-		},
-	}
+			return mountd.Setup(c.ctx(), home, os.Stderr)
+		}}
 }
 
-func doctorCommand() *cli.Command {
-	return &cli.Command{
-		Name:  "doctor",
-		Usage: "say what works on this host, which back end it will use, and why",
-		Flags: []cli.Flag{&cli.BoolFlag{Name: "again", Usage: "repeat the trial boots"}},
-		Action: func(c *cli.Context) error {
+func doctorCommand() command {
+	return command{name: "doctor", summary: "say what works on this host, which back end it will use, and why",
+		about: "It fails if sandboxes cannot run here, and says how to mend that.", examples: "harness doctor\nharness doctor --again",
+		flags: []cli.Flag{switchFlag("again", "", "repeat the trial boots")},
+		run: func(c *call) error {
 			home, err := mountd.OpenHome()
 			if err != nil {
 				return err
 			}
-			return mountd.Doctor(c.Context, home, c.Bool("again"), os.Stdout, os.Stderr)
-		},
+			return mountd.Doctor(c.ctx(), home, c.Bool("again"), os.Stdout, os.Stderr)
+		}}
+}
+
+func shutdownCommand() command {
+	return command{name: "shutdown", summary: "end the daemon", flags: quietFlags(), run: shutdown,
+		about: "Its sandboxes are paused, and go on when they are next used.", examples: "harness shutdown"}
+}
+
+func shutdown(c *call) error {
+	remote, err := openRemote(c.String)
+	if err != nil {
+		return err
 	}
+	daemon, err := remote.client()
+	if err != nil {
+		return err
+	}
+	progress := c.progress("pausing the sandboxes")
+	ran, err := daemon.Shutdown(c.ctx())
+	progress.stop()
+	if !ran && !c.Bool("quiet") {
+		fmt.Fprintln(os.Stderr, "no daemon was running")
+	}
+	return err
 }

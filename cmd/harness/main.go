@@ -4,33 +4,75 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
-
-	"github.com/urfave/cli/v2"
 
 	"harness/mountd"
 	"harness/vmm"
 )
 
+// Exit codes. A command that runs in a sandbox ends with its own.
+const (
+	failed      = 1
+	misused     = 2
+	interrupted = 128 + int(syscall.SIGINT)
+	// harnessFailed is the one that no such command's failure is mistaken for.
+	harnessFailed = 125
+)
+
+// An exitError ends the program with a code, and says why if err is set.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.err) }
+
+func commands() []command {
+	return slices.Concat(
+		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), removeCommand(), setCommand()),
+		grouped("Sandboxes", lifecycleCommands()...),
+		grouped("Commands and files", execCommand(), copyCommand(), diffCommand()),
+		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
+			forkCommand(), dropCommand(), pruneCommand()),
+		grouped("The host", setupCommand(), doctorCommand(), mountCommand(), shutdownCommand(), gcCommand(), checkCommand(),
+			ctlCommand(), tokenCommand(), completionCommand()),
+		[]command{daemonCommand(), manualCommand()})
+}
+
 func main() {
 	vmm.RunLauncher()
-	// A run file's arguments must not pass through a flag parser.
-	if len(os.Args) > 1 && os.Args[1] == mountd.RunCommand {
-		os.Exit(runFile(os.Args[2:]))
-	}
+	os.Exit(run(os.Args))
+}
+
+func run(args []string) int {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	app := &cli.App{
-		Name:     "harness",
-		Usage:    "git for running machines, driven through files",
-		Version:  mountd.Version(),
-		Commands: []*cli.Command{setupCommand(), mountCommand(), doctorCommand()},
+	var err error
+	// The arguments of these two must not pass through a flag parser.
+	switch {
+	case len(args) > 1 && args[1] == mountd.RunCommand:
+		err = runFile(args[2:])
+	case len(args) > 1 && args[1] == completeCommand:
+		complete(ctx, args[2:])
+	default:
+		err = newApp().RunContext(ctx, args)
 	}
-	if err := app.RunContext(ctx, os.Args); err != nil {
-		fmt.Fprintln(os.Stderr, "harness:", err)
-		os.Exit(1)
+	exit, coded := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		return 0
+	case !coded && ctx.Err() != nil && errors.Is(err, context.Canceled):
+		exit = exitError{interrupted, errors.New("interrupted; what the daemon had begun still finishes")}
+	case !coded:
+		exit = exitError{failed, err}
 	}
+	if exit.err != nil {
+		fmt.Fprintln(os.Stderr, "harness:", inert(exit.err.Error()))
+	}
+	return exit.code
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -11,51 +10,57 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd"
-	"harness/mountd/client"
 )
 
-func mountCommand() *cli.Command {
-	return &cli.Command{
-		Name:      "mount",
-		Usage:     "run the daemon, and serve the sandboxes as files until SIGTERM or SIGINT",
-		ArgsUsage: "[DIR]",
-		Flags: []cli.Flag{
+func mountCommand() command {
+	return command{name: "mount", args: "[DIR] [--listen ADDR] [--listen-9p ADDR], or --ro NAME@REF DIR", most: 1, run: mount,
+		summary: "run the daemon, and serve the sandboxes as files", suggest: []suggester{hostFiles},
+		about: `It runs until SIGTERM or SIGINT, and then pauses the sandboxes. It takes over from a
+daemon that another command started. DIR is /harness where that may be used, and
+else ~/harness. With --ro it is no daemon, and mounts one commit's files.`,
+		examples: "harness mount ~/harness\nharness mount --no-mount --listen 127.0.0.1:8080\nharness mount --ro box@main /tmp/main",
+		flags: []cli.Flag{
+			&cli.StringFlag{Name: "listen", Usage: "also serve the HTTP API at `ADDR`, [HOST]:PORT, to those with a token"},
+			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve it over TLS, with the PEM certificate in `FILE`"},
+			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the PEM key of that certificate, in `FILE`"},
 			&cli.StringFlag{Name: "listen-9p", Usage: "also serve the tree over 9P at `ADDR`: a unix socket's path, or HOST:PORT"},
-			&cli.BoolFlag{Name: "no-mount", Usage: "serve the tree over 9P alone"},
-			&cli.StringFlag{Name: "ro", Usage: "mount only the files of the commit `NAME@REF`, read-only, from a running daemon"},
-		},
-		Action: mount,
-	}
+			switchFlag("no-mount", "", "mount no tree"),
+			&cli.StringFlag{Name: "ro", Usage: "mount only the files of the commit `NAME@REF`, read-only"}}}
 }
 
-func mount(c *cli.Context) error {
-	args, err := parseLateFlags(c)
+// daemonCommand is what other commands start when no daemon runs.
+func daemonCommand() command {
+	return command{name: "daemon", run: func(c *call) error { return serve(c, mountd.Options{NoMount: true, Yields: true}) }}
+}
+
+func mount(c *call) error {
+	if !c.IsSet("ro") {
+		return serve(c, mountd.Options{Dir: c.arg(0), NoMount: c.Bool("no-mount"), Listen9P: c.String("listen-9p"),
+			Listen: c.String("listen"), TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key")})
+	}
+	name, ref, _ := strings.Cut(c.String("ro"), "@")
+	if name == "" || ref == "" || len(c.args) == 0 {
+		return c.misuse("--ro takes NAME@REF, and then a folder")
+	}
+	s, err := c.connect()
 	if err != nil {
 		return err
 	}
-	if len(args) > 1 {
-		return errors.New("mount takes one folder")
-	}
-	dir := strings.Join(args, "")
-	home, err := mountd.OpenHome()
-	if err != nil {
+	return s.MountCommit(c.ctx(), name, ref, c.arg(0))
+}
+
+func serve(c *call, options mountd.Options) (err error) {
+	if options.Home, err = mountd.OpenHome(); err != nil {
 		return err
-	}
-	if c.IsSet("ro") {
-		name, ref, _ := strings.Cut(c.String("ro"), "@")
-		if name == "" || ref == "" || dir == "" {
-			return errors.New("usage: harness mount --ro NAME@REF DIR")
-		}
-		return client.Local(home.Dir).MountCommit(c.Context, name, ref, dir)
 	}
 	// A closed log must not end the daemon, nor may a closed terminal end it unsaved.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx := c.Context
+	ctx := c.ctx()
 	if !signal.Ignored(syscall.SIGHUP) {
 		var stop func()
 		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
 		defer stop()
 	}
-	return mountd.Serve(ctx, mountd.Options{Home: home, Dir: dir, NoMount: c.Bool("no-mount"),
-		Listen9P: c.String("listen-9p"), Log: slog.New(slog.NewTextHandler(os.Stderr, nil))})
+	options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	return mountd.Serve(ctx, options)
 }

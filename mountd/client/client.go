@@ -1,16 +1,23 @@
 // Package client talks to a harness daemon. Its errors have the kind and the
-// sentence that the daemon gave.
+// sentence that the daemon gave. Whatever comes from a guest is untrusted: the
+// client never lets it choose a host path, and leaves escaping to whoever prints.
 package client
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
+	"strings"
 	"syscall"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -20,8 +27,10 @@ import (
 
 // A Client is a way to one daemon.
 type Client struct {
-	http *http.Client
-	base string
+	http  *http.Client
+	base  string
+	token string
+	home  string // empty for a remote daemon
 }
 
 // Local returns a client of the daemon that serves a home.
@@ -33,7 +42,33 @@ func Local(home string) *Client {
 		}
 		return conn, nil
 	}
-	return &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial}}, base: "http://harness"}
+	return &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial}}, base: "http://harness", home: home}
+}
+
+// Remote returns a client of the daemon at an http or https URL. If caFile is
+// not empty, its PEM certificates are trusted in place of the system's.
+func Remote(address, token, caFile string) (*Client, error) {
+	base, err := url.Parse(address)
+	if err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Host == "" || base.User != nil || base.RawQuery != "" {
+		return nil, fs.Errorf(syscall.EINVAL, "the daemon's URL must look like https://HOST:PORT or http://HOST:PORT")
+	}
+	const patience = 30 * time.Second
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSHandshakeTimeout: patience,
+		DialContext: (&net.Dialer{Timeout: patience}).DialContext}
+	if caFile != "" {
+		certificates, err := os.ReadFile(caFile)
+		if err != nil {
+			return nil, err
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(certificates) {
+			return nil, fs.Errorf(syscall.EINVAL, "%s holds no PEM certificate", caFile)
+		}
+	}
+	// A redirect would turn a POST into a GET, and might carry the token off TLS.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{http: &http.Client{Transport: transport, CheckRedirect: stay},
+		base: strings.TrimRight(address, "/"), token: strings.TrimSpace(token)}, nil
 }
 
 type noDaemonError struct{ home string }
@@ -44,10 +79,65 @@ func (e noDaemonError) Error() string {
 
 func (noDaemonError) Unwrap() error { return syscall.ECONNREFUSED }
 
-func sandboxPath(sandbox, rest string) string { return "/sandboxes/" + url.PathEscape(sandbox) + rest }
+// segment escapes dots too, or ".." would name another route.
+func segment(name string) string { return strings.ReplaceAll(url.PathEscape(name), ".", "%2E") }
+
+func sandboxPath(sandbox, rest string) string { return "/sandboxes/" + segment(sandbox) + rest }
+
+func (c *Client) header() http.Header {
+	if c.token == "" {
+		return http.Header{}
+	}
+	return http.Header{"Authorization": {"Bearer " + c.token}}
+}
+
+// send returns only a response that says yes.
+func (c *Client) send(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	if request.Header = c.header(); body != nil {
+		request.Header.Set("Content-Type", contentType)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.unreachable(err)
+	}
+	if response.StatusCode/100 != 2 {
+		defer response.Body.Close()
+		return nil, refusal(response)
+	}
+	return response, nil
+}
+
+// ask makes a call that has no body.
+func ask[Answer any](ctx context.Context, c *Client, method, path string) (Answer, error) {
+	return exchange[Answer](ctx, c, method, path, nil)
+}
+
+func post[Answer, Body any](ctx context.Context, c *Client, path string, body Body) (answer Answer, err error) {
+	text, err := json.Marshal(body)
+	if err != nil {
+		return answer, err
+	}
+	return exchange[Answer](ctx, c, http.MethodPost, path, bytes.NewReader(text))
+}
+
+func exchange[Answer any](ctx context.Context, c *Client, method, path string, body io.Reader) (answer Answer, err error) {
+	response, err := c.send(ctx, method, path, "application/json", body)
+	if err != nil {
+		return answer, err
+	}
+	defer response.Body.Close()
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil && response.StatusCode != http.StatusNoContent {
+		return answer, fs.Errorf(syscall.EPROTO, "%s did not answer as a harness daemon does: %w", c.base, err)
+	}
+	return answer, nil
+}
 
 func (c *Client) dialSocket(ctx context.Context, path string) (*websocket.Conn, error) {
-	socket, response, err := websocket.Dial(ctx, c.base+path, &websocket.DialOptions{HTTPClient: c.http})
+	socket, response, err := websocket.Dial(ctx, c.base+path, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()})
 	if err == nil {
 		socket.SetReadLimit(wire.MaxMessage)
 		return socket, nil
@@ -56,16 +146,32 @@ func (c *Client) dialSocket(ctx context.Context, path string) (*websocket.Conn, 
 		defer response.Body.Close()
 		return nil, refusal(response)
 	}
+	return nil, c.unreachable(err)
+}
+
+func (c *Client) unreachable(err error) error {
 	if noDaemon, ok := errors.AsType[noDaemonError](err); ok {
-		return nil, noDaemon
+		return noDaemon
 	}
-	return nil, err
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return fs.Errorf(syscall.EACCES, "%s has a certificate from an unknown authority; trust that with --ca-file or HARNESS_CA_FILE", c.base)
+	}
+	if c.home != "" {
+		return fs.Errorf(fs.Errno(err), "the daemon of %s did not answer: %w", c.home, err)
+	}
+	return fs.Errorf(fs.Errno(err), "the daemon at %s did not answer: %w", c.base, err)
 }
 
 func refusal(response *http.Response) error {
 	var body wire.Error
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&body) != nil || body.Sentence == "" {
-		return fs.Errorf(syscall.EIO, "the daemon answered %s", response.Status)
+		return fs.Errorf(syscall.EIO, "the server answered %s; check the URL, and whether it needs https", response.Status)
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		body.Sentence += " (the token comes from --token, HARNESS_TOKEN or config.toml, in that order)"
 	}
 	return body.Err()
 }

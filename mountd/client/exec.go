@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -16,11 +17,21 @@ import (
 
 // A Command is a program to run in a sandbox.
 type Command struct {
-	Args           []string
+	Args           []string // empty, with a terminal, for a login shell
+	Dir            string
+	Env            map[string]string
+	Timeout        time.Duration
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Signals        <-chan os.Signal // passed on to all of its processes
+	// Terminal, if set, gives it a terminal of that size, which is hung up if
+	// Run returns early.
+	Terminal *Size
+	Resizes  <-chan Size
 }
+
+// A Size is that of a terminal.
+type Size = wire.Size
 
 // Run runs a command to its end and returns its exit code, 128+N for a signal.
 // An error means that harness failed, not the command.
@@ -32,7 +43,8 @@ func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int,
 	defer func() { _ = socket.CloseNow() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	start := wire.Start{StdinDone: true}
+	start := wire.Start{StdinDone: true, Cwd: command.Dir, Env: command.Env, PTY: command.Terminal,
+		TimeoutMS: (command.Timeout + time.Millisecond - 1).Milliseconds()}
 	for _, arg := range command.Args {
 		start.Argv = append(start.Argv, []byte(arg))
 	}
@@ -45,7 +57,7 @@ func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int,
 		return 0, err
 	}
 	go s.sendInput(ctx, command.Stdin)
-	go s.sendSignals(ctx, command.Signals)
+	go s.sendEvents(ctx, command.Signals, command.Resizes)
 	return s.receive(ctx, command.Stdout, command.Stderr)
 }
 
@@ -75,9 +87,12 @@ func (s execStream) sendInput(ctx context.Context, stdin io.Reader) {
 	_ = s.send(ctx, wire.FrameStdinEnd, nil)
 }
 
-func (s execStream) sendSignals(ctx context.Context, signals <-chan os.Signal) {
+func (s execStream) sendEvents(ctx context.Context, signals <-chan os.Signal, resizes <-chan Size) {
 	for {
 		select {
+		case size := <-resizes:
+			payload, _ := json.Marshal(size)
+			_ = s.send(ctx, wire.FrameResize, payload)
 		case signal := <-signals:
 			if number, ok := signal.(syscall.Signal); ok {
 				_ = s.send(ctx, wire.FrameSignal, []byte{byte(number)})
@@ -93,6 +108,9 @@ func (s execStream) receive(ctx context.Context, stdout, stderr io.Writer) (int,
 	var outputErr error
 	for {
 		_, message, err := s.socket.Read(ctx)
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
 		if err != nil || len(message) == 0 {
 			return 0, fs.Errorf(syscall.ECONNRESET, "the daemon went away while the command ran; look for it in the sandbox's jobs/")
 		}

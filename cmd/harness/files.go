@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"harness/mountd/client"
+)
+
+func diffCommand() command {
+	return command{name: "diff", args: "[-p] [A [B]]", most: 2, run: diff, suggest: []suggester{refNames},
+		summary: "list the files that changed",
+		about: `Compares the commit A, or head, with the commit B, or the live disk. A line is A, M
+or D, a tab and a path. A patch leaves out binary files and those over 1 MiB, and says so.` + "\n\n" + aboutRefs,
+		examples: "harness diff\nharness diff -p HEAD~1 HEAD\nharness diff main try1@HEAD",
+		flags:    outputFlags("the paths", switchFlag("patch", "p", "print a patch"))}
+}
+
+func diff(c *call) error {
+	s, err := c.connectTo("")
+	if err != nil {
+		return err
+	}
+	progress := c.progress("comparing")
+	changes, err := s.Diff(c.ctx(), s.sandbox, c.arg(0), c.arg(1), c.Bool("patch"))
+	progress.stop()
+	if err != nil {
+		return err
+	}
+	onTerminal := isTerminal(os.Stdout)
+	return printList(c, changes, func(change client.Change) string { return change.Path }, func(out io.Writer) {
+		for _, change := range changes {
+			switch {
+			case !c.Bool("patch"):
+				fmt.Fprintf(out, "%s\t%s\n", oneLine(change.Status), oneLine(change.Path))
+			case onTerminal:
+				fmt.Fprint(out, inert(change.Patch))
+			default: // exact, so that it applies
+				fmt.Fprint(out, change.Patch)
+			}
+		}
+	})
+}
+
+func copyCommand() command {
+	return command{name: "cp", args: "SRC DST", least: 2, most: 2, run: copyFiles, suggest: []suggester{copyEnds},
+		summary: "copy a file or a folder to or from a sandbox",
+		about: `One of the two is NAME:PATH, or :PATH for the current sandbox; SRC may also be
+NAME@REF:PATH. A relative PATH starts at /root. As with cp -a, SRC goes into a DST
+that is a folder and otherwise takes its name, SRC/. means the contents, and
+modes, times and link targets are kept. Set-ID bits and special files stay in
+the guest. Write ./a:b for a host file with a colon in its name.`,
+		examples: "harness cp ./project box:/root\nharness cp box:/root/project/report.txt .\nharness cp box@HEAD~2:/etc old-etc",
+		flags:    quietFlags(switchFlag("recursive", "r R a", "changes nothing: folders are always copied whole"))}
+}
+
+// cutGuestPath splits [NAME][@REF]:PATH. A ref may have slashes, and a name may not.
+func cutGuestPath(text string) (order client.Copy, inGuest bool) {
+	where, path, inGuest := strings.Cut(text, ":")
+	name, ref, _ := strings.Cut(where, "@")
+	return client.Copy{Sandbox: name, Ref: ref, GuestPath: cmp.Or(path, ".")}, inGuest && !strings.Contains(name, "/")
+}
+
+func copyFiles(c *call) error {
+	from, fromGuest := cutGuestPath(c.args[0])
+	to, toGuest := cutGuestPath(c.args[1])
+	order, carry := from, (*client.Client).Download
+	switch order.HostPath = c.args[1]; {
+	case fromGuest == toGuest:
+		return c.misuse("exactly one of SRC and DST must be NAME:PATH")
+	case toGuest && to.Ref != "":
+		return c.misuse("a commit never changes, so DST cannot have a ref")
+	case toGuest:
+		order, carry = to, (*client.Client).Upload
+		order.HostPath = c.args[0]
+	}
+	s, err := c.connectTo(order.Sandbox)
+	if err != nil {
+		return err
+	}
+	progress := c.progress("copying")
+	defer progress.stop()
+	order.Sandbox, order.Progress = s.sandbox, progress
+	order.Skipped = func(name string) { fmt.Fprintf(os.Stderr, "harness: left out the special file %q\n", name) }
+	return carry(s.Client, c.ctx(), order)
+}

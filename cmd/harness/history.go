@@ -1,0 +1,143 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"harness/mountd/client"
+)
+
+const aboutRefs = `A REF is a branch, a commit's ID or 4 or more of its first digits, or HEAD, with
+~N after it to go back N commits, or NAME@ before it for another sandbox's.`
+
+func commitCommand() command {
+	return command{name: "commit", args: "[-m MESSAGE]", most: -1, run: commit,
+		summary:  "save memory, processes and disk as of this instant",
+		about:    "Prints the commit's ID, and advances the branch. The sandbox carries on.",
+		examples: `harness commit -m "before the risky part"`,
+		flags: outputFlags("its ID, and no progress",
+			&cli.StringFlag{Name: "message", Aliases: []string{"m"}, Usage: "describe it with `MESSAGE`"},
+			&cli.StringFlag{Name: "if-head", Usage: "fail unless head is still `ID`"})}
+}
+
+func commit(c *call) error {
+	message := c.String("message")
+	switch {
+	case c.IsSet("if-head") && c.String("if-head") == "":
+		return c.misuse("--if-head is empty")
+	case c.IsSet("message") && len(c.args) > 0:
+		return c.misuse("put a message of several words in quotes")
+	case len(c.args) > 0:
+		message = strings.Join(c.args, " ")
+	}
+	s, err := c.connectTo("")
+	if err != nil {
+		return err
+	}
+	progress := c.progress("committing")
+	made, err := s.Commit(c.ctx(), s.sandbox, message, c.String("if-head"))
+	progress.stop()
+	if err != nil {
+		return err
+	}
+	return printResult(c, made, made.ID)
+}
+
+func branchCommand() command {
+	return command{name: "branch", args: "[-f] NAME [REF], or -d NAME", most: 2, suggest: []suggester{branchNames, refNames},
+		summary:  "make, move or delete a branch",
+		about:    "The branch starts at REF or head, and is not switched to. Without a name, this\nlists the branches.\n\n" + aboutRefs,
+		examples: "harness branch safe\nharness branch -f main try3@HEAD\nharness branch -d safe",
+		flags: outputFlags("the names, when listing",
+			switchFlag("force", "f", "move it if it exists, and check it out if it is the current one"),
+			switchFlag("delete", "d D", "delete it, and leave its commits")),
+		run: func(c *call) error {
+			switches := c.switches(map[string]string{"force": "-f", "delete": "-d"})
+			switch {
+			case len(c.args) > 0:
+				return c.tell("", "branching", slices.Concat([]string{"branch"}, switches, c.args)...)
+			case len(switches) > 0:
+				return c.misuse("the branch's name is missing")
+			}
+			return branches(c)
+		}}
+}
+
+func branchesCommand() command {
+	return command{name: "branches", run: branches, flags: outputFlags("their names"),
+		summary: "list the branches", about: "A star marks the current one.", examples: "harness branches"}
+}
+
+func branches(c *call) error {
+	s, err := c.connectTo("")
+	if err != nil {
+		return err
+	}
+	all, err := s.Branches(c.ctx(), s.sandbox)
+	if err != nil {
+		return err
+	}
+	return printList(c, all, func(b client.Branch) string { return b.Name },
+		table(all, nil, func(b client.Branch) []string { return []string{marked(b.Current, b.Name), shortID(b.SnapshotID)} }))
+}
+
+func checkoutCommand() command {
+	return command{name: "checkout", args: "[-f] [--boot] REF, or -b NAME [REF]", least: 1, most: 2, suggest: []suggester{refNames},
+		summary: "put the machine back at a commit",
+		about: `Files, memory and processes all go back. The state that is left is saved first, so
+checkout - undoes it. A branch's name switches to it; an ID detaches.` + "\n\n" + aboutRefs,
+		examples: "harness checkout safe\nharness checkout HEAD~2\nharness checkout -\nharness checkout -b try",
+		flags: quietFlags(switchFlag("force", "f", "do not save the state that is left"),
+			switchFlag("boot", "", "boot afresh from the commit's disk"),
+			switchFlag("branch", "b", "switch to a new branch, and leave the machine as it is")),
+		run: func(c *call) error {
+			if len(c.args) > 1 && !c.Bool("branch") {
+				return c.misuse("give one ref")
+			}
+			switches := c.switches(map[string]string{"force": "-f", "boot": "--boot", "branch": "-b"})
+			return c.tell("", "checking out", slices.Concat([]string{"checkout"}, switches, c.args)...)
+		}}
+}
+
+func forkCommand() command {
+	return command{name: "fork", args: "[NAME [REF]]", most: 2, run: fork, suggest: []suggester{oneOf(), refNames},
+		summary:  "make a new running sandbox from this one",
+		about:    "It starts from REF or from this instant, and its name is printed. The current\nsandbox stays the same.\n\n" + aboutRefs,
+		examples: "harness fork try1\nharness fork try2 HEAD~1\nharness exec \"$(harness fork)\" -- make test",
+		flags: outputFlags("its name, and no progress",
+			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"},
+			&cli.StringFlag{Name: "ref", Usage: "start from `REF`", DefaultText: "this instant"})}
+}
+
+func fork(c *call) error {
+	if c.IsSet("name") && len(c.args) > 0 || c.IsSet("ref") && len(c.args) > 1 {
+		return c.misuse("the name or the ref is given twice")
+	}
+	s, err := c.connectTo("")
+	if err != nil {
+		return err
+	}
+	progress := c.progress("forking")
+	made, err := s.Fork(c.ctx(), s.sandbox, c.String("name")+c.arg(0), c.String("ref")+c.arg(1))
+	progress.stop()
+	if err != nil {
+		return err
+	}
+	return printResult(c, made, made.Name)
+}
+
+func dropCommand() command {
+	return command{name: "drop", args: "REF", least: 1, most: 1, suggest: []suggester{refNames}, flags: quietFlags(),
+		summary:  "delete a commit",
+		about:    "It cannot be head or a branch's tip. Its descendants stay whole, and gc gives\nits space back.\n\n" + aboutRefs,
+		examples: "harness drop HEAD~3",
+		run:      func(c *call) error { return c.tell("", "dropping", "drop", c.arg(0)) }}
+}
+
+func pruneCommand() command {
+	return command{name: "prune", summary: "delete the commits that no branch or head leads to", flags: quietFlags(),
+		about: "gc gives their space back.", examples: "harness prune && harness gc",
+		run: func(c *call) error { return c.tell("", "pruning", "prune") }}
+}

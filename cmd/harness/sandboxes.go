@@ -1,0 +1,169 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/urfave/cli/v2"
+
+	"harness/mountd/client"
+)
+
+func createCommand() command {
+	return command{name: "create", args: "[--name NAME] [OPTION…]", most: 1, run: create,
+		summary: "make a sandbox, and make it the current one",
+		about: `Prints its name when it is ready, on branch main with one commit. The first one
+on a host also builds the kernel and the image, which takes minutes.`,
+		examples: "harness create\nharness create --name small --image busybox --memory 256M",
+		flags: outputFlags("its name, and no progress",
+			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"},
+			&cli.StringFlag{Name: "image", Usage: "its root filesystem, `IMAGE`: debian or busybox", DefaultText: "debian"},
+			&cli.IntFlag{Name: "cpus", Usage: "give it `N` processors", DefaultText: "1"},
+			&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
+			&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
+			&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker or qemu", DefaultText: "the best that works"})}
+}
+
+func create(c *call) error {
+	if c.IsSet("name") && len(c.args) > 0 {
+		return c.misuse("the name is given twice")
+	}
+	request := client.NewSandbox{Name: cmp.Or(c.String("name"), c.arg(0)), Image: c.String("image"), Backend: c.String("backend"),
+		Memory: client.ByteSize(c.String("memory")), Disk: client.ByteSize(c.String("disk"))}
+	if c.IsSet("cpus") {
+		request.CPUs = new(c.Int("cpus"))
+	}
+	s, err := c.connect()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(c.ctx())
+	defer cancel()
+	progress := c.progressWithSteps("creating the sandbox; the first of its kind takes longer", s.FollowBuilds(ctx))
+	made, err := s.Create(ctx, request)
+	progress.stop()
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.setCurrent(made.Name), printResult(c, made, made.Name))
+}
+
+func listCommand() command {
+	return command{name: "ls", aliases: []string{"list"}, run: list, flags: outputFlags("their names"),
+		summary: "list the sandboxes", about: "A star marks the current one.", examples: "harness ls\nharness ls --json"}
+}
+
+func list(c *call) error {
+	s, err := c.connect()
+	if err != nil {
+		return err
+	}
+	sandboxes, err := s.Sandboxes(c.ctx())
+	if err != nil {
+		return err
+	}
+	current, _ := c.sandbox("")
+	return printList(c, sandboxes, func(box client.Sandbox) string { return box.Name }, table(sandboxes,
+		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY"}, func(box client.Sandbox) []string {
+			return []string{marked(box.Name == current, box.Name), box.Status, box.State, box.Branch, shortID(box.Head),
+				box.Image, humanize.IBytes(uint64(box.Memory))}
+		}))
+}
+
+func useCommand() command {
+	return command{name: "use", args: "NAME", least: 1, most: 1, suggest: []suggester{sandboxNames},
+		summary: "choose the current sandbox", about: "Commands act on it unless -s or HARNESS_SANDBOX names another.",
+		examples: "harness use my-sandbox",
+		run: func(c *call) error {
+			s, box, err := c.describe()
+			if err != nil {
+				return err
+			}
+			return s.setCurrent(box.Name)
+		}}
+}
+
+func currentCommand() command {
+	return command{name: "current", summary: "print the name of the sandbox that commands act on", flags: outputFlags("its name"),
+		about: "It fails if there is none, or if that one is gone.", examples: "harness current",
+		run: func(c *call) error {
+			_, box, err := c.describe()
+			if err != nil {
+				return err
+			}
+			return printResult(c, box, box.Name)
+		}}
+}
+
+func (c *call) describe() (session, client.Sandbox, error) {
+	s, err := c.connectTo(c.arg(0))
+	if err != nil {
+		return s, client.Sandbox{}, err
+	}
+	box, err := s.Sandbox(c.ctx(), s.sandbox)
+	return s, box, err
+}
+
+func getCommand() command {
+	return command{name: "get", args: "[NAME]", most: 1, run: get, suggest: []suggester{sandboxNames}, flags: outputFlags("its ID"),
+		summary: "describe a sandbox", about: "Prints a key and its value on each line. Sizes are in bytes.",
+		examples: "harness get\nharness get my-sandbox --json"}
+}
+
+func get(c *call) error {
+	_, box, err := c.describe()
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") || c.Bool("quiet") {
+		return printResult(c, box, box.ID)
+	}
+	autocommit, idle := "off", "off"
+	if box.Autocommit {
+		autocommit = "on"
+	}
+	if box.IdleMS > 0 {
+		idle = (time.Duration(box.IdleMS) * time.Millisecond).String()
+	}
+	return printText(func(out io.Writer) {
+		for _, pair := range [][2]string{{"name", box.Name}, {"id", box.ID}, {"status", box.Status}, {"state", box.State},
+			{"head", box.Head}, {"branch", box.Branch}, {"backend", box.Backend}, {"image", box.Image},
+			{"cpus", fmt.Sprint(box.CPUs)}, {"memory", fmt.Sprint(box.Memory)}, {"disk", fmt.Sprint(box.Disk)},
+			{"autocommit", autocommit}, {"idle", idle}, {"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}} {
+			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
+		}
+	})
+}
+
+func removeCommand() command {
+	return command{name: "rm", args: "[NAME…]", most: -1, run: remove, suggest: []suggester{sandboxNames}, flags: quietFlags(),
+		summary: "destroy a sandbox and its history", about: "Without a name it is the current one. Its forks live on.",
+		examples: "harness rm\nharness rm try1 try2"}
+}
+
+func remove(c *call) error {
+	s, err := c.connectTo(c.arg(0))
+	if err != nil {
+		return err
+	}
+	defer c.progress("removing").stop()
+	var failures []error
+	for _, name := range slices.Concat([]string{s.sandbox}, c.args[min(1, len(c.args)):]) {
+		name = strings.TrimSuffix(name, "/")
+		err := s.Remove(c.ctx(), name)
+		if name == s.current() && (err == nil || errors.Is(err, syscall.ENOENT)) {
+			_ = os.Remove(s.currentFile())
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
+}
