@@ -155,6 +155,13 @@ func (h *handle) Sync(ctx context.Context) error {
 	})
 }
 
+func (h *handle) Allocate(ctx context.Context, mode uint32, off, size int64) error {
+	return h.use(ctx, func(ctx context.Context, c *Client) error {
+		defer c.cache.drop()
+		return c.tell(ctx, h.fid.request(wire.Tallocate).U32(mode).U64(uint64(off)).U64(uint64(size)), h.fid)
+	})
+}
+
 // Close cannot fail: every write has been acknowledged already.
 func (h *handle) Close() error {
 	clunked := make(chan struct{})

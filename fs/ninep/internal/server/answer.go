@@ -29,6 +29,8 @@ func (s *session) answer(r *request) (wire.Message, error) {
 		return s.useOpen(r, (*openFile).write)
 	case wire.Tfsync:
 		return s.useOpen(r, (*openFile).sync)
+	case wire.Tallocate:
+		return s.allocate(r)
 	case wire.Tsetattr:
 		return s.setAttr(r)
 	case wire.Txattrcreate:

@@ -119,6 +119,27 @@ func (s *session) read(r *request) (wire.Message, error) {
 	return wire.Start(buffer, r.Type().Reply()).U32(uint32(n))[:replyHeader+n], nil
 }
 
+func (s *session) allocate(r *request) (wire.Message, error) {
+	body := r.Body()
+	_, mode, offset, length := body.U32(), body.U32(), body.Size(), body.Size()
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	open := s.openOf(r.fid)
+	if !open.hold() {
+		return nil, syscall.EBADF
+	}
+	defer open.release()
+	allocator, ok := open.handle.(fs.Allocator)
+	switch {
+	case open.access == syscall.O_RDONLY:
+		return nil, syscall.EBADF
+	case !ok:
+		return nil, syscall.EOPNOTSUPP
+	}
+	return done(r), allocator.Allocate(r.ctx, mode, offset, length)
+}
+
 func (s *session) clunk(r *request) (wire.Message, error) {
 	open := s.takeOpen(r.fid)
 	reply, err := s.forget(r)

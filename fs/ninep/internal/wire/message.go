@@ -45,12 +45,13 @@ const (
 	Tclunk       Type = 120
 	Tremove      Type = 122
 	Twalkgetattr Type = 126 // an extension: Twalk and Tgetattr in one
+	Tallocate    Type = 138 // an extension: fid[4] mode[4] offset[8] length[8], as in fallocate(2)
 )
 
 // Reply returns the type that answers the request t.
 func (t Type) Reply() Type { return t + 1 }
 
-// The versions that are spoken. ExtendedVersion adds Twalkgetattr.
+// The versions that are spoken. ExtendedVersion adds Twalkgetattr and Tallocate.
 const (
 	Version         = "9P2000.L"
 	ExtendedVersion = "9P2000.L.Google.7"
