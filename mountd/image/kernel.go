@@ -72,7 +72,12 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	name, err := debian.dependency(ctx, "linux-image-cloud-amd64")
+	return fetchKernel(ctx, b, debian, "linux-image-cloud-amd64", guestModules())
+}
+
+// fetchKernel fills an entry with the kernel that a metapackage stands for.
+func fetchKernel(ctx context.Context, b *build, debian archive, meta string, modules []string) (record, error) {
+	name, err := debian.dependency(ctx, meta)
 	if err != nil {
 		return record{}, err
 	}
@@ -82,7 +87,7 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 		return record{}, err
 	}
 	b.step("unpacking")
-	version, files, err := unpackKernel(ctx, deb)
+	version, files, err := unpackKernel(ctx, deb, modules)
 	if err != nil {
 		return record{}, err
 	}
@@ -98,7 +103,7 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 }
 
 // unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package.
-func unpackKernel(ctx context.Context, deb string) (version string, files []file, err error) {
+func unpackKernel(ctx context.Context, deb string, wanted []string) (version string, files []file, err error) {
 	var bzImage []byte
 	modules := newModuleSet()
 	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) error {
@@ -123,6 +128,6 @@ func unpackKernel(ctx context.Context, deb string) (version string, files []file
 	if err != nil {
 		return "", nil, err
 	}
-	files, err = modules.inLoadOrder(ctx, guestModules())
+	files, err = modules.inLoadOrder(ctx, wanted)
 	return version, append(files, file{"vmlinux", vmlinux}), err
 }
