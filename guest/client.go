@@ -47,6 +47,8 @@ type Client struct {
 	control *control
 	starts  atomic.Uint64
 
+	serveCall atomic.Pointer[func(net.Conn)]
+
 	files     atomic.Pointer[ninep.Client]
 	filesTurn chan struct{} // held while files is being made
 }
@@ -84,6 +86,7 @@ func (c *Client) begin() (err error) {
 		return err
 	}
 	c.control = newControl(c.link, stream)
+	go c.acceptStreams()
 	return nil
 }
 

@@ -27,6 +27,7 @@ func TestGuest(t *testing.T) {
 		{"LateFreeze", testLateFreeze},
 		{"DesertedFreeze", testDesertedFreeze},
 		{"Restore", testRestore},
+		{"Calls", testCalls},
 		{"Vandalism", testVandalism},
 		{"Shutdown", testShutdown},
 	} {

@@ -144,10 +144,30 @@ func TestViolationsEndTheClient(t *testing.T) {
 	}
 }
 
-func TestGuestCannotOpenStreams(t *testing.T) {
-	withPuppet(t, func(t *testing.T, _ *guest.Client, p puppet) {
-		_, err := p.OpenStream()
-		equal(t, errors.Is(err, yamux.ErrRemoteGoAway), true)
+func (p puppet) open(t *testing.T, kind protocol.Kind, body protocol.Body) *yamux.Stream {
+	stream, err := p.OpenStream()
+	check(t, err)
+	say(t, stream, protocol.Append(nil, kind, body))
+	return stream
+}
+
+func refused(t *testing.T, stream *yamux.Stream) {
+	t.Helper()
+	_, err := stream.Read(make([]byte, 1))
+	equal(t, err, io.EOF)
+	check(t, stream.Close())
+}
+
+func TestGuestsStreamsAreBounded(t *testing.T) {
+	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
+		refused(t, p.open(t, protocol.OpenCall, nil))
+		c.HandleCalls(func(net.Conn) {})
+		refused(t, p.open(t, protocol.OpenControl, nil))
+		// The host is done with these, and the guest does not let go.
+		for range 32 {
+			equal(t, next(t, p.open(t, protocol.OpenCall, nil)), protocol.InputEnd)
+		}
+		refused(t, p.open(t, protocol.OpenCall, nil))
 	})
 }
 

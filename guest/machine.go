@@ -14,7 +14,7 @@ import (
 // Freeze stops the guest's processes and then its filesystem, which leaves the
 // disk clean. If it fails, or ctx ends first, the guest does not stay frozen.
 func (c *Client) Freeze(ctx context.Context) error {
-	_, err := c.control.call(ctx, protocol.Freeze, protocol.Request{})
+	_, err := c.control.call(ctx, protocol.Freeze, protocol.Request{Cause: c.cause(ctx)})
 	if err != nil && ctx.Err() != nil {
 		c.control.post(protocol.Thaw, &protocol.Request{})
 	}

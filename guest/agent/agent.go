@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -23,6 +24,7 @@ type agent struct {
 	disk    *local.Root
 	jobs    *jobTable
 	machine *machine
+	host    atomic.Pointer[host] // set before any job runs
 }
 
 // Main runs the agent and never returns. If it fails, it says why on the
@@ -54,14 +56,15 @@ func run() error {
 	if a.machine, err = newMachine(a.jobs); err != nil {
 		return err
 	}
-	return port.serve(&link.Guest{About: about(), Accept: func(conn *link.Conn) { go a.serve(conn) }})
+	report(a.relayCalls())
+	return port.serve(&link.Guest{About: about(), Accept: a.welcome})
 }
 
 func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"files", "freeze", "jobs", "terminals"},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals"},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }

@@ -76,7 +76,7 @@ func workingDir(asked string) (string, error) {
 
 // setEnv gives each key its last value, and returns PATH.
 func (p *program) setEnv(asked []string, terminal bool) (searchPath string) {
-	all := []string{"PATH=" + defaultPath, "HOME=" + home, "USER=root", "LOGNAME=root"}
+	all := []string{"PATH=" + defaultPath, "HOME=" + home, "USER=root", "LOGNAME=root", "HARNESS_URL=http://" + apiAddress}
 	if terminal {
 		all = append(all, "TERM=xterm-256color")
 	}

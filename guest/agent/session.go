@@ -8,27 +8,21 @@ import (
 
 	"harness/fs"
 	"harness/fs/ninep"
-	"harness/guest/internal/link"
 	"harness/guest/internal/protocol"
 )
 
 // serve answers one host, until another starts the link anew.
-func (a *agent) serve(conn *link.Conn) {
-	session, err := protocol.GuestMux(conn)
-	if err != nil {
-		report(err)
-		return
-	}
+func (a *agent) serve(h *host) {
 	for {
-		stream, err := session.AcceptStream()
+		stream, err := h.mux.AcceptStream()
 		if err != nil {
 			return
 		}
-		go a.serveStream(conn, stream)
+		go a.serveStream(h, stream)
 	}
 }
 
-func (a *agent) serveStream(conn *link.Conn, stream *yamux.Stream) {
+func (a *agent) serveStream(h *host, stream *yamux.Stream) {
 	defer func() { _ = stream.Close() }()
 	kind, body, err := (&protocol.Reader{From: stream}).Next(protocol.MaxStart)
 	if err != nil {
@@ -36,11 +30,11 @@ func (a *agent) serveStream(conn *link.Conn, stream *yamux.Stream) {
 	}
 	switch kind {
 	case protocol.OpenControl:
-		a.serveControl(conn, stream)
+		a.serveControl(h, stream)
 	case protocol.OpenFiles:
 		_ = ninep.Serve(protocol.Socket{Stream: stream}, a.disk, ninep.ServeOptions{}) // the host sees it end
 	case protocol.OpenStart:
-		a.serveStart(conn, stream, body)
+		a.serveStart(h.link, stream, body)
 	case protocol.OpenAttach:
 		a.serveAttach(stream, body)
 	case protocol.OpenInput:
@@ -50,7 +44,7 @@ func (a *agent) serveStream(conn *link.Conn, stream *yamux.Stream) {
 	}
 }
 
-func (a *agent) serveControl(conn *link.Conn, stream *yamux.Stream) {
+func (a *agent) serveControl(h *host, stream *yamux.Stream) {
 	messages := protocol.Reader{From: stream}
 	var replying sync.Mutex
 	reply := func(r *protocol.Reply) {
@@ -61,18 +55,19 @@ func (a *agent) serveControl(conn *link.Conn, stream *yamux.Stream) {
 	for {
 		kind, body, err := messages.Next(protocol.MaxBody)
 		var request protocol.Request
-		if err != nil || protocol.Decode(body, &request) != nil || conn.Err() != nil {
+		if err != nil || protocol.Decode(body, &request) != nil || h.link.Err() != nil {
 			return
 		}
 		switch kind {
 		case protocol.Freeze, protocol.Thaw, protocol.Wake, protocol.Shutdown:
+			h.note(kind, &request)
 			a.machine.submit(kind, request, reply)
 		case protocol.Present:
 			a.machine.heard.Store(true)
 		case protocol.Signal:
 			reply(protocol.ReplyTo(request.Call, a.jobs.signal(request.Job, request.Signal)))
 		case protocol.Release:
-			a.jobs.releaseID(request.Job, origin{conn, request.Serial})
+			a.jobs.releaseID(request.Job, origin{h.link, request.Serial})
 		default:
 			reply(protocol.ReplyTo(request.Call, unknown(kind)))
 		}

@@ -31,6 +31,7 @@ type Request struct {
 	Job      string // Signal, Release
 	Signal   syscall.Signal
 	Serial   uint64 // Release: of the latest Start, since a later one may overtake it
+	Cause    uint64 // Freeze: the stream of the call that asked for it, or 0
 }
 
 func (r *Request) fields(c *codec) {
@@ -41,6 +42,7 @@ func (r *Request) fields(c *codec) {
 	c.string(&r.Job)
 	number(c, &r.Signal)
 	number(c, &r.Serial)
+	number(c, &r.Cause)
 }
 
 // A Reply answers a Request, a Start or an Attach.

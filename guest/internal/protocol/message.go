@@ -24,6 +24,11 @@ const (
 	OpenInput   Kind = 5 // an Attachment; then Input and InputEnd
 )
 
+// Messages that open a stream from the guest.
+const (
+	OpenCall Kind = 48 // then a Pipe to the API
+)
+
 // Messages on the control stream. All but Answer hold a Request.
 const (
 	Answer   Kind = 16 // a Reply; also the guest's first message about a job
@@ -43,7 +48,7 @@ const (
 	Exited   Kind = 34 // an Exit, after all output
 	Stored   Kind = 35 // Offsets: the guest may forget the output before them
 	Resize   Kind = 36 // a Size
-	Abandon  Kind = 37 // the host gave up waiting for the start
+	Abandon  Kind = 37 // the host gave up waiting for the start, or has closed a Pipe
 	Input    Kind = 38 // bytes
 	InputEnd Kind = 39
 )

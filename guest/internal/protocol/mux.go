@@ -27,30 +27,24 @@ func GuestMux(conn *link.Conn) (*yamux.Session, error) {
 	return yamux.Server(conn, muxConfig())
 }
 
-// HostMux multiplexes the host's end. Streams that the guest opens are reset.
+// HostMux multiplexes the host's end. Streams that the guest opens beyond the
+// backlog are reset.
 func HostMux(host *link.Host) (*yamux.Session, error) {
 	config := muxConfig()
 	// This only frees streams that the host has finished with and the guest keeps open.
 	config.StreamCloseTimeout = 10 * time.Second
-	guard := &guard{Host: host, armed: make(chan struct{})}
-	defer close(guard.armed)
-	session, err := yamux.Client(guard, config)
-	if err != nil {
-		return nil, err
-	}
-	return session, session.GoAway()
+	config.AcceptBacklog = 64
+	return yamux.Client(&guard{Host: host}, config)
 }
 
 // A guard keeps from yamux what would cost it without bound: pings, each of
-// which gets a goroutine, and streams that open before it refuses them.
+// which gets a goroutine.
 type guard struct {
 	*link.Host
-	armed  chan struct{}
 	frames muxScanner
 }
 
 func (g *guard) Read(p []byte) (int, error) {
-	<-g.armed
 	n, err := g.Host.Read(p)
 	if err == nil {
 		err = g.frames.scan(p[:n])

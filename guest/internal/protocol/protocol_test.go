@@ -16,7 +16,7 @@ import (
 func samples() []Body {
 	return []Body{
 		&About{Features: []string{"a", "b"}, Kernel: "6.1"},
-		&Request{Call: 1, Clock: 300, Seed: []byte{9}, Hostname: "h", Job: "j", Signal: 15, Serial: 2},
+		&Request{Call: 1, Clock: 300, Seed: []byte{9}, Hostname: "h", Job: "j", Signal: 15, Serial: 2, Cause: 4},
 		&Reply{Call: 1, Errno: 2, Sentence: "s", Jobs: []string{"j"}, Token: 3, Input: 4, From: Offsets{5, 6}},
 		&Start{
 			ID: "j", Serial: 1, Args: []string{"a", ""}, Env: []string{"e"}, Dir: "d", Script: []byte("s"),
@@ -34,7 +34,7 @@ func blank(like Body) Body { return reflect.New(reflect.TypeOf(like).Elem()).Int
 func TestEncodingIsFixed(t *testing.T) {
 	for i, want := range []string{
 		"\x02\x01a\x01b\x036.1",
-		"\x01\xac\x02\x01\x09\x01h\x01j\x0f\x02",
+		"\x01\xac\x02\x01\x09\x01h\x01j\x0f\x02\x04",
 		"\x01\x02\x01s\x01\x01j\x03\x04\x05\x06",
 		"\x01j\x01\x02\x01a\x00\x01\x01e\x01d\x01s\xe8\x07\x01\x00\x01\x50\x18",
 		"\x01j\x01\x02",

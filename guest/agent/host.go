@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/yamux"
+
+	"harness/guest/internal/link"
+	"harness/guest/internal/protocol"
+)
+
+// A host is the other end of the link, from one start to the next.
+type host struct {
+	link *link.Conn
+	mux  *yamux.Session
+	// cause is the stream of the call for which the guest is frozen, or 0.
+	cause atomic.Uint64
+
+	waking   sync.Once
+	woken    chan struct{}
+	hostname string // set before woken is closed
+
+	replaced chan struct{}
+	next     *host // set before replaced is closed
+}
+
+// welcome makes conn the current host's link. Calls to it never overlap.
+func (a *agent) welcome(conn *link.Conn) {
+	mux, err := protocol.GuestMux(conn)
+	if err != nil {
+		report(err)
+		return
+	}
+	h := &host{link: conn, mux: mux, woken: make(chan struct{}), replaced: make(chan struct{})}
+	if old := a.host.Swap(h); old != nil {
+		old.next = h
+		close(old.replaced)
+	}
+	go a.serve(h)
+}
+
+// note keeps from an order what calls need to know.
+func (h *host) note(kind protocol.Kind, request *protocol.Request) {
+	h.cause.Store(request.Cause)
+	if kind == protocol.Wake {
+		h.waking.Do(func() {
+			h.hostname = request.Hostname
+			close(h.woken)
+		})
+	}
+}
+
+// nextName waits until a later host has woken the guest, and returns the name it gave.
+func (h *host) nextName() string {
+	for <-h.replaced; ; {
+		h = h.next
+		select {
+		case <-h.woken:
+			return h.hostname
+		case <-h.replaced:
+		}
+	}
+}
+
+func (h *host) open(kind protocol.Kind, body protocol.Body) (*yamux.Stream, error) {
+	stream, err := h.mux.OpenStream()
+	if err != nil {
+		return nil, err
+	}
+	// If this fails, so does the caller's first use of the stream.
+	_, _ = stream.Write(protocol.Append(nil, kind, body))
+	return stream, nil
+}
