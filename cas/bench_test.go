@@ -75,11 +75,12 @@ func BenchmarkCommit(b *testing.B) {
 			pageBytes := storedLength(b, s, root)
 			for _, run := range []int64{1, 4} {
 				b.Run(fmt.Sprint("run=", run), func(b *testing.B) {
-					before := s.Stats().Stored
+					before, cpu := s.Stats().Stored, cpuTime(b)
 					for b.Loop() {
 						src.version++
 						root = keepPages(b, s, "a", root, src, scatter(random, run))
 					}
+					reportCPU(b, cpu)
 					stored := float64(s.Stats().Stored-before) / float64(b.N)
 					b.ReportMetric(stored/1024, "KiB/op")
 					b.ReportMetric((stored-400*float64(pageBytes))/1024, "node-KiB/op")
@@ -108,10 +109,12 @@ func BenchmarkRead(b *testing.B) {
 			p, random := make([]byte, size), rand.New(rand.NewPCG(1, 2))
 			b.SetBytes(size)
 			b.ReportAllocs()
+			cpu := cpuTime(b)
 			for b.Loop() {
 				_, err := tree.ReadAt(p, random.Int64N(gib/size)*size)
 				must(b, err)
 			}
+			reportCPU(b, cpu)
 		})
 	}
 }
@@ -172,6 +175,11 @@ func cpuTime(t tester) time.Duration {
 	var usage syscall.Rusage
 	must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// reportCPU gives a figure that depends little on what else the machine does.
+func reportCPU(b *testing.B, since time.Duration) {
+	b.ReportMetric(float64((cpuTime(b)-since).Microseconds())/float64(b.N), "cpu-µs/op")
 }
 
 func residentMiB(t tester, field string) string {
