@@ -87,7 +87,7 @@ func (h *handler) describe(ctx context.Context, p *place, attr fs.Attr, out *gof
 	}
 	if attr.Type() == syscall.S_IFLNK {
 		if target, err := h.target(ctx, p); err == nil {
-			out.Size = uint64(len(target))
+			out.Size = uint64(len(h.table.contain(p, target)))
 		}
 	}
 }

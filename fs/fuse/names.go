@@ -3,6 +3,7 @@ package fuse
 import (
 	"context"
 	"syscall"
+	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -165,6 +166,11 @@ func (h *handler) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newN
 		if err != nil {
 			return err
 		}
+		vacant, reopen := h.table.closePassage(dir.place, name, newDir)
+		defer reopen()
+		if err := sleep(c, time.Until(vacant)); err != nil {
+			return err
+		}
 		if err := renamer.Rename(c, name, to.node, newName); err != nil {
 			return err
 		}
@@ -176,13 +182,19 @@ func (h *handler) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newN
 func (h *handler) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) (target []byte, status gofuse.Status) {
 	status = h.serve(cancel, in, "readlink", func(c *call, n *inode) error {
 		text, err := h.target(c, n.place)
+		if err == nil {
+			text, err = h.table.climb(c, n.place, text)
+		}
+		if len(text) >= syscall.PathMax {
+			return syscall.ENAMETOOLONG
+		}
 		target = []byte(text)
 		return err
 	})
 	return target, status
 }
 
-// target returns what the link at p is shown to point to.
+// target returns what the tree says that the link at p points to.
 func (h *handler) target(ctx context.Context, p *place) (string, error) {
 	at, err := h.table.resolve(ctx, p)
 	if at.gone {
@@ -195,15 +207,5 @@ func (h *handler) target(ctx context.Context, p *place) (string, error) {
 	if !ok || at.attr.Type() != syscall.S_IFLNK {
 		return "", syscall.EINVAL
 	}
-	target, err := link.Readlink(ctx)
-	if err != nil {
-		return "", err
-	}
-	if dir, ok := h.table.jailed(p); ok {
-		target = fs.ContainTarget(dir, target)
-	}
-	if len(target) >= syscall.PathMax {
-		return "", syscall.ENAMETOOLONG
-	}
-	return target, nil
+	return link.Readlink(ctx)
 }

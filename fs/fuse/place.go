@@ -19,6 +19,7 @@ type place struct {
 	children map[string]*place
 	inode    *inode
 	users    int // its inodes, and the places whose parent it is
+	passage  passage
 
 	node fs.Node // nil from a rename until it is looked up again
 	attr fs.Attr // as of the last lookup
@@ -77,6 +78,7 @@ func (p *place) adopt(name string, c *place) {
 func (p *place) evict(name string) {
 	if old := p.children[name]; old != nil {
 		delete(p.children, name)
+		p.passage.orphans = later(p.passage.orphans, old.passage.climbed)
 		old.walk(func(below *place) { below.node, below.gone = nil, true })
 	}
 }
@@ -200,8 +202,9 @@ func (t *table) move(from *place, name string, to *place, newName string) {
 	t.renames++
 	p := from.children[name]
 	// The kernel never moves a folder into itself, but it may have meant one
-	// that the tree has replaced meanwhile.
-	if p == nil || to.within(p) {
+	// that the tree has replaced meanwhile. A link gets a new node in its new
+	// folder, since a walk that found it in the old one goes on from there.
+	if p == nil || to.within(p) || p.attr.Type() == syscall.S_IFLNK && from != to {
 		from.evict(name)
 		to.evict(newName)
 		return
@@ -217,15 +220,10 @@ func (t *table) sameJail(a, b *place) bool {
 	return a.jail() == b.jail()
 }
 
-// jailed returns the names that lead from its Jail to the folder of p.
-func (t *table) jailed(p *place) (dir []string, ok bool) {
+func (t *table) contain(p *place, target string) string {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	jail := p.parent.jail()
-	if jail == nil {
-		return nil, false
-	}
-	return p.parent.namesBelow(jail), true
+	return p.contain(target)
 }
 
 func (t *table) parent(p *place) *place {
