@@ -55,6 +55,8 @@ type Server struct {
 	rates     *rates
 	nursery   nursery
 	links     tally // of open connections, by guest
+	sockets   tally // of open WebSockets, by guest
+	bulkTurns turns // by guest
 	fileTurns turns // by sandbox
 	probe     singleflight.Group
 	draining  atomic.Bool
@@ -85,8 +87,10 @@ func (s *Server) ServeLocal(listener net.Listener) {
 // ServeNetwork serves a listener whose clients need a token, until Close.
 func (s *Server) ServeNetwork(listener net.Listener) { s.serve(s.ctx, listener, s.authenticate) }
 
+const requestPatience = 30 * time.Second
+
 func (s *Server) serve(ctx context.Context, listener net.Listener, identify func(*http.Request) (caller, error)) {
-	server := &http.Server{ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+	server := &http.Server{ReadHeaderTimeout: requestPatience, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		DisableGeneralOptionsHandler: true, ErrorLog: slog.NewLogLogger(s.Host.Log.Handler(), slog.LevelWarn),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.dispatch(w, r, identify) })}

@@ -33,6 +33,10 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request, identify func(
 	began := time.Now()
 	q := &request{Server: s, w: &reply{ResponseWriter: w}}
 	q.caller, q.unknown = identify(r)
+	if q.unknown != nil {
+		// A stranger may not hold a connection with a body that never ends.
+		_ = http.NewResponseController(w).SetReadDeadline(began.Add(requestPatience))
+	}
 	ctx, cancel := context.WithCancel(context.WithValue(r.Context(), requestKey{}, q))
 	defer cancel()
 	if q.caller.life != nil {

@@ -90,7 +90,7 @@ func upgrades(serve func(*request) error) endpoint {
 			q.w.Header().Set("Upgrade", "websocket")
 			return statusError{http.StatusUpgradeRequired, fs.Errorf(syscall.EINVAL, "this route is a WebSocket; connect with a client for those")}
 		}
-		return serve(q)
+		return q.asSocket(serve)
 	}}
 }
 

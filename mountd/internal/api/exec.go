@@ -39,8 +39,10 @@ func runCommand(q *request, body wire.Exec) (wire.ExecResult, error) {
 	switch {
 	case err != nil:
 		return wire.ExecResult{}, err
+	case status.Phase == job.Failed && body.Cwd != "":
+		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start in cwd %.200q: %s", body.Cwd, status.Reason)
 	case status.Phase == job.Failed:
-		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start in its cwd: %s", status.Reason)
+		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start: %s", status.Reason)
 	case status.Phase == job.Lost:
 		return wire.ExecResult{}, fs.Errorf(syscall.ECANCELED, "the job was lost: the machine was checked out, stopped or removed while it ran")
 	}

@@ -38,7 +38,7 @@ func getFile(q *request) error {
 		return err
 	}
 	if place.Attr.Type() == syscall.S_IFDIR {
-		return q.sendListing(place)
+		return q.inBulk(func() error { return q.sendListing(place) })
 	}
 	file, err := place.Open(q.context())
 	if err != nil {

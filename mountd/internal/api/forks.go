@@ -41,10 +41,6 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 	if errors.Is(err, syscall.EEXIST) {
 		err = errNameTaken(name)
 	}
-	if errors.Is(err, syscall.EDQUOT) {
-		// The core's sentence tells how much the other sandboxes have.
-		err = fs.Errorf(syscall.EDQUOT, "the daemon is at its limit of sandboxes or memory; pause or remove a fork")
-	}
 	if err != nil {
 		return nil, err
 	}

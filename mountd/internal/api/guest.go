@@ -14,9 +14,10 @@ import (
 
 // These bound what one guest can cost the daemon.
 const (
-	maxGuestConns = 32
-	maxGuestBody  = 1 << 20 // also of each output of an exec
-	maxGuestJobs  = 64      // running in one sandbox
+	maxGuestConns   = 32
+	maxGuestSockets = 4       // of those, as each may buffer tens of megabytes
+	maxGuestBody    = 1 << 20 // also of each output of an exec
+	maxGuestJobs    = 64      // running in one sandbox
 )
 
 // ServeGuest serves one connection from a sandbox's link, with that guest's
@@ -65,6 +66,30 @@ func (l *soleListener) Accept() (conn net.Conn, err error) {
 
 func (l *soleListener) Close() error   { return nil }
 func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
+
+// asSocket counts a guest's WebSocket for as long as it is served.
+func (q *request) asSocket(serve func(*request) error) error {
+	if guest := q.caller.guest; guest != nil {
+		if !q.sockets.enter(guest.ID(), maxGuestSockets) {
+			return fs.Errorf(syscall.EDQUOT, "a guest may have %d WebSockets open; close one, or use POST exec", maxGuestSockets)
+		}
+		defer q.sockets.leave(guest.ID())
+	}
+	return serve(q)
+}
+
+// inBulk runs a guest's calls one at a time, where the memory that they take
+// follows what the guest has put on its disk.
+func (q *request) inBulk(serve func() error) error {
+	if guest := q.caller.guest; guest != nil {
+		release, err := q.bulkTurns.take(q.context(), guest.ID())
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
+	return serve()
+}
 
 // checkHistoryQuota keeps a guest from filling the store with commits or branches.
 func (q *request) checkHistoryQuota(what string, count int) error {

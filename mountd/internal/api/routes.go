@@ -69,13 +69,13 @@ func fileRoutes() []route {
 		{"PUT /sandboxes/{id}/files/{path...}", writing, "Replace a file, or make it (201)", writes[wire.File](onPath(putFile)).receiving(anyBytes)},
 		{"DELETE /sandboxes/{id}/files/{path...}", writing, "Remove a file or an empty folder", writes[wire.Done](onPath(deleteFile))},
 		{"GET /sandboxes/{id}/archive", reading, "Get files as a tar archive", streams(tarFile, func(q *request) error {
-			return serveArchiveOut(q.w, q.r, q.Host, q.sandbox)
+			return q.inBulk(func() error { return serveArchiveOut(q.w, q.r, q.Host, q.sandbox) })
 		}).with(path, ref)},
 		{"PUT /sandboxes/{id}/archive", writing, "Unpack a tar archive", endpoint{status: http.StatusNoContent, serve: func(q *request) error {
 			return serveArchiveIn(q.w, q.r, q.sandbox)
 		}}.receiving(tarFile).with(path, parameter{"ref", "refused: a commit never changes", true})},
 		{"GET /sandboxes/{id}/diff", reading, "List the files that differ", writes[wire.Diff](func(q *request) error {
-			return serveDiff(q.w, q.r, q.Host, q.sandbox)
+			return q.inBulk(func() error { return serveDiff(q.w, q.r, q.Host, q.sandbox) })
 		}).with(parameter{"from", "a ref; head if left out", true}, parameter{"to", "a ref; the live disk if left out", true},
 			parameter{"patch", "true to get patches too", false})},
 		{"GET /sandboxes/{id}/9p", reading, "Read a commit's files by 9P over a WebSocket", upgrades(func(q *request) error {
