@@ -3,7 +3,9 @@ PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
 
 TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
-.PHONY: build deps test-deps setup run test lint bench test-firecracker clean
+PREFIX ?= /usr/local
+
+.PHONY: build install dist deps test-deps setup run test lint bench test-firecracker clean
 .NOTPARALLEL:
 
 # The agent is stripped because it lives in each guest's memory. It has no VCS
@@ -11,6 +13,17 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/harness ./cmd/harness
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w' -o bin/harness-guest ./cmd/harness-guest
+
+# It builds only what is missing or old, so that sudo make install needs no Go.
+install: bin/harness
+	sh cmd/harness/packaging/stage.sh '$(DESTDIR)$(PREFIX)' '$(PREFIX)'
+
+bin/harness: go.mod go.sum $(shell find . -name '*.go' ! -name '*_test.go')
+	$(MAKE) build
+	@touch $@
+
+dist: build
+	sh cmd/harness/packaging/dist.sh dist
 
 deps:
 	@sh .ci/deps run
@@ -39,4 +52,4 @@ test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

@@ -34,9 +34,6 @@ type execSession struct {
 const startPatience = 30 * time.Second
 
 func serveExec(w http.ResponseWriter, r *http.Request, s *sandbox.Sandbox) error {
-	if r.Header.Get("Upgrade") == "" {
-		return fs.Errorf(syscall.EINVAL, "this route is a WebSocket; without one, POST to exec")
-	}
 	socket, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return nil // Accept has answered

@@ -1,0 +1,22 @@
+#!/bin/sh
+# usage: stage.sh DIR PREFIX
+# Run from the top of the checkout. Puts into DIR the files that belong in PREFIX.
+set -eu
+umask 022
+dir=$1 prefix=$2
+here=$(dirname "$0")
+
+install -D -t "$dir/bin" bin/harness bin/harness-guest
+install -D -m 644 -t "$dir/share/doc/harness" docs/*.md
+[ ! -f README.md ] || install -m 644 README.md "$dir/share/doc/harness"
+
+mkdir -p "$dir/share/man/man1" "$dir/lib/systemd/system"
+bin/harness manual "$dir/share/man/man1"
+sed "s|@PREFIX@|$prefix|" "$here/harness.service" >"$dir/lib/systemd/system/harness.service"
+
+# Debian's zsh looks in one folder for what packages bring, and in another for the rest.
+zsh=site-functions
+[ "$prefix" != /usr ] || zsh=vendor-completions
+install -D -m 644 "$here/../completion/harness.bash" "$dir/share/bash-completion/completions/harness"
+install -D -m 644 "$here/../completion/harness.zsh" "$dir/share/zsh/$zsh/_harness"
+install -D -m 644 "$here/../completion/harness.fish" "$dir/share/fish/vendor_completions.d/harness.fish"

@@ -1,0 +1,100 @@
+package archive
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"testing"
+
+	"harness/fs"
+	"harness/fs/local"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func newGuest(t testing.TB) (string, fs.Dir) {
+	dir := t.TempDir()
+	must(t, errors.Join(os.MkdirAll(dir+"/usr/bin", 0o755), os.Mkdir(dir+"/root", 0o755), os.WriteFile(dir+"/usr/bin/sh", []byte("shell"), 0o755),
+		os.Symlink("/usr/bin", dir+"/bin"), os.Symlink("../../../..", dir+"/root/up"), os.Symlink("loop", dir+"/loop")))
+	root, err := local.Open(dir)
+	must(t, err)
+	t.Cleanup(func() { _ = root.Close() })
+	return dir, root
+}
+
+func archiveOf(t testing.TB, headers ...tar.Header) *bytes.Buffer {
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	for _, header := range headers {
+		header.Mode = 0o755
+		must(t, archive.WriteHeader(&header))
+	}
+	must(t, archive.Close())
+	return &packed
+}
+
+func TestPathsMeanWhatTheyDoInTheGuest(t *testing.T) {
+	_, root := newGuest(t)
+	for name, want := range map[string]string{"/bin/sh": "/usr/bin/sh", "/bin": "/bin", "/bin/": "/usr/bin", "/bin/..": "/usr",
+		"up/bin/sh": "/usr/bin/sh", "../../..": "/", ".": "/root"} {
+		if source, err := Find(t.Context(), root, name); err != nil || source.top.path != want {
+			t.Errorf("%s: got %+v, %v; want %s", name, source.top, err, want)
+		}
+	}
+	for name, want := range map[string]error{"/loop/x": syscall.ELOOP, "/bin/sh/": syscall.ENOTDIR, "/none": syscall.ENOENT} {
+		if _, err := Find(t.Context(), root, name); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", name, err, want)
+		}
+	}
+}
+
+func TestUnpackTakesWhatTarMakes(t *testing.T) {
+	dir, root := newGuest(t)
+	must(t, Unpack(t.Context(), root, "/", archiveOf(t, tar.Header{Name: "./", Typeflag: tar.TypeDir}, tar.Header{Name: "./bin/", Typeflag: tar.TypeDir},
+		tar.Header{Name: "./bin/deep/er/file"}, tar.Header{Name: "./bin/sh", Typeflag: tar.TypeLink, Linkname: "./bin/deep/er/file"})))
+	file, fileErr := os.Stat(dir + "/usr/bin/deep/er/file")
+	link, linkErr := os.Stat(dir + "/usr/bin/sh")
+	if must(t, errors.Join(fileErr, linkErr)); !os.SameFile(file, link) {
+		t.Error("the hard link is a file of its own")
+	}
+}
+
+func TestUnpackRefuses(t *testing.T) {
+	_, root := newGuest(t)
+	for name, test := range map[string]struct {
+		destination string
+		body        io.Reader
+		want        error
+	}{
+		"a name that climbs":    {"/root", archiveOf(t, tar.Header{Name: "../x"}), syscall.EINVAL},
+		"no archive":            {"/root", bytes.NewReader(bytes.Repeat([]byte("x"), 600)), syscall.EINVAL},
+		"two things, one name":  {"/root/new", archiveOf(t, tar.Header{Name: "a"}, tar.Header{Name: "b"}), syscall.ENOTDIR},
+		"a file over a folder":  {"/", archiveOf(t, tar.Header{Name: "usr"}), syscall.EISDIR},
+		"a missing destination": {"/no/such", archiveOf(t, tar.Header{Name: "a"}), syscall.ENOENT},
+	} {
+		if err := Unpack(t.Context(), root, test.destination, test.body); !errors.Is(err, test.want) {
+			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
+	}
+}
+
+func TestAFailedPackLeavesNoWholeArchive(t *testing.T) {
+	dir, root := newGuest(t)
+	source, err := Find(t.Context(), root, "/usr/bin/sh")
+	must(t, errors.Join(err, os.Remove(dir+"/usr/bin/sh")))
+	var packed bytes.Buffer
+	if err := source.Pack(t.Context(), &packed, "sh"); !errors.Is(err, syscall.ENOENT) {
+		t.Errorf("got %v, want ENOENT", err)
+	}
+	if _, err := tar.NewReader(&packed).Next(); !errors.Is(err, tar.ErrHeader) {
+		t.Errorf("reading it gave %v", err)
+	}
+}
