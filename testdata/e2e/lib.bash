@@ -7,10 +7,11 @@
 set -Eeu
 trap 'fail "\`$BASH_COMMAND\` failed"' ERR
 WORK=$PWD
+exec 9>&2 # a failure is heard even where stderr is redirected
 
 fail() {
-	echo "FAIL, line ${BASH_LINENO[*]}: $*" >&2
-	tail -v -n 20 "$H/err" "$H/$BOX"*/err >&2 2>/dev/null || true
+	echo "FAIL, line ${BASH_LINENO[*]}: $*" >&9
+	tail -v -n 20 "$H/err" "$H/$BOX"*/err >&9 2>/dev/null || true
 	exit 1
 }
 

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,7 +70,9 @@ type Config struct {
 	Files    FileServer
 	Log      *slog.Logger
 	Limits   Limits
-	Observe  func(Event) // may be nil
+	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
+	ServeGuest func(*Sandbox, net.Conn)
+	Observe    func(Event) // may be nil
 }
 
 // A Host is all the sandboxes of one daemon.

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
 	"github.com/charmbracelet/x/vt"
 
 	"harness/fs"
@@ -17,6 +18,7 @@ const (
 	replayLimit = 1 << 20
 	// replayTime bounds the work that a hostile transcript can cause.
 	replayTime = 10 * time.Second
+	maxCount   = 1000
 )
 
 // A screen is a function of the transcript and its resizes, so it rewinds with
@@ -93,6 +95,13 @@ func (s *screen) restart(offset int64, resizes []resize) {
 	first, _ := sizeAt(resizes, offset, offset)
 	emulator := vt.NewEmulator(int(first.Size.Cols), int(first.Size.Rows))
 	emulator.SetScrollbackSize(1)
+	// It would loop as often as the guest says, so absurd counts are ignored.
+	for _, command := range "@ILMPSTXZb" {
+		emulator.RegisterCsiHandler(int(command), func(params ansi.Params) bool {
+			count, _, _ := params.Param(0, 1)
+			return count > maxCount
+		})
+	}
 	// Its answers to the guest's queries would come too late to be of use.
 	go func() { _, _ = io.Copy(io.Discard, emulator) }()
 	s.emulator, s.offset = emulator, offset

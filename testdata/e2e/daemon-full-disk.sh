@@ -1,0 +1,37 @@
+# On a full host disk commits are refused, guests wait, and rm and gc free space.
+# The home is a small tmpfs, in a mount namespace that ends with this script.
+if [ -z "${IN_NAMESPACE:-}" ]; then
+	[ "$(id -u)" = 0 ] || as_root=--map-root-user
+	IN_NAMESPACE=1 exec unshare --mount ${as_root:-} bash -c '. "$E2E/lib.bash"; . "$E2E/daemon-full-disk.sh"'
+fi
+mkdir small
+mount -t tmpfs -o size=1500m tmpfs small
+cp -a "$HARNESS_HOME" small/home
+ln -s "$HARNESS_HOME/daemon.log" small/home/daemon.log
+export HARNESS_HOME=$WORK/small/home
+start_daemon
+new_box "$BOX-big"
+head -c 40000000 /dev/urandom >fs/root/big
+echo commit >ctl
+new_box
+echo kept >fs/root/note
+echo commit before >ctl
+
+free() { df --output=avail -k "$WORK/small" | tail -n1; }
+fallocate -l "$(($(free) - 1000))K" "$WORK/small/filler"
+refused ctl commit "No space left" "disk"
+is "$(guest 'cat /root/note') $(cat head/message)" "kept before"
+start_job writer 'head -c 5000000 /dev/urandom >/root/late; echo writing; sync'
+eventually holds jobs/writer/stdout writing
+sleep 1
+is "$(cat jobs/writer/status)" running
+
+stored=$(key stored "$H/ctl")
+printf '%s\n' "rm $BOX-big" gc >"$H/ctl"
+((stored - $(key stored "$H/ctl") > 40000000))
+rm "$WORK/small/filler"
+is "$(cat jobs/writer/wait)" "exit 0"
+echo commit after >ctl
+is "$(stat -c %s head/fs/root/late)" 5000000
+echo check >"$H/ctl"
+stop_daemon
