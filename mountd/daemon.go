@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -82,15 +83,11 @@ func (d *daemon) serve(ctx context.Context) error {
 	if d.tokens, err = token.Open(filepath.Join(d.Home.Dir, "tokens.json")); err != nil {
 		return err
 	}
-	metrics := api.NewMetrics()
-	host, err := d.openHost(metrics.Observe)
+	server, err := d.openAPI(network, shutDown)
 	if err != nil {
 		return err
 	}
-	server := api.New(api.Config{Host: host, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
-		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
-	d.onClose(server.Close)
-	unmounted, err := d.openViews(host, server, network)
+	unmounted, err := d.openViews(server, network)
 	if err == nil {
 		d.Log.Info("serving", "dir", d.Dir, "home", d.Home.Dir)
 		select {
@@ -101,10 +98,28 @@ func (d *daemon) serve(ctx context.Context) error {
 	}
 	server.Drain()
 	// The views go last, so whoever sees the tree gone can start the next daemon.
-	return errors.Join(err, host.Close())
+	return errors.Join(err, server.Host.Close())
 }
 
-func (d *daemon) openHost(observe func(sandbox.Event)) (*sandbox.Host, error) {
+func (d *daemon) openAPI(network networkSettings, shutDown func()) (server *api.Server, err error) {
+	// A guest that runs again with the host may call before there is a server.
+	opened := make(chan struct{})
+	defer close(opened)
+	metrics := api.NewMetrics()
+	host, err := d.openHost(metrics.Observe, func(guest *sandbox.Sandbox, conn net.Conn) {
+		<-opened
+		server.ServeGuest(conn, guest)
+	})
+	if err != nil {
+		return nil, err
+	}
+	server = api.New(api.Config{Host: host, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
+	d.onClose(server.Close)
+	return server, nil
+}
+
+func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.Sandbox, net.Conn)) (*sandbox.Host, error) {
 	cache, err := imageCache(os.Stderr)
 	if err != nil {
 		return nil, err
@@ -120,15 +135,15 @@ func (d *daemon) openHost(observe func(sandbox.Event)) (*sandbox.Host, error) {
 	}
 	d.onClose(files.Close)
 	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
-		Backends: d.Home.backends(cache, d.Log), Images: images{cache}, Limits: d.Home.Config.Limits.ofCore(), Observe: observe})
+		Backends: d.Home.backends(cache, d.Log), Images: images{cache}, Limits: d.Home.Config.Limits.ofCore(), Observe: observe, ServeGuest: serveGuest})
 }
 
-func (d *daemon) openViews(host *sandbox.Host, server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {
+func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {
 	program, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	root := tree.New(host, []string{program, RunCommand, d.Home.Dir})
+	root := tree.New(server.Host, []string{program, RunCommand, d.Home.Dir})
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

@@ -106,7 +106,7 @@ func TestMalformedInputIsNamed(t *testing.T) {
 	admin := s.holder(t, token.Rights{})
 	for body, part := range map[string]string{
 		`{"name":`: "not valid JSON", `[]`: "not a JSON object", `null`: "not a JSON object", `{} {}`: "goes on", "{\"name\":\"\xff\"}": "UTF-8",
-		`{"nmae":"a"}`: "nmae", `{"name":7}`: "name", `{"name":"a/b"}`: "name", `{"cpus":0}`: "cpus", `{"cpus":1.5}`: "cpus",
+		`{"title":"a"}`: "title", `{"name":7}`: "name", `{"name":"a/b"}`: "name", `{"cpus":0}`: "cpus", `{"cpus":1.5}`: "cpus",
 		`{"memory":"lots"}`: "memory", `{"memory":true}`: "memory", `{"memory":-1}`: "memory", `{"disk":1}`: "disk", `{"disk_gb":99999999999}`: "disk_gb",
 		`{"metadata_json":"{"}`: "metadata_json", `{"capabilities_json":"[1]"}`: "capabilities_json",
 	} {
