@@ -49,9 +49,11 @@ echo commit >ctl
 (($(key stored "$H/ctl") - before < 1 << 20))
 
 harness mount --ro "$BOX@HEAD~3" "$WORK/ro" &
+mounter=$!
 eventually test -f "$WORK/ro/root/old"
 cmp "$WORK/ro/root/d/numbers" <(seq 100000)
 not touch "$WORK/ro/root/x" 2>/dev/null
-kill $! && wait $!
+kill $mounter
+wait $mounter
 not mountpoint -q "$WORK/ro"
 has "$(harness mount --ro "$BOX@nope" "$WORK/ro" 2>&1 || true)" 'no branch or commit "nope"'
