@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -98,17 +96,12 @@ func (j *Job) command(options Options) (guest.Command, error) {
 			return command, fs.Errorf(syscall.EINVAL, "job %s has no command; write a script to its cmd file first", j.record.Name)
 		}
 	}
-	if !path.IsAbs(command.Dir) {
-		command.Dir = path.Join(home, command.Dir)
-	}
 	info, err := os.Stat(j.InputPath(Stdin))
 	command.Stdin = options.Streamed || err == nil && info.Size() > 0
 	command.Env, err = parseEnv(string(env))
 	command.Env = append(command.Env, options.Env...)
 	return command, err
 }
-
-const home = "/root"
 
 func (j *Job) readText(input Input) ([]byte, error) {
 	text, err := os.ReadFile(j.InputPath(input))
@@ -142,18 +135,4 @@ func parseEnv(text string) ([]string, error) {
 		env = append(env, line)
 	}
 	return env, nil
-}
-
-// mergeEnv joins lists of KEY=VALUE, and keeps the last value of each key.
-func mergeEnv(lists ...[]string) []string {
-	var merged []string
-	seen := map[string]bool{}
-	for _, pair := range slices.Backward(slices.Concat(lists...)) {
-		if key, _, _ := strings.Cut(pair, "="); !seen[key] {
-			seen[key] = true
-			merged = append(merged, pair)
-		}
-	}
-	slices.Reverse(merged)
-	return merged
 }

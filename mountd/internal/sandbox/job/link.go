@@ -75,11 +75,7 @@ func (t *Table) Launch(j *Job, env []string) {
 		t.Fail(j, err)
 		return
 	}
-	defaults := []string{"HOME=" + home, "USER=root", "LOGNAME=root"}
-	if command.Terminal != nil {
-		defaults = append(defaults, "TERM=xterm-256color")
-	}
-	command.ID, command.Env = rand.Text(), mergeEnv(defaults, env, command.Env)
+	command.ID, command.Env = rand.Text(), slices.Concat(env, command.Env)
 	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
 	t.log.Info("job started", "job", j.Name())
 	l := t.link

@@ -40,8 +40,8 @@ func TestOnlyTheNewestEndedJobsAreKept(t *testing.T) {
 func TestEnv(t *testing.T) {
 	env, err := parseEnv("# note\r\n  A=1 = 2\r\n\nB=\n")
 	must(t, err)
-	if got := mergeEnv([]string{"A=0", "C=3"}, env); !slices.Equal(got, []string{"C=3", "A=1 = 2", "B="}) {
-		t.Errorf("got %q", got)
+	if !slices.Equal(env, []string{"A=1 = 2", "B="}) {
+		t.Errorf("got %q", env)
 	}
 }
 
