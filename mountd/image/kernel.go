@@ -80,7 +80,12 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	name, err := debian.dependency(ctx, "linux-image-cloud-amd64")
+	return fetchKernel(ctx, b, debian, "linux-image-cloud-amd64", guestModules())
+}
+
+// fetchKernel fills an entry with the kernel that a metapackage stands for.
+func fetchKernel(ctx context.Context, b *build, debian archive, meta string, modules []string) (record, error) {
+	name, err := debian.dependency(ctx, meta)
 	if err != nil {
 		return record{}, err
 	}
@@ -90,7 +95,7 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 		return record{}, err
 	}
 	b.step("unpacking")
-	version, files, err := unpackKernel(ctx, deb, b.out)
+	version, files, err := unpackKernel(ctx, deb, b.out, modules)
 	if err != nil {
 		return record{}, err
 	}
@@ -110,7 +115,7 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 
 // unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package,
 // and writes the package's whole module folder below out.
-func unpackKernel(ctx context.Context, deb, out string) (version string, files []file, err error) {
+func unpackKernel(ctx context.Context, deb, out string, wanted []string) (version string, files []file, err error) {
 	var bzImage []byte
 	modules := newModuleSet()
 	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) error {
@@ -144,6 +149,6 @@ func unpackKernel(ctx context.Context, deb, out string) (version string, files [
 	if err != nil {
 		return "", nil, err
 	}
-	files, err = modules.inLoadOrder(ctx, guestModules())
+	files, err = modules.inLoadOrder(ctx, wanted)
 	return version, append(files, file{"vmlinux", vmlinux}), err
 }
