@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,6 +58,7 @@ func vmmTime() map[string]time.Duration {
 
 func BenchmarkGuest(b *testing.B) {
 	g := boot(b)
+	network := g.gateway(b)
 	b.Run("RoundTrip", func(b *testing.B) { median(b, func() { check(b, g.Thaw(b.Context())) }) })
 	b.Run("Job", func(b *testing.B) { median(b, func() { g.run(b, args("/bin/true")) }) })
 	b.Run("Script", func(b *testing.B) { median(b, func() { g.run(b, script("true")) }) })
@@ -86,6 +88,29 @@ func BenchmarkGuest(b *testing.B) {
 			send(b, job, data)
 			finish(b, job)
 		}).Seconds(), "MiB/s")
+	})
+	b.Run("Download", func(b *testing.B) {
+		data := noise(mebibytes << 20)
+		network.serve(b, 1, func(conn net.Conn) { _, _ = conn.Write(data) })
+		sink := fmt.Sprintf("nc %s 1 -e dd of=/dev/null bs=1M", guest.Gateway)
+		b.ReportMetric(mebibytes/median(b, func() { g.sh(b, sink) }).Seconds(), "MiB/s")
+	})
+	b.Run("Share", func(b *testing.B) {
+		const files = 100
+		dir := b.TempDir()
+		check(b, os.WriteFile(filepath.Join(dir, "large"), noise(mebibytes<<20), 0o644))
+		for n := range files {
+			check(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("small", n)), []byte("x"), 0o644))
+		}
+		check(b, g.Mount(b.Context(), "/share", openLocal(b, dir)))
+		b.Run("Job", func(b *testing.B) { median(b, func() { g.run(b, args("/bin/true")) }) })
+		b.Run("Read", func(b *testing.B) {
+			b.ReportMetric(mebibytes/median(b, func() { g.sh(b, "dd if=/share/large of=/dev/null bs=1M") }).Seconds(), "MiB/s")
+		})
+		b.Run("SmallFiles", func(b *testing.B) {
+			b.ReportMetric(median(b, func() { g.sh(b, "cd /share; cat small*") }).Seconds()*1000/files, "ms/file")
+		})
+		check(b, g.Unmount(b.Context(), "/share"))
 	})
 	b.Run("Files", func(b *testing.B) {
 		handle, block := g.create(b, "large"), noise(1<<20)

@@ -2,7 +2,6 @@ package guest
 
 import (
 	"context"
-	"io"
 	"net"
 	"net/http"
 
@@ -22,23 +21,6 @@ const maxCalls = 32
 // If Freeze is given the context of a request that net/http read from such a
 // connection, a copy restored from that freeze answers the request with "restored".
 func (c *Client) HandleCalls(serve func(net.Conn)) { c.serveCall.Store(&serve) }
-
-// acceptStreams takes one stream at a time, so a guest that opens many and
-// finishes none fills only the multiplexer's backlog.
-func (c *Client) acceptStreams() {
-	slots := make(chan struct{}, maxCalls)
-	for {
-		stream, err := c.mux.AcceptStream()
-		if err != nil {
-			return
-		}
-		kind, _, err := (&protocol.Reader{From: stream}).Next(protocol.MaxBody)
-		if err != nil || kind != protocol.OpenCall || !c.acceptCall(stream, slots) {
-			_ = stream.Close()
-			_, _ = io.Copy(io.Discard, stream)
-		}
-	}
-}
 
 func (c *Client) acceptCall(stream *yamux.Stream, slots chan struct{}) bool {
 	serve := c.serveCall.Load()

@@ -1,5 +1,6 @@
 // Package guest is the host's client of the agent that runs as PID 1 in every
-// guest: it runs jobs, reaches the root disk, and freezes and wakes the machine.
+// guest: it runs jobs, reaches the root disk, carries the network and shared
+// folders, and freezes and wakes the machine.
 //
 // A Client is safe for concurrent use. It trusts nothing that the guest sends,
 // holds a bounded amount of it, and returns from every call when that call's
@@ -47,7 +48,9 @@ type Client struct {
 	control *control
 	starts  atomic.Uint64
 
-	serveCall atomic.Pointer[func(net.Conn)]
+	serveCall  atomic.Pointer[func(net.Conn)]
+	packets    *Packets
+	provisions provisions
 
 	files     atomic.Pointer[ninep.Client]
 	filesTurn chan struct{} // held while files is being made
@@ -60,7 +63,8 @@ func Connect(ctx context.Context, dial Dialer) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{link: host, filesTurn: make(chan struct{}, 1)}
+	c := &Client{link: host, filesTurn: make(chan struct{}, 1), provisions: newProvisions()}
+	c.packets = newPackets(c)
 	if err := c.begin(); err != nil {
 		_ = host.Close()
 		return nil, err

@@ -28,6 +28,11 @@ func TestGuest(t *testing.T) {
 		{"DesertedFreeze", testDesertedFreeze},
 		{"Restore", testRestore},
 		{"Calls", testCalls},
+		{"Network", testNetwork},
+		{"Dial", testDial},
+		{"Shares", testShares},
+		{"PutFile", testPutFile},
+		{"Modules", testModules},
 		{"Vandalism", testVandalism},
 		{"Shutdown", testShutdown},
 	} {

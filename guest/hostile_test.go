@@ -171,6 +171,40 @@ func TestGuestsStreamsAreBounded(t *testing.T) {
 	})
 }
 
+func TestGuestGetsOneStreamOfEachKind(t *testing.T) {
+	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
+		check(t, c.Mount(t.Context(), "/data", openLocal(t, t.TempDir())))
+		refused(t, p.open(t, protocol.OpenShare, &protocol.Share{Name: "/other"}))
+		p.open(t, protocol.OpenShare, &protocol.Share{Name: "/data"})
+		refused(t, p.open(t, protocol.OpenShare, &protocol.Share{Name: "/data"}))
+
+		packets := p.open(t, protocol.OpenPackets, nil)
+		refused(t, p.open(t, protocol.OpenPackets, nil))
+		say(t, packets, []byte{0xff, 0xff})
+		_, err := c.Packets().Read(make([]byte, guest.MTU))
+		failsWith(t, err, syscall.EPROTO)
+		<-c.Done()
+	})
+}
+
+func TestOldAgent(t *testing.T) {
+	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
+		check(t, c.PutFile(t.Context(), "early", []byte("x")))
+		woken := make(chan error)
+		go func() { _, err := c.Wake(t.Context(), "old"); woken <- err }()
+		equal(t, next(t, p.control), protocol.Wake)
+		say(t, p.control, protocol.Append(nil, protocol.Answer, &protocol.Reply{Call: 1}))
+		check(t, <-woken)
+		_, err := c.Dial(t.Context(), 80)
+		failsWith(t, err, syscall.ENOSYS)
+		failsWith(t, c.PutFile(t.Context(), "late", []byte("x")), syscall.ENOSYS)
+		failsWith(t, c.Mount(t.Context(), "/data", openLocal(t, t.TempDir())), syscall.ENOSYS)
+		check(t, c.Close())
+		_, err = c.Packets().Read(make([]byte, guest.MTU))
+		failsWith(t, err, syscall.ENOTCONN)
+	})
+}
+
 func TestUnreadOutputIsBounded(t *testing.T) {
 	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
 		_, stream := p.startJob(t, c)

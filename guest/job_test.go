@@ -50,7 +50,7 @@ func testOutcomes(t *testing.T, b *box) {
 		t.Run(name, func(t *testing.T) { equal(t, b.run(t, c.cmd), c.want) })
 	}
 	b.await(t, "! pidof sleep")
-	equal(t, b.sh(t, "ls /run/harness | wc -l"), "1")
+	equal(t, b.sh(t, "ls /run/harness/*.sh | wc -l"), "1")
 }
 
 func testRefusals(t *testing.T, b *box) {

@@ -34,7 +34,8 @@ func (c *Client) Thaw(ctx context.Context) error {
 
 // Wake readies a guest after a boot or a restore: it reseeds the kernel's random
 // pool, sets the clock and the host name, and only then thaws the guest, if it
-// is frozen. It returns the IDs of the jobs that have not been released.
+// is frozen. It leaves the guest with this client's shares and files, and no
+// others. It returns the IDs of the jobs that have not been released.
 func (c *Client) Wake(ctx context.Context, hostname string) (jobs []string, err error) {
 	const maxHostname, seedSize = 64, 32
 	if len(hostname) > maxHostname {
@@ -42,7 +43,7 @@ func (c *Client) Wake(ctx context.Context, hostname string) (jobs []string, err 
 	}
 	seed := make([]byte, seedSize)
 	_, _ = rand.Read(seed) // it never fails
-	reply, err := c.control.call(ctx, protocol.Wake, protocol.Request{Clock: time.Now().UnixNano(), Seed: seed, Hostname: hostname})
+	reply, err := c.wakeProvided(ctx, protocol.Request{Clock: time.Now().UnixNano(), Seed: seed, Hostname: hostname})
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,8 @@ func testSystem(t *testing.T, b *box) {
 	equal(t, b.Agent().Version, 1)
 	equal(t, b.Agent().Kernel, b.sh(t, "uname -r"))
 	equal(t, b.sh(t, "awk '{print $2 \":\" $3}' /proc/mounts | xargs"),
-		"/:ext4 /proc:proc /sys:sysfs /dev:devtmpfs /dev/pts:devpts /dev/shm:tmpfs /dev/mqueue:mqueue /run:tmpfs /sys/fs/cgroup:cgroup2")
+		"/:ext4 /proc:proc /sys:sysfs /dev:devtmpfs /dev/pts:devpts /dev/shm:tmpfs /dev/mqueue:mqueue /run:tmpfs /sys/fs/cgroup:cgroup2 "+
+			b.sh(t, "realpath /lib/modules/*")+":fuse.share")
 	equal(t, b.sh(t, "hostname; hostname -i; stat -c %a /tmp; echo ok > /dev/stdout"), "box\n127.0.1.1\n1777\nok")
 	b.sh(t, "ping -c 1 localhost")
 	// The kernel refuses this inside a chroot.
@@ -82,7 +83,7 @@ func testVandalism(t *testing.T, b *box) {
 	b.sh(t, `mkdir /keep && mount -t tmpfs none /keep && cp /bin/busybox /keep && mount -o remount,ro /keep`)
 	b.run(t, script("rm -rf /* 2>/dev/null"))
 	equal(t, b.run(t, args("ls")).exit, guest.Exit{Code: 127})
-	equal(t, b.run(t, args("/keep/busybox", "ls", "/")).stdout, "dev\nkeep\nproc\nrun\nsys\n")
+	equal(t, b.run(t, args("/keep/busybox", "ls", "/")).stdout, "dev\nkeep\nlib\nproc\nrun\nsys\n")
 	check(t, b.Freeze(within(t)))
 	b.wake(t, "box")
 }

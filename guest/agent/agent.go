@@ -1,5 +1,6 @@
 // Package agent is PID 1 of a guest. It mounts the root disk and serves the
-// host over the link: jobs, terminals, files, freezing and waking.
+// host over the link: jobs, terminals, files, the network, shared folders,
+// freezing and waking.
 //
 // It runs from the initramfs and writes to the disk only at boot or for the
 // host, so nothing that jobs do to the disk stops it. Every page it touches ends
@@ -11,12 +12,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
 	"harness/fs/local"
 	"harness/guest/internal/link"
+	"harness/guest/internal/modprobe"
 	"harness/guest/internal/protocol"
 )
 
@@ -24,12 +27,19 @@ type agent struct {
 	disk    *local.Root
 	jobs    *jobTable
 	machine *machine
+	shares  *shareTable
+	placed  placedFiles
+	tunnel  *tunnel              // nil if the device could not be made
 	host    atomic.Pointer[host] // set before any job runs
 }
 
 // Main runs the agent and never returns. If it fails, it says why on the
-// console and exits, which stops the guest's kernel.
+// console and exits, which stops the guest's kernel. Run under the name
+// modprobe, it is that instead.
 func Main() {
+	if filepath.Base(os.Args[0]) == modprobe.Name {
+		os.Exit(modprobe.Main(os.Args[1:], os.Stderr))
+	}
 	report(run())
 	os.Exit(1)
 }
@@ -38,7 +48,7 @@ func run() error {
 	if os.Getpid() != 1 {
 		return errors.New("this program is PID 1 of a harness guest, and of no use elsewhere; run harness instead")
 	}
-	tuneRuntime()
+	tuning := newTuning()
 	ignoreSignals()
 	disk, err := boot()
 	if err != nil {
@@ -49,22 +59,35 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	a := &agent{disk: disk}
-	if a.jobs, err = newJobTable(); err != nil {
+	a := &agent{disk: disk, placed: placedFiles{labels: map[string]string{}}}
+	a.shares = newShareTable(a.host.Load, tuning)
+	if a.jobs, err = newJobTable(a.shares); err != nil {
 		return err
 	}
-	if a.machine, err = newMachine(a.jobs); err != nil {
+	if a.machine, err = newMachine(a.jobs, a.provide); err != nil {
 		return err
 	}
+	// Jobs can do without these.
 	report(a.relayCalls())
+	if a.tunnel, err = openTunnel(); err == nil {
+		go a.tunnel.send(a.host.Load)
+	}
+	report(failed("make "+deviceName, err))
+	report(offerModules(a.shares))
 	return port.serve(&link.Guest{About: about(), Accept: a.welcome})
+}
+
+// provide makes the guest's shares and files match a Wake's, and returns the files to send.
+func (a *agent) provide(wake *protocol.Request) (lacks []string) {
+	a.shares.match(wake.Shares)
+	return a.placed.match(wake.Files)
 }
 
 func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"calls", "files", "freeze", "jobs", "terminals"},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }

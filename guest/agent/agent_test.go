@@ -49,15 +49,33 @@ func TestResolverAnswersOnlyForTheHostName(t *testing.T) {
 	}{
 		{"my.BOX.", dnsmessage.TypeA, dnsmessage.RCodeSuccess, 1},
 		{"my.box.", dnsmessage.TypeAAAA, dnsmessage.RCodeSuccess, 0},
-		{"other.", dnsmessage.TypeA, dnsmessage.RCodeRefused, 0},
+		{"other.", dnsmessage.TypeA, dnsmessage.RCodeServerFailure, 0},
 	} {
 		message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(c.name), Type: c.kind}}}
 		packet, err := message.Pack()
+		var own bool
 		if err == nil {
-			packet, err = answer(packet, "my.box")
+			packet, own, err = answer(packet, "my.box")
 		}
-		if err != nil || message.Unpack(packet) != nil || message.RCode != c.code || len(message.Answers) != c.answers {
+		if err != nil || message.Unpack(packet) != nil || message.RCode != c.code || len(message.Answers) != c.answers || own != (c.code == dnsmessage.RCodeSuccess) {
 			t.Errorf("%s %v: got %+v, %v", c.name, c.kind, message, err)
 		}
 	}
+}
+
+func FuzzFlows(f *testing.F) {
+	opening := endpoints{[8]byte{1, 2, 3, 4, 5, 6, 7, 8}, [4]byte{1, 2, 3, 4}}.reset(7)
+	opening[ipHeaderSize+13] = flagSYN | flagACK
+	f.Add(opening)
+	f.Fuzz(func(t *testing.T, packet []byte) {
+		all := flows{}
+		all.sent(packet)
+		all.received(packet)
+		for ends, flow := range all {
+			all.sent(ends.reversed().reset(flow.delivered))
+		}
+		if len(all) > 0 {
+			t.Fatal("a connection outlived its reset")
+		}
+	})
 }

@@ -51,16 +51,21 @@ func (h *host) note(kind protocol.Kind, request *protocol.Request) {
 	}
 }
 
-// nextName waits until a later host has woken the guest, and returns the name it gave.
-func (h *host) nextName() string {
-	for <-h.replaced; ; {
-		h = h.next
+// awake waits until this host or a later one has woken the guest, and returns that one.
+func (h *host) awake() *host {
+	for ; ; h = h.next {
 		select {
 		case <-h.woken:
-			return h.hostname
+			return h
 		case <-h.replaced:
 		}
 	}
+}
+
+// nextName returns the name that a later host wakes the guest with.
+func (h *host) nextName() string {
+	<-h.replaced
+	return h.next.awake().hostname
 }
 
 func (h *host) open(kind protocol.Kind, body protocol.Body) (*yamux.Stream, error) {

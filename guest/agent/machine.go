@@ -19,9 +19,10 @@ const desertedSeconds = 10
 
 // A machine carries out, in order, the requests that concern the whole guest.
 type machine struct {
-	jobs   *jobTable
-	heard  atomic.Bool // the host has shown that it is there
-	orders chan order
+	jobs    *jobTable
+	heard   atomic.Bool // the host has shown that it is there
+	orders  chan order
+	provide func(wake *protocol.Request) (lacks []string)
 
 	// Opened at boot, because jobs may delete or cover any path.
 	root, random int
@@ -35,13 +36,13 @@ type order struct {
 	reply   func(*protocol.Reply)
 }
 
-func newMachine(jobs *jobTable) (*machine, error) {
+func newMachine(jobs *jobTable, provide func(*protocol.Request) []string) (*machine, error) {
 	root, rootErr := unix.Open("/", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	random, randomErr := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err := errors.Join(rootErr, randomErr); err != nil {
 		return nil, failed("open / and /dev/urandom", err)
 	}
-	m := &machine{jobs: jobs, orders: make(chan order, 64), root: root, random: random}
+	m := &machine{jobs: jobs, provide: provide, orders: make(chan order, 64), root: root, random: random}
 	go func() {
 		for o := <-m.orders; ; o = m.orderAfter(o) {
 			m.carryOut(o)
@@ -78,7 +79,7 @@ func (m *machine) orderAfter(last order) order {
 
 func (m *machine) carryOut(o order) {
 	var err error
-	var jobs []string
+	var jobs, lacks []string
 	switch {
 	case m.halted:
 	case o.kind == protocol.Freeze:
@@ -93,6 +94,7 @@ func (m *machine) carryOut(o order) {
 			failed("set its host name", unix.Sethostname([]byte(o.request.Hostname))),
 			m.thaw(),
 		)
+		lacks = m.provide(&o.request) // after the thaw, as a mount point may have to be made
 	case o.kind == protocol.Shutdown:
 		err = m.shutdown()
 	}
@@ -101,7 +103,7 @@ func (m *machine) carryOut(o order) {
 		return
 	}
 	reply := protocol.ReplyTo(o.request.Call, err)
-	reply.Jobs = jobs
+	reply.Jobs, reply.Lacks = jobs, lacks
 	o.reply(reply)
 }
 

@@ -21,7 +21,7 @@ const (
 	home        = "/root"
 	shell       = "/bin/sh"
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	scriptDir   = "/run/harness"
+	scriptDir   = protocol.RunDir
 )
 
 // A program is what a job's first process will run.
@@ -31,14 +31,16 @@ type program struct {
 	dir       string
 	script    string // a file to remove afterwards
 	unusable  error  // why it can't be run
+	// mayUseShare is set if starting it may take the agent's own FUSE server.
+	mayUseShare bool
 }
 
 func findProgram(request *protocol.Start) (*program, error) {
-	dir, err := workingDir(request.Dir)
+	dir, onDisk, err := workingDir(request.Dir)
 	if err != nil {
 		return nil, err
 	}
-	p := &program{args: request.Args, dir: dir}
+	p := &program{args: request.Args, dir: dir, mayUseShare: !onDisk}
 	searchPath := p.setEnv(request.Env, request.Terminal)
 	switch {
 	case len(request.Args) > 0:
@@ -59,19 +61,20 @@ func findProgram(request *protocol.Start) (*program, error) {
 	return p, nil
 }
 
-func workingDir(asked string) (string, error) {
-	dir := asked
+func workingDir(asked string) (dir string, onDisk bool, err error) {
+	dir = asked
 	if !path.IsAbs(dir) {
 		dir = path.Join(home, dir)
 	}
-	err := unix.Access(dir+"/", unix.F_OK)
+	var stat unix.Stat_t
+	err = unix.Stat(dir+"/", &stat)
 	switch {
 	case err == nil:
-		return dir, nil
+		return dir, unix.Major(stat.Dev) != 0, nil
 	case asked == "":
-		return "/", nil
+		return "/", true, nil
 	}
-	return "", fs.Errorf(fs.Errno(err), "the job can't run in %s: %w; make that folder or name another", dir, err)
+	return "", false, fs.Errorf(fs.Errno(err), "the job can't run in %s: %w; make that folder or name another", dir, err)
 }
 
 // setEnv gives each key its last value, and returns PATH.
@@ -143,7 +146,7 @@ func loginShell() string {
 func writeScript(file string, text []byte) error {
 	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_CLOEXEC
 	fd, err := unix.Open(file, flags, 0o600)
-	if errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o700) == nil {
+	if errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
 		fd, err = unix.Open(file, flags, 0o600)
 	}
 	if err != nil {

@@ -6,26 +6,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"runtime/debug"
-	"runtime/metrics"
 	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// heapRoom is how much garbage may pile up between collections.
-const heapRoom = 12 << 20
-
-func tuneRuntime() {
-	// Goroutines hand work to each other all the time, and with one processor
-	// that wakes no thread.
-	runtime.GOMAXPROCS(1)
-	// With a percentage, Go also collects every two minutes in an idle guest.
-	debug.SetGCPercent(-1)
-	limitHeap(struct{}{})
-}
 
 // calmMonitor slows the runtime's monitor, which is the second thread of a Go
 // program. It wakes every 20 µs while there is work, and under emulation that
@@ -53,15 +39,6 @@ func withUsualTimers(fork func()) {
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(usual), 0, 0, 0) // it can't fail
 	fork()
-}
-
-// limitHeap sets the size that starts the next collection, and runs again after it.
-func limitHeap(struct{}) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	const runtimeOwn = 8 << 20 // the limit covers more than the heap
-	debug.SetMemoryLimit(2*int64(live[0].Value.Uint64()) + heapRoom + runtimeOwn)
-	runtime.AddCleanup(new(*byte), limitHeap, struct{}{})
 }
 
 // ignoreSignals catches all that would end a Go program. The kernel shields

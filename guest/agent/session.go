@@ -13,6 +13,9 @@ import (
 
 // serve answers one host, until another starts the link anew.
 func (a *agent) serve(h *host) {
+	if a.tunnel != nil {
+		a.tunnel.resetAll()
+	}
 	for {
 		stream, err := h.mux.AcceptStream()
 		if err != nil {
@@ -39,6 +42,10 @@ func (a *agent) serveStream(h *host, stream *yamux.Stream) {
 		a.serveAttach(stream, body)
 	case protocol.OpenInput:
 		a.serveInput(stream, body)
+	case protocol.OpenPort:
+		servePort(stream, body)
+	case protocol.OpenPut:
+		a.placed.serve(stream, body)
 	default:
 		sendReply(stream, protocol.ReplyTo(0, unknown(kind)))
 	}
@@ -62,6 +69,9 @@ func (a *agent) serveControl(h *host, stream *yamux.Stream) {
 		case protocol.Freeze, protocol.Thaw, protocol.Wake, protocol.Shutdown:
 			h.note(kind, &request)
 			a.machine.submit(kind, request, reply)
+		case protocol.Mount, protocol.Unmount:
+			// On a frozen disk this waits for the thaw, which comes on this stream.
+			go func() { reply(protocol.ReplyTo(request.Call, a.shares.change(kind, request.Shares))) }()
 		case protocol.Present:
 			a.machine.heard.Store(true)
 		case protocol.Signal:

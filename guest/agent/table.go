@@ -20,6 +20,7 @@ import (
 type jobTable struct {
 	gate    gate
 	cgroups *freezer
+	shares  *shareTable
 	null    int // /dev/null
 
 	mu      sync.Mutex
@@ -41,7 +42,7 @@ type origin struct {
 	serial uint64
 }
 
-func newJobTable() (*jobTable, error) {
+func newJobTable(shares *shareTable) (*jobTable, error) {
 	cgroups, err := newFreezer()
 	if err != nil {
 		return nil, failed("make its cgroup", err)
@@ -50,7 +51,7 @@ func newJobTable() (*jobTable, error) {
 	if err != nil {
 		return nil, failed("open "+os.DevNull, err)
 	}
-	t := &jobTable{cgroups: cgroups, null: null, held: map[string]*job{}, running: map[int]*job{}}
+	t := &jobTable{cgroups: cgroups, shares: shares, null: null, held: map[string]*job{}, running: map[int]*job{}}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
 	go func() {
@@ -66,12 +67,14 @@ func (t *jobTable) start(request *protocol.Start, from origin, cancel <-chan str
 	if err := t.gate.pass(cancel, func() error { return nil }); err != nil {
 		return nil, err
 	}
+	hasShares := t.shares.refresh()
 	// This reads the disk and may wait for it, so it holds no lock.
 	p, err := findProgram(request)
 	if err != nil {
 		return nil, err
 	}
 	defer p.discardScript()
+	p.mayUseShare = p.mayUseShare || hasShares
 	j := newJob(request.ID, from)
 	return j, t.gate.pass(cancel, func() error { return t.launch(j, p, request) })
 }
@@ -99,7 +102,12 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	t.held[j.id] = j
 	j.startPumps()
 
-	pid, err := p.spawn(stdio.fds, group, request.Terminal)
+	var pid int
+	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal) }; p.mayUseShare {
+		t.shares.tuning.whileServing(spawn)
+	} else {
+		spawn()
+	}
 	if err != nil {
 		t.cgroups.put(group)
 		j.end(p.excuse(stdio.fds[2], err))

@@ -30,8 +30,10 @@ type Request struct {
 	Hostname string // Wake
 	Job      string // Signal, Release
 	Signal   syscall.Signal
-	Serial   uint64 // Release: of the latest Start, since a later one may overtake it
-	Cause    uint64 // Freeze: the stream of the call that asked for it, or 0
+	Serial   uint64   // Release: of the latest Start, since a later one may overtake it
+	Cause    uint64   // Freeze: the stream of the call that asked for it, or 0
+	Shares   []string // Wake: all mount points. Mount, Unmount: one
+	Files    []string // Wake: the Label of each
 }
 
 func (r *Request) fields(c *codec) {
@@ -43,6 +45,10 @@ func (r *Request) fields(c *codec) {
 	number(c, &r.Signal)
 	number(c, &r.Serial)
 	number(c, &r.Cause)
+	if c.later(len(r.Shares)+len(r.Files) > 0) {
+		c.strings(&r.Shares)
+		c.strings(&r.Files)
+	}
 }
 
 // A Reply answers a Request, a Start or an Attach.
@@ -54,6 +60,7 @@ type Reply struct {
 	Token    uint64   // Start, Attach: names the attachment
 	Input    int64    // Attach: bytes of input taken so far
 	From     Offsets  // Attach: where the output resumes
+	Lacks    []string // Wake: the Label of each file to send
 }
 
 func (r *Reply) fields(c *codec) {
@@ -64,6 +71,9 @@ func (r *Reply) fields(c *codec) {
 	number(c, &r.Token)
 	number(c, &r.Input)
 	r.From.fields(c)
+	if c.later(len(r.Lacks) > 0) {
+		c.strings(&r.Lacks)
+	}
 }
 
 // ReplyTo reports the outcome of a call.

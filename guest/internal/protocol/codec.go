@@ -30,6 +30,15 @@ func Decode(data []byte, body Body) error {
 
 func (c *codec) fail() { c.buf, c.failed = nil, true }
 
+// later reports whether to code fields that an older peer does not have. They
+// are left out when there is nothing in them.
+func (c *codec) later(set bool) bool {
+	if c.decoding {
+		return len(c.buf) > 0
+	}
+	return set
+}
+
 // number codes a value that is not negative.
 func number[T ~uint8 | ~uint16 | ~int | ~int64 | ~uint64 | ~uintptr](c *codec, v *T) {
 	if !c.decoding {

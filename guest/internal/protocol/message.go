@@ -22,11 +22,15 @@ const (
 	OpenStart   Kind = 3 // a Start; then a job's messages
 	OpenAttach  Kind = 4 // an Attach; then a job's messages
 	OpenInput   Kind = 5 // an Attachment; then Input and InputEnd
+	OpenPort    Kind = 6 // a Port; then a Reply, and a Pipe
+	OpenPut     Kind = 7 // a Put; then a Reply
 )
 
 // Messages that open a stream from the guest.
 const (
-	OpenCall Kind = 48 // then a Pipe to the API
+	OpenCall    Kind = 48 // then a Pipe to the API
+	OpenPackets Kind = 49 // then IP packets either way, each after its length
+	OpenShare   Kind = 50 // a Share; then 9P2000.L, which the host serves
 )
 
 // Messages on the control stream. All but Answer hold a Request.
@@ -39,6 +43,8 @@ const (
 	Signal   Kind = 21
 	Release  Kind = 22
 	Present  Kind = 23 // answers a Reply to call 0, by which a frozen guest asks for the host
+	Mount    Kind = 24
+	Unmount  Kind = 25
 )
 
 // Messages about a job.

@@ -1,0 +1,77 @@
+package guest
+
+import (
+	"context"
+	"io"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"harness/fs"
+	"harness/guest/internal/protocol"
+)
+
+// acceptStreams takes one stream at a time, so a guest that opens many and
+// finishes none fills only the multiplexer's backlog.
+func (c *Client) acceptStreams() {
+	callSlots := make(chan struct{}, maxCalls)
+	for {
+		stream, err := c.mux.AcceptStream()
+		if err != nil {
+			_ = c.packets.fail(c.explain(err))
+			return
+		}
+		kind, body, err := (&protocol.Reader{From: stream}).Next(protocol.MaxBody)
+		accepted := false
+		switch {
+		case err != nil:
+		case kind == protocol.OpenCall:
+			accepted = c.acceptCall(stream, callSlots)
+		case kind == protocol.OpenPackets:
+			accepted = c.packets.accept(stream)
+		case kind == protocol.OpenShare:
+			accepted = c.acceptShare(stream, body)
+		}
+		if !accepted {
+			dismiss(stream)
+		}
+	}
+}
+
+// dismiss closes a stream, and returns once it holds no memory any more.
+func dismiss(stream *yamux.Stream) {
+	_ = stream.Close()
+	_ = stream.SetDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, stream)
+}
+
+// ask opens a stream, and returns it if the guest's first message says yes.
+func (c *Client) ask(ctx context.Context, kind protocol.Kind, body protocol.Body) (protocol.Socket, error) {
+	stream, err := c.openWithin(ctx, protocol.Append(nil, kind, body), hangUp)
+	if err != nil {
+		return stream, err
+	}
+	stop := context.AfterFunc(ctx, func() { hangUp(stream) })
+	reply, err := readReply(&protocol.Reader{From: stream})
+	switch {
+	case !stop():
+		return stream, unanswered(ctx)
+	case err != nil:
+		err = c.explain(err)
+	default:
+		err = reply.Err()
+	}
+	if err != nil {
+		hangUp(stream)
+	}
+	return stream, err
+}
+
+func (c *Client) need(feature string) error {
+	if !slices.Contains(c.agent.Features, feature) {
+		return fs.Errorf(syscall.ENOSYS, "this guest's agent is too old for %s; stop and start the sandbox to get a new one", feature)
+	}
+	return nil
+}
