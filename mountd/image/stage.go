@@ -75,6 +75,8 @@ func (s *stage) add(header *tar.Header, content io.Reader, isLayer bool) error {
 	if err := s.charge(header); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
 		return err
 	}
+	// A header's strings may be parts of one that is a megabyte long.
+	header.Name, header.Linkname = strings.Clone(header.Name), strings.Clone(header.Linkname)
 	if isLayer {
 		if was, err := s.whiteOut(header.Name); was {
 			return err
@@ -131,8 +133,6 @@ func newInode(header *tar.Header) (*inode, error) {
 		return nil, fs.Errorf(syscall.EINVAL, "no file can have the owner %d:%d", header.Uid, header.Gid)
 	}
 	n := &inode{mode: int(header.Mode & 0o7777), uid: header.Uid, gid: header.Gid, mtime: min(max(0, header.ModTime.Unix()), math.MaxInt32)}
-	// A header's strings may be parts of one that is a megabyte long.
-	header.Name, header.Linkname = strings.Clone(header.Name), strings.Clone(header.Linkname)
 	size := 0
 	for key, value := range header.PAXRecords {
 		xattr, ok := strings.CutPrefix(key, paxXattr)
