@@ -190,7 +190,8 @@ func TestEchoesAreScrubbed(t *testing.T) {
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
 			return fmt.Errorf("early headers came: %v", header)
 		}})
-		response := must(r.client.Do(get("https://api.test"+path, "X-Key", r.placeholder, "Accept-Encoding", "br, gzip").WithContext(ctx)))
+		response, err := r.client.Do(get("https://api.test"+path, "X-Key", r.placeholder, "Accept-Encoding", "br, gzip").WithContext(ctx))
+		check(err)
 		body := string(must(io.ReadAll(response.Body)))
 		check(response.Body.Close())
 		if body != stars || response.Header.Get("X-Heard") != stars || len(response.Trailer) > 0 {
@@ -220,7 +221,8 @@ func TestBodiesStreamBothWays(t *testing.T) {
 	body, send := io.Pipe()
 	defer send.Close()
 	go fmt.Fprintln(send, "one")
-	response := must(r.client.Post("https://api.test/", "text/plain", body))
+	response, err := r.client.Post("https://api.test/", "text/plain", body)
+	check(err)
 	defer response.Body.Close()
 	lines := bufio.NewReader(response.Body)
 	first := must(lines.ReadString('\n'))

@@ -30,7 +30,7 @@ func TestTheNameTableIsBounded(t *testing.T) {
 	if table, err = openNames(path, capacity); err != nil {
 		t.Fatal(err)
 	}
-	defer table.close() //nolint:errcheck // the test is over
+	defer table.close()
 	if name, _ := table.name(last); name != "last.test" {
 		t.Errorf("the last whole line gave %q", name)
 	}

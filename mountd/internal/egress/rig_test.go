@@ -191,7 +191,8 @@ func eventually(t testing.TB, what string, holds func() bool) {
 
 // fetch returns a whole response, whose body is closed.
 func fetch(client *http.Client, request *http.Request) (status int, header http.Header, body string) {
-	response := must(client.Do(request))
+	response, err := client.Do(request)
+	check(err)
 	defer response.Body.Close()
 	return response.StatusCode, response.Header, string(must(io.ReadAll(response.Body)))
 }

@@ -143,7 +143,7 @@ func (s *scrubbedSocket) Read(p []byte) (int, error) {
 			s.frame = io.MultiReader(bytes.NewReader(head), s.scrubber.reader(io.LimitReader(s.ReadWriteCloser, size)))
 		}
 		size, err := s.frame.Read(p)
-		if err != io.EOF { //nolint:errorlint // as above
+		if err != io.EOF {
 			return size, err
 		}
 		if s.frame = nil; size > 0 {
