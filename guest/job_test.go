@@ -216,8 +216,9 @@ func testTerminal(t *testing.T, b *box) {
 }
 
 func testManyJobs(t *testing.T, b *box) {
-	// Idle cgroups keep two descriptors each, so those are not counted.
-	const open = "ls -l /proc/1/fd | grep -c -e pipe: -e ptmx -e /pts/"
+	// Idle cgroups keep two descriptors each, so those are not counted. Nor is
+	// number 3, which go-fuse fills with a pipe to keep it out of use.
+	const open = "ls -l /proc/1/fd | grep -v ' 3 -> ' | grep -c -e pipe: -e ptmx -e /pts/"
 	var jobs sync.WaitGroup
 	for n := range 30 {
 		jobs.Go(func() {
