@@ -9,6 +9,7 @@ import (
 
 	"harness/mountd/internal/api"
 	"harness/mountd/internal/ctl"
+	"harness/mountd/internal/egress"
 	"harness/mountd/internal/sandbox"
 )
 
@@ -19,6 +20,7 @@ type Config struct {
 	FirecrackerReleases string `toml:"firecracker_releases"` // a mirror to download it from
 	QEMU                string `toml:"qemu"`                 // the binary
 	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
+	Net                 string `toml:"net"`                  // the policy of sandboxes that have none; empty for public
 
 	Listen    string   `toml:"listen"`    // as in Options
 	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home
@@ -90,6 +92,11 @@ func parseConfig(saved []byte) (config Config, err error) {
 	}
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return config, fmt.Errorf("unknown key %q; remove it, or check its spelling and the [section] that it is under", unknown[0].String())
+	}
+	if meta.IsDefined("net") {
+		if _, err := egress.ParsePolicy(config.Net); err != nil {
+			return config, fmt.Errorf("net: %w", err)
+		}
 	}
 	return config, config.Limits.check(meta)
 }

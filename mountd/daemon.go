@@ -3,6 +3,7 @@
 package mountd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -15,6 +16,8 @@ import (
 	"harness/fs"
 	"harness/fs/fuse"
 	"harness/mountd/internal/api"
+	"harness/mountd/internal/egress"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/tree"
@@ -42,6 +45,7 @@ type Options struct {
 type daemon struct {
 	Options
 	tokens  *token.Store
+	world   *outside.World
 	closers []func() error // in the order things were opened
 }
 
@@ -113,7 +117,8 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (server *api.
 	if err != nil {
 		return nil, err
 	}
-	server = api.New(api.Config{Host: host, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+	d.world.Adopt(host)
+	server = api.New(api.Config{Host: host, World: d.world, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
 		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
 	d.onClose(server.Close)
 	return server, nil
@@ -134,7 +139,15 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 		return nil, err
 	}
 	d.onClose(files.Close)
-	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
+	policy, err := egress.ParsePolicy(cmp.Or(d.Home.Config.Net, "public"))
+	if err != nil {
+		return nil, err
+	}
+	if d.world, err = outside.Open(outside.Config{Dir: d.Home.Dir, Images: cache, Net: policy, Log: d.Log}); err != nil {
+		return nil, err
+	}
+	d.onClose(d.world.Close)
+	return sandbox.Open(sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
 		Backends: d.Home.backends(cache, d.Log), Images: images{cache}, Limits: d.Home.Config.Limits.ofCore(), Observe: observe, ServeGuest: serveGuest})
 }
 
@@ -143,7 +156,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 	if err != nil {
 		return nil, err
 	}
-	root := tree.New(server.Host, []string{program, RunCommand, d.Home.Dir})
+	root := tree.New(server.Host, d.world, []string{program, RunCommand, d.Home.Dir})
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

@@ -27,7 +27,7 @@ func (i images) Kernel(ctx context.Context) (vmm.Kernel, string, error) {
 
 func (i images) Image(ctx context.Context, name string) (sandbox.Image, error) {
 	found, err := i.cache.Image(ctx, name)
-	return sandbox.Image{Digest: found.Digest, Env: found.Env, MinDisk: found.MinDisk,
+	return sandbox.Image{Digest: found.Digest, Env: found.Env, WorkDir: found.WorkDir, MinDisk: found.MinDisk,
 		WriteDisk: func(ctx context.Context, size int64, path string) error {
 			return i.cache.WriteDisk(ctx, found, size, path)
 		}}, err

@@ -56,9 +56,9 @@ func lifecycleCommands() []command {
 
 func setCommand() command {
 	return command{name: "set", args: "KEY VALUE", least: 1, most: 2, summary: "change a sandbox's setting",
-		about:    "autocommit on commits after every job. idle 10m pauses the sandbox when it has\ngone unused for that long. Either can be off.",
+		about:    "autocommit on commits after every job. idle 10m pauses the sandbox when it has\ngone unused for that long. timeout 30m ends jobs that give no limit. push on pushes\nits clone when it is closed or removed. Each can be off. net is its network policy.",
 		examples: "harness set autocommit on\nharness set idle 10m",
-		suggest:  []suggester{oneOf("autocommit", "idle"), oneOf("on", "off")},
+		suggest:  []suggester{oneOf("autocommit", "idle", "timeout", "push", "net"), oneOf("on", "off")},
 		run: func(c *call) error {
 			return c.tell("", "waiting for the sandbox", append([]string{"set"}, c.args...)...)
 		}}
@@ -81,7 +81,7 @@ func ctlCommand() command {
 		summary: "run any ctl line",
 		about: `The words are joined with spaces, as echo would. Without any, lines are read from
 stdin. They go to the sandbox's ctl, or to the daemon's with --root or when the
-first word is create, rm, gc or check.`,
+first word is create, open, rm, rmi, gc or check.`,
 		examples: "harness ctl resize 120 40\nharness ctl create box memory=2G\nharness ctl -s box <commands.txt",
 		flags:    quietFlags(switchFlag("root", "", "send the lines to the daemon's own ctl"))}
 }
@@ -99,7 +99,7 @@ func ctl(c *call) error {
 		lines = string(text)
 	}
 	words := strings.Fields(strings.ToLower(lines))
-	if c.Bool("root") || len(words) > 0 && slices.Contains([]string{"create", "rm", "gc", "check"}, words[0]) {
+	if c.Bool("root") || len(words) > 0 && slices.Contains([]string{"create", "open", "rm", "rmi", "gc", "check"}, words[0]) {
 		return c.tellRoot("working", lines)
 	}
 	s, err := c.connectTo("")

@@ -22,9 +22,9 @@ was not found, 128+N for a signal, 124 for a timeout, and 125 if harness itself
 failed. With --pty and no command, it is a login shell.`,
 		examples: "harness exec -- uname -a\nharness exec --pty -- /bin/bash\nharness exec box --cwd /root/project -e CI=1 --timeout 10m -- make test",
 		flags: []cli.Flag{switchFlag("pty", "t", "give it a terminal, which is hung up if harness ends first"),
-			&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "/root"},
+			&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "the workspace, the image's WORKDIR or /root"},
 			&cli.GenericFlag{Name: "env", Aliases: []string{"e"}, Value: new(repeated), Usage: "set `KEY=VALUE`, or pass on KEY from here; may be repeated"},
-			&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "none"}}}
+			&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}}
 }
 
 func execute(c *call) error {

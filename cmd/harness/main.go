@@ -37,9 +37,11 @@ func commands() []command {
 		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), removeCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
 		grouped("Commands and files", execCommand(), copyCommand(), diffCommand()),
+		grouped("Network and secrets", networkCommands()...),
+		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
 			forkCommand(), dropCommand(), pruneCommand()),
-		grouped("The host", setupCommand(), doctorCommand(), mountCommand(), shutdownCommand(), gcCommand(), checkCommand(),
+		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), gcCommand(), checkCommand(),
 			ctlCommand(), tokenCommand(), completionCommand()),
 		[]command{daemonCommand(), manualCommand()})
 }

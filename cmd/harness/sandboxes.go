@@ -24,20 +24,29 @@ func createCommand() command {
 		about: `Prints its name when it is ready, on branch main with one commit. The first one
 on a host also builds the kernel and the image, which takes minutes.`,
 		examples: "harness create\nharness create --name small --image busybox --memory 256M",
-		flags: outputFlags("its name, and no progress",
-			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"},
-			&cli.StringFlag{Name: "image", Usage: "its root filesystem, `IMAGE`: debian or busybox", DefaultText: "debian"},
-			&cli.IntFlag{Name: "cpus", Usage: "give it `N` processors", DefaultText: "1"},
-			&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
-			&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
-			&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker or qemu", DefaultText: "the best that works"})}
+		flags: outputFlags("its name, and no progress", append([]cli.Flag{
+			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"}}, createFlags()...)...)}
+}
+
+func createFlags() []cli.Flag {
+	return append([]cli.Flag{
+		&cli.StringFlag{Name: "image", Usage: "its root filesystem, `IMAGE`: debian, busybox, a reference, a path or NAME@REF", DefaultText: "debian"},
+		&cli.IntFlag{Name: "cpus", Usage: "give it `N` processors", DefaultText: "1"},
+		&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
+		&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
+		&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker or qemu", DefaultText: "the best that works"}}, contentFlags()...)
 }
 
 func create(c *call) error {
 	if c.IsSet("name") && len(c.args) > 0 {
 		return c.misuse("the name is given twice")
 	}
-	request := client.NewSandbox{Name: cmp.Or(c.String("name"), c.arg(0)), Image: c.String("image"), Backend: c.String("backend"),
+	return makeSandbox(c, cmp.Or(c.String("name"), c.arg(0)), session.Create)
+}
+
+// makeSandbox reads createFlags, and makes what ask gives the current sandbox.
+func makeSandbox(c *call, name string, ask func(session, context.Context, client.NewSandbox) (client.Sandbox, error)) error {
+	request := client.NewSandbox{Name: name, Image: c.String("image"), Backend: c.String("backend"),
 		Memory: client.ByteSize(c.String("memory")), Disk: client.ByteSize(c.String("disk"))}
 	if c.IsSet("cpus") {
 		request.CPUs = new(c.Int("cpus"))
@@ -46,10 +55,13 @@ func create(c *call) error {
 	if err != nil {
 		return err
 	}
+	if err := addContent(c, s, &request); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(c.ctx())
 	defer cancel()
 	progress := c.progressWithSteps("creating the sandbox; the first of its kind takes longer", s.FollowBuilds(ctx))
-	made, err := s.Create(ctx, request)
+	made, err := ask(s, ctx, request)
 	progress.stop()
 	if err != nil {
 		return err

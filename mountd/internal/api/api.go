@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"harness/mountd/internal/login"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/token"
 )
@@ -25,6 +26,7 @@ import (
 // Config is what a Server is made of.
 type Config struct {
 	Host      *sandbox.Host
+	World     *outside.World
 	Tokens    *token.Store
 	Operators []login.Address
 	Metrics   *Metrics

@@ -66,7 +66,10 @@ func (c caller) check(needed access) error {
 		return errNotForGuests("use this route")
 	case c.rights.ReadOnly && needed != monitoring:
 		return fs.Errorf(syscall.EPERM, "this token is limited to reading; use one that may write")
-	case needed == administering || needed == monitoring:
+	case needed == administering:
+		return fs.Errorf(syscall.EPERM, "this token is limited to the sandboxes named %s, and this route needs an unlimited one",
+			strings.Join(c.rights.Sandboxes, ", "))
+	case needed == monitoring:
 		return c.errOutOfScope()
 	}
 	return nil

@@ -15,7 +15,13 @@ import (
 
 func readRootCtl(q *request) error { return q.sendText(ctl.DescribeRoot(q.Host)) }
 
-func readSandboxCtl(q *request) error { return q.sendText(ctl.DescribeSandbox(q.context(), q.sandbox)) }
+func readSandboxCtl(q *request) error {
+	text := ctl.DescribeSandbox(q.context(), q.sandbox)
+	if q.caller.unlimited() {
+		text += ctl.DescribeOutside(q.World, q.sandbox)
+	}
+	return q.sendText(text)
+}
 
 func (q *request) sendText(text string) error {
 	q.w.Header().Set("Content-Type", plainText+"; charset=utf-8")
@@ -27,11 +33,11 @@ func writeRootCtl(q *request) (wire.Done, error) {
 	if err := q.Host.Backlog.Wait(q.context()); err != nil {
 		return wire.Done{}, err
 	}
-	return q.runLines(ctl.Root(q.Host), q.guardRoot)
+	return q.runLines(ctl.Root(q.Host, q.World), q.guardRoot)
 }
 
 func writeSandboxCtl(q *request) (wire.Done, error) {
-	return q.runLines(ctl.Sandbox(q.sandbox), q.guardSandbox)
+	return q.runLines(ctl.Sandbox(q.sandbox, q.World), q.guardSandbox)
 }
 
 // runLines takes JSON or plain lines. No verb begins with a brace.
@@ -62,12 +68,25 @@ func (q *request) guardRoot(_ context.Context, command ctl.Command, run func([]s
 	if err := q.caller.checkNewName(strings.TrimSuffix(command.Words[0], "/")); err != nil {
 		return err
 	}
-	return run(command.Words)
+	if command.Verb == "rm" {
+		return run(command.Words)
+	}
+	plan, err := ctl.ParseCreate(command.Words[0], command.Words[1:])
+	if err == nil {
+		err = q.checkPlan(&plan)
+	}
+	if err == nil {
+		_, err = q.World.Create(plan)
+	}
+	return err
 }
 
 func (q *request) guardSandbox(_ context.Context, command ctl.Command, run func([]string) error) error {
 	if err := q.checkVerb(command); err != nil {
 		return err
+	}
+	if command.Verb == "env" {
+		return run(command.Words)
 	}
 	// Only a ref can have an @ in it, so there is no need to know which word that is.
 	words := slices.Clone(command.Words)
@@ -101,7 +120,11 @@ func (q *request) checkVerb(command ctl.Command) error {
 			return nil
 		}
 		return q.checkBranchQuota()
-	case "set", "job":
+	case "set":
+		if key, _ := ctl.Setting(command.Words); q.caller.guest == nil && key != "net" && key != "push" {
+			return nil
+		}
+	case "job", "env", "authorize":
 		if q.caller.guest == nil {
 			return nil
 		}

@@ -119,6 +119,9 @@ func (q *request) prepare(t route) (err error) {
 			return err
 		}
 	}
+	if t.anyQuery {
+		return nil
+	}
 	return q.checkQuery(t.query)
 }
 

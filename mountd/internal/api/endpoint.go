@@ -23,6 +23,7 @@ type endpoint struct {
 	serve    func(*request) error
 	status   int
 	query    []parameter
+	anyQuery bool         // the query is not ours, and stays as it came
 	in, out  reflect.Type // of JSON bodies
 	upload   string       // the media type of a body that is streamed
 	download string

@@ -31,6 +31,7 @@ func TestRights(t *testing.T) {
 	}
 	t.Run("token", func(t *testing.T) { testNamedToken(t, s) })
 	t.Run("guest", func(t *testing.T) { testGuestSeesOnlyItself(t, s) })
+	t.Run("outside", func(t *testing.T) { testOutsideNeedsRights(t, s) })
 	t.Run("forks", func(t *testing.T) { testGuestForks(t, s) })
 	t.Run("history", func(t *testing.T) { testGuestHistoryQuota(t, s) })
 	t.Run("backlog", func(t *testing.T) { testGuestSkipsBacklog(t, s) })
@@ -43,7 +44,7 @@ func TestRights(t *testing.T) {
 func reaches(other string) []string {
 	var lines []string
 	for _, route := range routes() {
-		if route.onSandbox() && strings.Contains(route.pattern, "{id}") {
+		if route.onSandbox() && strings.Contains(route.pattern, "{id}") && route.access >= writing {
 			lines = append(lines, example(route.pattern, other))
 		}
 	}

@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"crypto/rand"
 	"strings"
-	"syscall"
 
 	"harness/cas"
-	"harness/fs"
 	"harness/mountd/internal/ctl"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/wire"
 )
@@ -51,14 +50,11 @@ func getSandbox(q *request) (wire.Sandbox, error) { return describeSandbox(q.san
 func generateName() string { return "box-" + strings.ToLower(rand.Text()[:8]) }
 
 func createSandbox(q *request, body wire.Create) (wire.Sandbox, error) {
-	name := cmp.Or(body.Name, generateName())
-	shape, shapeErr := shapeOf(body)
-	backend, backendErr := backendOf(body)
-	env, envErr := q.capabilitiesEnv(body.CapabilitiesJSON)
-	if err := cmp.Or(q.caller.checkNewName(name), shapeErr, backendErr, envErr); err != nil {
+	plan, err := q.planOf(cmp.Or(body.Name, generateName()), body)
+	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	s, err := q.Host.CreateWithEnv(name, shape, backend, env)
+	s, err := q.World.Create(plan)
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
@@ -86,13 +82,5 @@ func sizeOr(size wire.ByteSize, otherwise int64) (int64, error) {
 }
 
 func deleteSandbox(q *request) (wire.Done, error) {
-	// Removal goes by name, which may have changed hands while this call waited.
-	if holder, _ := q.Host.Get(q.sandbox.Name()); holder != q.sandbox {
-		return wire.Done{}, fs.Errorf(syscall.ENOENT, "sandbox %s was removed", q.sandbox.Name())
-	}
-	done, err := q.Host.Remove(q.sandbox.Name())
-	if err != nil {
-		return wire.Done{}, err
-	}
-	return wire.Done{OK: true}, <-done
+	return wire.Done{OK: true}, outside.Remove(q.unhurried(), q.sandbox)
 }

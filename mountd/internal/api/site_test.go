@@ -14,6 +14,8 @@ import (
 	"harness/cas"
 	"harness/mountd/image"
 	"harness/mountd/internal/backend"
+	"harness/mountd/internal/egress"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/vmfiles"
@@ -75,8 +77,13 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	for _, add := range equip {
 		add(t, &config)
 	}
+	world, err := outside.Open(outside.Config{Dir: dir, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
+	must(t, err)
+	t.Cleanup(func() { must(t, world.Close()) })
+	config.World = world
 	host, err := sandbox.Open(config)
 	must(t, err)
+	world.Adopt(host)
 	t.Cleanup(func() {
 		for _, s := range host.List() {
 			if done, err := host.Remove(s.Name()); err == nil {
@@ -87,7 +94,7 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	})
 	tokens, err := token.Open(filepath.Join(dir, "tokens.json"))
 	must(t, err)
-	server := New(Config{Host: host, Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
+	server := New(Config{Host: host, World: world, Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
 		Shutdown: func() { t.Error("the daemon was shut down") }})
 	t.Cleanup(func() { must(t, server.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -148,7 +148,7 @@ func FuzzValues(f *testing.F) {
 		duration, durationErr := ParseDuration(text)
 		signal, signalErr := parseSignal(text)
 		_, commitErr := parseCommit(text)
-		_, _, createErr := parseCreate(strings.Fields(text))
+		_, createErr := ParseCreate("box", strings.Fields(text))
 		if size < 0 || duration < 0 || signal < 0 || signal > lastSignal {
 			t.Error(size, duration, signal)
 		}

@@ -6,27 +6,38 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/wire"
 )
 
 // Root returns the commands that concern no one sandbox.
-func Root(host *sandbox.Host) Target {
+func Root(host *sandbox.Host, world *outside.World) Target {
 	return Target{report: host.Report, verbs: verbs{
 		{usage: "create NAME [KEY=VALUE…]", least: 1, most: -1, run: func(_ context.Context, c call) error {
-			shape, backend, err := parseCreate(c.words[1:])
+			plan, err := ParseCreate(c.words[0], c.words[1:])
 			if err == nil {
-				_, err = host.Create(c.words[0], shape, backend)
+				_, err = world.Create(plan)
 			}
 			return err
 		}},
-		{usage: "rm NAME", least: 1, most: 1, run: func(_ context.Context, c call) error {
+		{usage: "open KEY [prefix=P] [KEY=VALUE…]", least: 1, most: -1, run: func(ctx context.Context, c call) error {
+			plan, err := parseOpen(c.words[0], c.words[1:])
+			if err == nil {
+				_, err = world.Open(ctx, plan)
+			}
+			return err
+		}},
+		{usage: "rm NAME", least: 1, most: 1, run: func(ctx context.Context, c call) error {
 			// A shell's completion adds the slash.
-			done, err := host.Remove(strings.TrimSuffix(c.words[0], "/"))
+			s, err := host.Get(strings.TrimSuffix(c.words[0], "/"))
 			if err != nil {
 				return err
 			}
-			return <-done
+			return outside.Remove(context.WithoutCancel(ctx), s)
 		}},
+		secretVerb(world.Secrets(nil)),
+		{usage: "rmi IMAGE", least: 1, most: 1, run: func(ctx context.Context, c call) error { return world.RemoveImage(ctx, c.words[0]) }},
 		plain("gc", func(context.Context) error {
 			_, err := host.GC()
 			return err
@@ -35,27 +46,63 @@ func Root(host *sandbox.Host) Target {
 	}}
 }
 
-func parseCreate(words []string) (shape sandbox.Shape, backend string, err error) {
-	shape = sandbox.DefaultShape()
-	settings, err := parseSettings(words)
-	for _, s := range settings {
-		switch s.key {
-		case "image":
-			shape.Image = s.value
-		case "backend":
-			backend = strings.ToLower(s.value)
-		case "cpus":
-			shape.CPUs, err = parseCount(s.value)
-		case "memory":
-			shape.Memory, err = ParseSize(s.value)
-		case "disk":
-			shape.Disk, err = ParseSize(s.value)
-		default:
-			return shape, "", fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk and backend", s.key)
-		}
-		if err != nil {
-			return shape, "", fs.Errorf(syscall.EINVAL, "%s: %w", s.key, err)
+func parseOpen(key string, words []string) (outside.Plan, error) {
+	var prefix string
+	var rest []string
+	for _, word := range words {
+		if value, ok := strings.CutPrefix(word, "prefix="); ok {
+			prefix = value
+		} else {
+			rest = append(rest, word)
 		}
 	}
-	return shape, backend, err
+	plan, err := ParseCreate(wire.KeyName(key, prefix), rest)
+	plan.Settings.Key = key
+	return plan, err
+}
+
+// ParseCreate reads the words that follow a new sandbox's name.
+func ParseCreate(name string, words []string) (outside.Plan, error) {
+	plan := outside.Plan{Order: sandbox.Order{Name: name, Shape: sandbox.DefaultShape()}}
+	settings, err := parseSettings(words)
+	for _, s := range settings {
+		if err := s.applyTo(&plan); err != nil {
+			return plan, err
+		}
+	}
+	return plan, err
+}
+
+func (s setting) applyTo(plan *outside.Plan) (err error) {
+	shape, settings, git := &plan.Shape, &plan.Settings, &plan.Settings.Git
+	texts := map[string]*string{"image": &shape.Image, "net": &settings.Net, "workspace": &settings.Workspace, "setup": &plan.Setup,
+		"persist": &plan.Persist, "git": &git.URL, "branch": &git.Branch, "base": &git.Base, "token": &git.Secret}
+	switch s.key {
+	case "backend":
+		plan.Backend = strings.ToLower(s.value)
+	case "cpus":
+		shape.CPUs, err = parseCount(s.value)
+	case "memory":
+		shape.Memory, err = ParseSize(s.value)
+	case "disk":
+		shape.Disk, err = ParseSize(s.value)
+	case "env":
+		settings.Env = append(settings.Env, s.value)
+	case "timeout":
+		settings.Timeout, err = parseLimit(s.value)
+	case "depth":
+		git.Depth, err = parseCount(s.value)
+	case "push":
+		git.PushOnExit, err = parseSwitch(s.value)
+	default:
+		if texts[s.key] == nil {
+			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, net, env, timeout, "+
+				"workspace, setup and persist, and git with branch, base, depth, token and push", s.key)
+		}
+		*texts[s.key] = s.value
+	}
+	if err != nil {
+		return fs.Errorf(syscall.EINVAL, "%s: %w", s.key, err)
+	}
+	return nil
 }

@@ -6,16 +6,16 @@ import (
 	"regexp"
 	"strings"
 	"syscall"
-	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 )
 
 // Sandbox returns the commands of one sandbox.
-func Sandbox(s *sandbox.Sandbox) Target {
-	t := sandboxVerbs{s}
-	return Target{report: s.Report, verbs: verbs{
+func Sandbox(s *sandbox.Sandbox, world *outside.World) Target {
+	t := sandboxVerbs{s, world}
+	return Target{report: s.Report, verbs: append(verbs{
 		{usage: commitUsage, runText: t.commit},
 		{usage: "checkout [-f] [--boot] REF, or checkout -b NAME [REF]", flags: []string{"-f", "--force", "--boot", "-b"},
 			least: 1, most: 2, run: t.checkout},
@@ -31,16 +31,19 @@ func Sandbox(s *sandbox.Sandbox) Target {
 		plain("resume", s.Resume),
 		plain("stop", s.Stop),
 		plain("start", s.Start),
-		{usage: "set autocommit on|off, or set idle TIME|off", least: 1, most: 3, run: t.set},
+		{usage: "set autocommit|push on|off, set idle|timeout TIME|off, or set net POLICY", least: 1, most: 3, run: t.set},
 		{usage: "job JOB", least: 1, most: 1, run: func(_ context.Context, c call) error {
 			_, err := s.NewJob(c.words[0])
 			return err
 		}},
 		{usage: "resize COLS ROWS", least: 2, most: 2, run: t.resize},
-	}}
+	}, t.outside()...)}
 }
 
-type sandboxVerbs struct{ s *sandbox.Sandbox }
+type sandboxVerbs struct {
+	s     *sandbox.Sandbox
+	world *outside.World
+}
 
 const commitUsage = "commit [--if-head ID] [-m] [MESSAGE]"
 
@@ -101,9 +104,29 @@ func (t sandboxVerbs) branch(ctx context.Context, c call) error {
 	return t.s.DeleteBranch(ctx, c.words[0])
 }
 
+// Setting returns the key and the value in the words of set.
+func Setting(words []string) (key, value string) {
+	key, value = cutWord(strings.Replace(strings.Join(words, " "), "=", " ", 1))
+	return strings.ToLower(key), value
+}
+
 func (t sandboxVerbs) set(ctx context.Context, c call) error {
-	key, value := cutWord(strings.Replace(strings.Join(c.words, " "), "=", " ", 1))
-	switch strings.ToLower(key) {
+	key, value := Setting(c.words)
+	switch key {
+	case "net":
+		return t.world.SetPolicy(ctx, t.s, value)
+	case "push":
+		on, err := parseSwitch(value)
+		if err != nil {
+			return err
+		}
+		return outside.SetPushOnExit(ctx, t.s, on)
+	case "timeout":
+		timeout, err := parseLimit(value)
+		if err != nil {
+			return err
+		}
+		return t.s.Set(ctx, func(settings *sandbox.Settings) { settings.Timeout = timeout })
 	case "autocommit":
 		on, err := parseSwitch(value)
 		if err != nil {
@@ -111,11 +134,9 @@ func (t sandboxVerbs) set(ctx context.Context, c call) error {
 		}
 		return t.s.Set(ctx, func(settings *sandbox.Settings) { settings.Autocommit = on })
 	case "idle":
-		var idle time.Duration
-		if on, err := parseSwitch(value); err != nil || on {
-			if idle, err = ParseDuration(value); err != nil {
-				return err
-			}
+		idle, err := parseLimit(value)
+		if err != nil {
+			return err
 		}
 		return t.s.Set(ctx, func(settings *sandbox.Settings) { settings.Idle = idle })
 	}

@@ -45,6 +45,14 @@ func ParseDuration(text string) (time.Duration, error) {
 	return duration, nil
 }
 
+// parseLimit reads a time, or off as 0.
+func parseLimit(text string) (time.Duration, error) {
+	if on, err := parseSwitch(text); err == nil && !on {
+		return 0, nil
+	}
+	return ParseDuration(text)
+}
+
 func parseSwitch(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "on", "true", "yes", "1":

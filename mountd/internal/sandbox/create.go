@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -13,16 +14,6 @@ import (
 )
 
 const firstBranch = "main"
-
-// Create makes a running sandbox, or nothing at all. An empty backend means
-// the best that works here.
-func (h *Host) Create(name string, shape Shape, backend string) (*Sandbox, error) {
-	s, first, err := h.prepare(name, shape, backend)
-	if err != nil {
-		return nil, err
-	}
-	return s, s.make("create", first, s.fromTemplate, true)
-}
 
 // CreateLater returns at once. A sandbox that then fails stays, to say why.
 func (h *Host) CreateLater(name string) error {
@@ -150,5 +141,5 @@ func (s *Sandbox) destroy() error {
 	clear(s.refs)
 	s.mu.Unlock()
 	s.host.noteGarbage()
-	return os.RemoveAll(s.host.sandboxDir(s.id))
+	return errors.Join(s.host.World.Forget(s), os.RemoveAll(s.host.sandboxDir(s.id)))
 }

@@ -17,8 +17,11 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 	// Only the capture takes this sandbox's turn, so forks start side by side.
 	return fork, fork.make("fork", first, func(_ context.Context, c *change) (commit *Commit, err error) {
 		err = s.do(ctx, func(ctx context.Context) (err error) {
-			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
+			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings.forFork(), s.record.Backend, s.record.Pinned
 			c.record.Origin = s.id
+			if err := s.host.World.Inherit(fork, s); err != nil {
+				return err
+			}
 			if ref == "" {
 				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
 			} else {

@@ -50,6 +50,7 @@ type Images interface {
 type Image struct {
 	Digest    string
 	Env       []string
+	WorkDir   string
 	MinDisk   int64
 	WriteDisk func(ctx context.Context, size int64, path string) error
 }
@@ -68,6 +69,7 @@ type Config struct {
 	Backends Backends
 	Images   Images
 	Files    FileServer
+	World    World
 	Log      *slog.Logger
 	Limits   Limits
 	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
@@ -147,6 +149,12 @@ func (h *Host) loadAll() error {
 	}
 	slices.SortFunc(loaded, func(a, b *Sandbox) int { return a.created.Compare(b.created) })
 	for _, s := range loaded {
+		if s.record.Unfurnished {
+			if err := s.destroy(); err != nil {
+				return err
+			}
+			continue
+		}
 		// A name is free as soon as its removal is asked for, so a crash can
 		// leave the older holder behind.
 		if older := h.sandboxes[s.name]; older != nil {

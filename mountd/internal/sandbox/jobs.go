@@ -47,8 +47,11 @@ func (s *Sandbox) StartJob(j *job.Job, options job.Options) error {
 		if err := s.wake(ctx); err != nil {
 			return err
 		}
-		s.jobs.Launch(j, s.record.Shape.Env)
-		return nil
+		defaults, err := s.jobDefaults(ctx)
+		if err == nil {
+			s.jobs.Launch(j, defaults)
+		}
+		return err
 	}, func(err error) { s.jobs.Fail(j, err) })
 	return nil
 }
@@ -138,8 +141,11 @@ func (s *Sandbox) Type(ctx context.Context, keys []byte) error {
 			if err := s.wake(ctx); err != nil {
 				return err
 			}
-			s.jobs.StartShell(s.record.Shape.Env)
-			return nil
+			defaults, err := s.jobDefaults(ctx)
+			if err == nil {
+				s.jobs.StartShell(defaults)
+			}
+			return err
 		})
 		if err != nil {
 			return err

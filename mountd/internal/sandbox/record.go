@@ -30,6 +30,8 @@ type record struct {
 	Backend  string    `json:"backend"`
 	// Pinned says that the user chose the back end, so no boot may take another.
 	Pinned bool `json:"pinned,omitempty"`
+	// Unfurnished says that its creation has not finished. The next daemon removes it.
+	Unfurnished bool `json:"unfurnished,omitempty"`
 
 	// State is Running from before the guest runs, so that after a crash old
 	// memory never meets a newer disk: the machine is booted.

@@ -119,6 +119,9 @@ func (s *Sandbox) Info() Info {
 	if r.State == Running && s.status == Broken {
 		info.State = Stopped
 	}
+	if r.Unfurnished && s.status == Ready {
+		info.Status = Starting
+	}
 	return info
 }
 

@@ -16,6 +16,8 @@ type Shape struct {
 	Memory int64    `json:"memory"`
 	Disk   int64    `json:"disk"`
 	Env    []string `json:"env,omitempty"` // the image's
+	// WorkDir is where commands start, if not in /root.
+	WorkDir string `json:"work_dir,omitempty"`
 }
 
 // DefaultShape is a sandbox of which nothing was asked.

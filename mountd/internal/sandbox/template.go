@@ -37,6 +37,9 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	if err != nil {
 		return snapshot{}, err
 	}
+	if shape.Disk < image.MinDisk && shape.Disk == DefaultShape().Disk {
+		shape.Disk += roundUp(image.MinDisk)
+	}
 	if shape.Disk < image.MinDisk {
 		return snapshot{}, fs.Errorf(syscall.EINVAL, "disk is %s, and the image %s needs at least %s",
 			FormatSize(shape.Disk), shape.Image, FormatSize(roundUp(image.MinDisk)))
@@ -49,9 +52,9 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	if err != nil {
 		return snapshot{}, err
 	}
-	shape.Env = image.Env
+	shape.Env, shape.WorkDir = image.Env, image.WorkDir
 	platform := backend.Platform()
-	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, shape.Image, shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
+	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, templateKey(shape.Image), shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
 	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, platform)))
 
 	// Whoever comes while it is being built waits, and then finds it.

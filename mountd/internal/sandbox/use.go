@@ -3,10 +3,8 @@ package sandbox
 import (
 	"context"
 	"sync"
-	"syscall"
 	"time"
 
-	"harness/fs"
 	"harness/fs/ninep"
 	"harness/guest"
 )
@@ -79,6 +77,10 @@ func (s *Sandbox) Files(ctx context.Context) (*ninep.Client, func(), error) {
 	if err := s.Backlog.waitForCommands(ctx); err != nil {
 		return nil, nil, err
 	}
+	return s.filesNow(ctx)
+}
+
+func (s *Sandbox) filesNow(ctx context.Context) (*ninep.Client, func(), error) {
 	client, release, err := s.use(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -89,26 +91,6 @@ func (s *Sandbox) Files(ctx context.Context) (*ninep.Client, func(), error) {
 		return nil, nil, err
 	}
 	return files, release, nil
-}
-
-// Settings belong to the sandbox: a checkout leaves them, and a fork copies them.
-type Settings struct {
-	Autocommit bool          `json:"autocommit,omitempty"`
-	Idle       time.Duration `json:"idle,omitempty"` // 0 never pauses
-}
-
-const minIdle = time.Second
-
-// Set changes the settings.
-func (s *Sandbox) Set(ctx context.Context, edit func(*Settings)) error {
-	return s.do(ctx, func(context.Context) error {
-		settings := s.record.Settings
-		if edit(&settings); settings.Idle != 0 && settings.Idle < minIdle {
-			return fs.Errorf(syscall.EINVAL, "idle is %s, and must be off or at least %s", settings.Idle, minIdle)
-		}
-		defer s.touch()
-		return s.update(func(r *record) { r.Settings = settings })
-	})
 }
 
 // touch counts as use, and starts the idle time afresh.

@@ -134,6 +134,7 @@ func (s *Sandbox) bootBackend(ctx context.Context) (vmm.Backend, error) {
 func (s *Sandbox) release(ctx context.Context) error {
 	if s.suspended == nil {
 		s.serveGuestCalls(s.vm.client)
+		s.host.World.Connect(ctx, s, s.vm.client)
 	}
 	held, err := s.vm.wake(ctx, s.name)
 	if err != nil {

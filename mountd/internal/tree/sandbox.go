@@ -17,20 +17,22 @@ import (
 func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 	created := s.Info().Created
 	children := func() []child {
-		describe := func(ctx context.Context) string { return ctl.DescribeSandbox(ctx, s) }
+		describe := func(ctx context.Context) string { return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) }
 		return []child{
 			{"branches", branchesDir(s, "")},
 			{"commits", t.commitsDir(s)},
-			{"ctl", ctlFile{ctl.Sandbox(s), &s.Backlog, describe}},
+			{"ctl", ctlFile{ctl.Sandbox(s, t.world), &s.Backlog, describe}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
 			{"exec", execFile{s: s}},
 			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
 			{"head", headLink(s)},
 			{"jobs", t.jobsDir(s)},
 			{"log", logFile(s)},
+			{"netlog", t.netlogFile(s)},
 			{"pty", ptyFile{s: s}},
 			{"run", fixedFile{text: t.runScript(s), perm: 0o555, modified: created, caching: fs.Live}},
 			{"screen", screenFile(s)},
+			{"secrets", t.secretsDir(t.world.Secrets(s), s)},
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
 		}
 	}

@@ -13,11 +13,13 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/ctl"
+	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
 )
 
 type tree struct {
 	host      *sandbox.Host
+	world     *outside.World
 	runner    []string
 	started   time.Time
 	temporary *temporaryFiles
@@ -26,12 +28,12 @@ type tree struct {
 
 // New returns the root of the tree. Each sandbox's run file executes runner,
 // followed by the sandbox's ID, "--" and the arguments.
-func New(host *sandbox.Host, runner []string) fs.Dir {
-	t := &tree{host: host, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches()}
+func New(host *sandbox.Host, world *outside.World, runner []string) fs.Dir {
+	t := &tree{host: host, world: world, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches()}
 	describe := func(context.Context) string { return ctl.DescribeRoot(host) }
 	files := folder{modified: t.started, children: func() []child {
 		children := []child{
-			{"ctl", ctlFile{ctl.Root(host), &host.Backlog, describe}},
+			{"ctl", ctlFile{ctl.Root(host, world), &host.Backlog, describe}},
 			{"err", errFile(&host.Backlog, host.Refusal)},
 		}
 		for _, s := range host.List() {
@@ -39,6 +41,7 @@ func New(host *sandbox.Host, runner []string) fs.Dir {
 		}
 		return children
 	}}
+	files.find = t.findInRoot(files)
 	return rootDir{controlDir{files, t.temporary, ""}, host}
 }
 
@@ -62,6 +65,9 @@ func (d rootDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, 
 func (d rootDir) Remove(ctx context.Context, name string, dir bool) error {
 	if !dir {
 		return d.controlDir.Remove(ctx, name, dir)
+	}
+	if s, err := d.host.Get(name); err == nil && s.Info().Settings.Git.PushOnExit {
+		return report(d.host, "rmdir "+name, fs.Errorf(syscall.EBUSY, "%s has to push first, and rmdir cannot wait; write rm %[1]s to ctl", name))
 	}
 	done, err := d.host.Remove(name)
 	if err = report(d.host, "rmdir "+name, err); err != nil {

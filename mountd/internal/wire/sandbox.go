@@ -22,6 +22,14 @@ type Create struct {
 	Memory  ByteSize `json:"memory,omitempty"`
 	Disk    ByteSize `json:"disk,omitempty"`
 
+	Net       string            `json:"net,omitempty"`
+	Env       map[string]string `json:"env,omitempty"`
+	TimeoutMS int64             `json:"timeout_ms,omitempty"` // of jobs that give none
+	Workspace string            `json:"workspace,omitempty"`  // a folder of the daemon's host
+	Git       Git               `json:"git,omitzero"`
+	Setup     string            `json:"setup,omitempty"`   // a script
+	Persist   string            `json:"persist,omitempty"` // sandbox or workspace
+
 	// These are how operator clients ask.
 	CPUCores         int    `json:"cpu_cores,omitempty"`
 	MemoryMB         int32  `json:"memory_mb,omitempty"`

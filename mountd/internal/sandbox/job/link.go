@@ -69,13 +69,14 @@ func (t *Table) inGuest() []*Job {
 func (r record) inGuest() bool { return r.Status.Phase == Running && r.GuestID != "" }
 
 // Launch asks the connected guest to run a claimed job, and does not wait.
-func (t *Table) Launch(j *Job, env []string) {
+func (t *Table) Launch(j *Job, defaults Defaults) {
 	command, err := j.command(j.snapshot().Options)
 	if err != nil {
 		t.Fail(j, err)
 		return
 	}
-	command.ID, command.Env = rand.Text(), slices.Concat(env, command.Env)
+	command.ID = rand.Text()
+	defaults.fill(&command)
 	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
 	t.log.Info("job started", "job", j.Name())
 	l := t.link

@@ -32,7 +32,7 @@ func (r record) size() guest.Size { return r.Resizes[len(r.Resizes)-1].Size }
 func (t *Table) Terminal() *Job { return t.terminal }
 
 // StartShell launches a login shell on the terminal, unless one is running.
-func (t *Table) StartShell(env []string) {
+func (t *Table) StartShell(defaults Defaults) {
 	j := t.terminal
 	if j.Status().Phase == Running {
 		return
@@ -46,7 +46,7 @@ func (t *Table) StartShell(env []string) {
 		j.record.Status, j.record.Started, j.record.Ended = Status{Phase: Running}, time.Now(), time.Time{}
 	})
 	j.setFinished(false)
-	t.Launch(j, env)
+	t.Launch(j, defaults)
 }
 
 // FollowTerminal returns a reader of what the terminal prints from now until

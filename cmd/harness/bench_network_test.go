@@ -1,0 +1,47 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"testing"
+)
+
+// BenchmarkDownload compares bytes that reach a guest by TCP, from a server on
+// loopback, with the same bytes as a job's stdin, which is the bare link.
+func BenchmarkDownload(tb *testing.B) {
+	const mebibytes = 32
+	b := newBench(tb)
+	data := make([]byte, mebibytes<<20)
+	_, _ = rand.Read(data)
+	server, err := net.Listen("tcp", "127.0.0.1:0")
+	must(b, err)
+	defer server.Close()
+	go func() {
+		for conn, err := server.Accept(); err == nil; conn, err = server.Accept() {
+			_, _ = conn.Write(data)
+			_ = conn.Close()
+		}
+	}()
+	port := server.Addr().(*net.TCPAddr).Port
+	b.write("box/ctl", fmt.Sprint("allow host.internal:", port))
+	const sink = "dd of=/dev/null bs=1M iflag=fullblock 2>&1 | grep -q '^%d bytes'"
+	var download, link series
+	for round := range 5 {
+		download.time(func() {
+			b.exec("box", fmt.Sprintf(`bash -c "exec </dev/tcp/host.internal/%d; `+sink+`"`, port, len(data)))
+		})
+		job := fmt.Sprint("box/jobs/link", round)
+		b.write("box/ctl", fmt.Sprint("job link", round))
+		b.write(job+"/cmd", fmt.Sprintf(`bash -c "`+sink+`"`, len(data)))
+		b.write(job+"/stdin", string(data[1:])) // write adds a newline
+		link.time(func() {
+			if b.write(job+"/ctl", "start"); b.read(job+"/wait") != "exit 0\n" {
+				b.Fatal("the job did not get all of its input")
+			}
+		})
+	}
+	share := link.median() / download.median()
+	verdict("download", fmt.Sprintf("%.1f MiB/s against the link's %.1f MiB/s: %.2f of it", mebibytes*1000/download.median(), mebibytes*1000/link.median(), share),
+		"a third", share >= 1.0/3)
+}

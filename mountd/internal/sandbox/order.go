@@ -1,0 +1,162 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+
+	"harness/cas"
+	"harness/fs"
+)
+
+// An Order describes a sandbox that is to be made.
+type Order struct {
+	Name string
+	// Shape's Env is added to the image's, and its WorkDir replaces the image's.
+	Shape    Shape
+	Backend  string // empty for the best that works here
+	Settings Settings
+	// Furnish, if set, works in the running sandbox before its first commit.
+	Furnish func(context.Context, *Sandbox) error
+}
+
+// Create makes a running sandbox, or nothing at all.
+func (h *Host) Create(order Order) (*Sandbox, error) {
+	if err := order.Settings.check(); err != nil {
+		return nil, err
+	}
+	s, first, err := h.prepare(order.Name, order.Shape, order.Backend)
+	if err != nil {
+		return nil, err
+	}
+	err = s.make("create", first, func(_ context.Context, c *change) (*Commit, error) {
+		snap, err := h.source(s.record.Shape, order.Backend, c.pin)
+		if err != nil {
+			return nil, err
+		}
+		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
+		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
+		c.record.Settings, c.record.Unfurnished = order.Settings, order.Furnish != nil
+		return c.add(cas.Hash{}, "create "+s.name, snap)
+	}, true)
+	if err != nil || order.Furnish == nil {
+		return s, err
+	}
+	if err = order.Furnish(h.ctx, s); err == nil {
+		err = s.do(h.ctx, s.beginHistory)
+	}
+	if err != nil {
+		s.warnIf(s.Remove(), "removing a sandbox that was not made failed")
+	}
+	return s, err
+}
+
+// beginHistory makes this instant the first commit, in place of the bare image.
+func (s *Sandbox) beginHistory(ctx context.Context) error {
+	if err := s.wake(ctx); err != nil {
+		return err
+	}
+	c := s.begin()
+	defer c.close()
+	return s.save(ctx, c, func(snap snapshot) error {
+		// If a client has added to the history meanwhile, this goes on top.
+		parent, message := c.record.Head, "set up "+s.name
+		if len(s.commits) == 1 && len(s.refs) == 1 && s.record.Branch != "" {
+			c.dropped = append(c.dropped, parent)
+			parent, message = cas.Hash{}, "create "+s.name
+		}
+		commit, err := c.add(parent, message, snap)
+		if err != nil {
+			return err
+		}
+		if c.record.Head, c.record.Unfurnished = commit.ID, false; c.record.Branch != "" {
+			c.refs[c.record.Branch] = commit.ID
+		}
+		return nil
+	})
+}
+
+// Remove is Host.Remove of this very sandbox, whose name may have changed hands.
+// It returns when the sandbox is gone.
+func (s *Sandbox) Remove() error {
+	if holder, _ := s.host.Get(s.name); holder != s {
+		return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name)
+	}
+	done, err := s.host.Remove(s.name)
+	if err != nil {
+		return err
+	}
+	return <-done
+}
+
+// IsCommit tells NAME@REF from the other names of images. A digest has a colon.
+func IsCommit(image string) bool {
+	name, ref, found := strings.Cut(image, "@")
+	return found && namePattern.MatchString(name) && !strings.Contains(ref, ":")
+}
+
+// source returns what a new sandbox starts from, after handing it to pin. Of a
+// commit it takes the disk alone, which is then booted.
+func (h *Host) source(shape Shape, backend string, pin func(snapshot)) (snapshot, error) {
+	if !IsCommit(shape.Image) {
+		return h.template(shape, backend, pin)
+	}
+	name, _, _ := strings.Cut(shape.Image, "@")
+	owner, err := h.Get(name)
+	if err != nil {
+		return snapshot{}, err
+	}
+	owner.changing.RLock()
+	defer owner.changing.RUnlock()
+	commit, err := owner.resolveOwn(shape.Image)
+	if err != nil {
+		return snapshot{}, err
+	}
+	from := commit.snapshot.Shape
+	if shape.Disk != DefaultShape().Disk && shape.Disk != from.Disk {
+		return snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out", shape.Image, FormatSize(from.Disk))
+	}
+	shape.Disk, shape.Env, shape.WorkDir = from.Disk, from.Env, from.WorkDir
+	snap := snapshot{Format: format, Shape: shape, Trees: map[string]cas.Root{DiskTree: commit.Disk()}, Unfrozen: commit.Unfrozen()}
+	pin(snap)
+	return snap, nil
+}
+
+// DropTemplates lets go of the booted machines of an image.
+func (h *Host) DropTemplates(image string) error {
+	h.mu.Lock()
+	slots := maps.Clone(h.templates)
+	h.mu.Unlock()
+	defer h.noteGarbage()
+	for repo, slot := range slots {
+		if strings.HasPrefix(repo, templateRepos+templateKey(image)+"/") {
+			if err := h.dropTemplate(repo, slot); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (h *Host) dropTemplate(repo string, slot *templateSlot) error {
+	slot.mu.Lock()
+	defer slot.mu.Unlock()
+	tx := h.Store.Begin()
+	defer tx.Close()
+	slot.template = template{}
+	tx.DeleteRepo(repo)
+	return tx.Commit()
+}
+
+// templateKey stands for an image, whose name may hold any character, in a repo's name.
+func templateKey(image string) string {
+	if namePattern.MatchString(image) {
+		return image
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(image)))
+}

@@ -1,0 +1,137 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/guest"
+)
+
+// Ties are the settings that tie a sandbox to what lies outside it. The core
+// keeps them, and its World acts on them. Their slices are replaced, never edited.
+type Ties struct {
+	Net       string    `json:"net,omitempty"`       // the network policy; empty for the daemon's
+	Workspace string    `json:"workspace,omitempty"` // the host's folder
+	Shares    []Share   `json:"shares,omitempty"`
+	Forwards  []Forward `json:"forwards,omitempty"`
+	Git       Git       `json:"git,omitzero"`
+	Key       string    `json:"key,omitempty"` // that opens it
+	// Disposable says that closing it syncs its workspace and removes it.
+	Disposable bool `json:"disposable,omitempty"`
+}
+
+// A Share is a folder of the host that the guest sees live.
+type Share struct {
+	Host     string `json:"host"` // absolute, or under the workspace
+	Guest    string `json:"guest"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+	Env      string `json:"env,omitempty"` // the variable that holds Guest
+}
+
+// A Forward leads from a port of the host's loopback to one of the guest's.
+type Forward struct {
+	Host  uint16 `json:"host"`
+	Guest uint16 `json:"guest"`
+}
+
+// Git is the repository that a sandbox's workspace was cloned from.
+type Git struct {
+	URL        string `json:"url"`
+	Branch     string `json:"branch,omitempty"`
+	Base       string `json:"base,omitempty"`
+	Depth      int    `json:"depth,omitempty"`
+	Secret     string `json:"secret,omitempty"` // the name of the one that holds the token
+	PushOnExit bool   `json:"push_on_exit,omitempty"`
+}
+
+// forFork leaves out what two sandboxes cannot both have.
+func (s Settings) forFork() Settings {
+	s.Forwards, s.Git.PushOnExit, s.Key, s.Disposable = nil, false, "", false
+	s.Shares = slices.Clone(s.Shares)
+	for i := range s.Shares {
+		s.Shares[i].ReadOnly = true
+	}
+	return s
+}
+
+const maxEnv = 128 << 10
+
+func (s Settings) check() error {
+	if s.Idle != 0 && s.Idle < minIdle {
+		return fs.Errorf(syscall.EINVAL, "idle is %s, and must be off or at least %s", s.Idle, minIdle)
+	}
+	size := 0
+	for _, pair := range s.Env {
+		key, _, ok := strings.Cut(pair, "=")
+		if !ok || !IsVariable(key) || strings.Contains(pair, "\x00") {
+			return fs.Errorf(syscall.EINVAL, "%.40q is not KEY=VALUE, with letters, digits and '_' in KEY", pair)
+		}
+		if size += len(pair) + 1; size > maxEnv {
+			return fs.Errorf(syscall.E2BIG, "a sandbox's env holds at most %s; put more in a file", FormatSize(maxEnv))
+		}
+	}
+	return nil
+}
+
+// IsVariable reports whether a shell would take name for a variable's.
+func IsVariable(name string) bool {
+	const letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"
+	return name != "" && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"0123456789") == ""
+}
+
+// Configure changes the settings, unless edit fails.
+func (s *Sandbox) Configure(ctx context.Context, edit func(*Settings) error) error {
+	return s.do(ctx, func(context.Context) error { return s.configure(edit) })
+}
+
+// ConfigureGuest is Configure for a change that the guest has a part in. It wakes
+// a paused guest, and gives edit nil for a stopped one.
+func (s *Sandbox) ConfigureGuest(ctx context.Context, edit func(context.Context, *Settings, *guest.Client) error) error {
+	return s.do(ctx, func(ctx context.Context) error {
+		var client *guest.Client
+		if s.record.State != Stopped {
+			if err := s.wake(ctx); err != nil {
+				return err
+			}
+			client = s.vm.client
+		}
+		ctx, cancel := context.WithTimeout(ctx, answerTime)
+		defer cancel()
+		return s.configure(func(settings *Settings) error { return edit(ctx, settings, client) })
+	})
+}
+
+func (s *Sandbox) configure(edit func(*Settings) error) error {
+	settings := s.record.Settings
+	if err := edit(&settings); err != nil {
+		return err
+	}
+	if err := settings.check(); err != nil {
+		return err
+	}
+	defer s.touch()
+	return s.update(func(r *record) { r.Settings = settings })
+}
+
+// Settings belong to the sandbox: a checkout leaves them, and a fork copies them.
+type Settings struct {
+	Autocommit bool          `json:"autocommit,omitempty"`
+	Idle       time.Duration `json:"idle,omitempty"`    // 0 never pauses
+	Timeout    time.Duration `json:"timeout,omitempty"` // of jobs that give none
+	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
+	Ties
+}
+
+const minIdle = time.Second
+
+// Set is Configure for an edit that cannot fail.
+func (s *Sandbox) Set(ctx context.Context, edit func(*Settings)) error {
+	return s.Configure(ctx, func(settings *Settings) error {
+		edit(settings)
+		return nil
+	})
+}

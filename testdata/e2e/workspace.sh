@@ -1,0 +1,57 @@
+# A host's folder, copied and synced or shared live, and sandboxes opened by key.
+mkdir project data
+echo one >project/a
+echo one >project/b
+echo fact >data/fact
+echo outside >outside
+small=(--image busybox --memory 256M --disk 1G --net none)
+
+refused "$H/ctl" "create $BOX workspace=project" 'Invalid argument' absolute
+has "$(harness create "$BOX" "${small[@]}" --setup 'echo no luck; exit 3' 2>&1 || true)" 'no luck'
+not test -e "$H/$BOX"
+
+open() { harness open 'any key/at all' --prefix "$BOX" "${small[@]}" --workspace "$WORK/project" --persist workspace --setup 'cat a >>/root/ran'; }
+name=$(open)
+export HARNESS_SANDBOX=$name
+cd "$H/$name"
+is "$(wc -l <log) $(cat head/fs/workspace/a head/fs/root/ran | xargs) $(guest pwd)" '1 one one /workspace'
+echo pause >ctl
+is "$(open) $(key state) $(cat fs/root/ran)" "$name running one"
+
+guest 'echo two >a; echo new >c'
+echo host >"$WORK/project/b"
+is "$(harness sync | xargs)" 'M a A c'
+is "$(cat "$WORK"/project/{a,b,c} | xargs)" 'two host new'
+
+# Shares are live, outside commits, and back after a restore.
+echo share "$WORK/data" /data ro env=DATA >ctl
+harness share out /out
+refused ctl 'share ../data /up' 'Permission denied' 'out of the workspace'
+ln -s "$WORK/outside" "$WORK/data/link"
+is "$(guest 'cat $DATA/fact; echo made >/out/made')" fact
+is "$(cat "$WORK/project/out/made")" made
+not guest 'echo x >/data/x' 2>/dev/null
+not guest 'cat /data/link || cat /data/../outside' 2>/dev/null
+echo commit shared >ctl
+is "$(ls head/fs/data)" ''
+echo newer >"$WORK/data/fact"
+echo checkout -f main >ctl
+is "$(guest 'cat /data/fact')" newer
+echo fork "$BOX-twin" >ctl
+is "$(cd "$H/$BOX-twin" && guest 'cat /out/made; ! touch /out/more 2>/dev/null')" made
+not test -e "$WORK/project/out/more"
+echo close >"$H/$BOX-twin/ctl"
+in_state stopped "$H/$BOX-twin/ctl"
+harness share -d /data
+not guest 'test -e /data/fact'
+
+# A conflict keeps the sandbox, and the host as it was.
+guest 'echo guest >b; echo three >a'
+refused ctl close 'busy' '"b"'
+is "$(cat "$WORK"/project/{a,b} | xargs)" 'two host'
+exits 1 harness sync -n >/dev/null 2>&1
+echo host >fs/workspace/b
+cd "$WORK"
+harness close 'any key/at all' --prefix "$BOX"
+is "$(cat project/a)" three
+not test -e "$H/$name"
