@@ -22,7 +22,14 @@ type Attr struct {
 	Mtime  time.Time
 	Ctime  time.Time
 
+	// Fingerprint, if not zero, is shared only by Frozen files that are alike in
+	// content and attributes, in any Jail. They may show one inode number.
+	Fingerprint uint64
+
 	Caching Caching
+	// Steady lets a client go on finding the node by its name for a moment after
+	// that name has gone. The node's own calls then fail with ESTALE.
+	Steady bool
 	// Jail marks the root of an untrusted tree. Servers show each link below
 	// it through ContainTarget.
 	Jail bool

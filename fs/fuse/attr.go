@@ -14,6 +14,9 @@ import (
 
 const (
 	forever = 365 * 24 * time.Hour
+	// Long enough to spare a busy walk nearly all its lookups, and too short for
+	// a name to be removed and made again.
+	steadyLifetime = 10 * time.Millisecond
 	// Programs size their reads by st_blksize, and each read is a round trip.
 	preferredIO = 64 << 10
 )
@@ -81,6 +84,9 @@ func (h *handler) describe(ctx context.Context, p *place, attr fs.Attr, out *gof
 	out.Atime, out.Atimensec = timespec(attr.Atime)
 	out.Mtime, out.Mtimensec = timespec(attr.Mtime)
 	out.Ctime, out.Ctimensec = timespec(attr.Ctime)
+	if attr.Fingerprint != 0 {
+		out.Ino = sharedNumber(attr)
+	}
 	if attr.Ino == 0 {
 		// A tree that doesn't number its nodes needn't count their names.
 		out.Nlink = max(out.Nlink, 1)

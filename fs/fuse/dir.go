@@ -49,17 +49,26 @@ func (h *handler) ReadDir(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse
 func (h *handler) ReadDirPlus(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
 	return h.serve(cancel, &in.InHeader, "list", func(c *call, dir *inode) error {
 		entries, err := h.entries(c, dir.place, in)
-		lookAhead := h.table.lastAttr(dir.place).Caching == fs.Frozen && len(entries) <= maxLookAhead
+		// A numbered folder's entries may have fingerprints, and d_ino must agree with st_ino.
+		attr := h.table.lastAttr(dir.place)
+		lookAhead := attr.Caching == fs.Frozen && (len(entries) <= maxLookAhead || attr.Ino != 0)
 		for i := in.Offset; i < uint64(len(entries)); i++ {
-			slot, name := out.AddDirLookupEntry(entries[i]), entries[i].Name
+			entry, keep := entries[i], false
+			var found view
+			if lookAhead && fs.ValidName(entry.Name) {
+				var err error
+				found, err = h.table.lookup(c, dir.place, entry.Name)
+				keep = err == nil && found.attr.Caching == fs.Frozen
+			}
+			if keep && found.attr.Fingerprint != 0 {
+				entry.Ino = sharedNumber(found.attr)
+			}
+			slot := out.AddDirLookupEntry(entry)
 			if slot == nil {
 				break
 			}
-			if !lookAhead || !fs.ValidName(name) {
-				continue
-			}
-			if found, err := h.table.lookup(c, dir.place, name); err == nil && found.attr.Caching == fs.Frozen {
-				h.replyEntry(c, dir.place, name, found, slot)
+			if keep {
+				h.replyEntry(c, dir.place, entry.Name, found, slot)
 			}
 		}
 		return err

@@ -43,6 +43,9 @@ func (h *handler) replyEntry(ctx context.Context, dir *place, name string, found
 	h.describe(ctx, n.place, found.attr, &out.Attr)
 	out.SetAttrTimeout(lifetime(found.attr))
 	out.SetEntryTimeout(min(lifetime(found.attr), lifetime(h.table.lastAttr(dir))))
+	if found.attr.Steady {
+		out.SetEntryTimeout(steadyLifetime)
+	}
 	return n
 }
 

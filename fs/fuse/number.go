@@ -20,6 +20,8 @@ func hashName(parent uint64, name string) uint64 {
 	return binary.BigEndian.Uint64(sum[:])>>2 | hashedBit
 }
 
+func sharedNumber(attr fs.Attr) uint64 { return attr.Fingerprint>>2 | hashedBit }
+
 // numberIn is called with the lock held.
 func (t *table) numberIn(jail *place, pathHash, ino uint64) uint64 {
 	var space uint64

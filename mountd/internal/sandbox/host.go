@@ -190,6 +190,13 @@ func (h *Host) Get(name string) (*Sandbox, error) {
 	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
 }
 
+// Listed reports whether the sandbox still has its name.
+func (s *Sandbox) Listed() bool {
+	s.host.mu.Lock()
+	defer s.host.mu.Unlock()
+	return s.host.sandboxes[s.name] == s
+}
+
 // Find finds a sandbox by ID or name.
 func (h *Host) Find(idOrName string) (*Sandbox, error) {
 	for _, s := range h.List() {

@@ -24,7 +24,7 @@ func commitLink(s *sandbox.Sandbox, climb string, id func() cas.Hash) link {
 			return target(id), nil
 		}
 		return "", syscall.ENOENT
-	}}
+	}, func() bool { return s.Listed() && (!id().IsZero() || s.Info().Head.IsZero()) }}
 }
 
 func headLink(s *sandbox.Sandbox) link {
@@ -54,5 +54,7 @@ func branchesDir(s *sandbox.Sandbox, prefix string) node {
 		}
 		return children
 	}
-	return folder{modified: s.Info().Created, children: children}
+	return folder{modified: s.Info().Created, children: children, steadiness: func() bool {
+		return s.Listed() && (prefix == "" || len(children()) > 0)
+	}}
 }

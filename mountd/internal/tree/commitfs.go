@@ -33,7 +33,7 @@ func (r commitRoot) open() (commitNode, error) {
 	if err != nil {
 		return commitNode{}, r.reported(err)
 	}
-	return commitNode{r, image.Root()}, nil
+	return commitNode{root: r, node: image.Root()}, nil
 }
 
 func (r commitRoot) reported(err error) error { return reportDamage(r.s, r.commit, err) }
@@ -63,8 +63,9 @@ func (r commitRoot) List(ctx context.Context) ([]fs.Entry, error) {
 // A commitNode is an ext4 node that reports damage, and whose open files
 // outlast a drop of their commit.
 type commitNode struct {
-	root commitRoot
-	node fs.Node
+	root        commitRoot
+	node        fs.Node
+	fingerprint uint64
 }
 
 // as asks the ext4 node for one of its interfaces.
@@ -79,7 +80,9 @@ func as[Interface, Result any](n commitNode, call func(Interface) (Result, error
 }
 
 func (n commitNode) Stat(ctx context.Context) (fs.Attr, error) {
-	return as(n, func(node fs.Node) (fs.Attr, error) { return node.Stat(ctx) })
+	attr, err := n.node.Stat(ctx)
+	attr.Fingerprint = n.fingerprint
+	return attr, err
 }
 
 func (n commitNode) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error) {
@@ -88,7 +91,8 @@ func (n commitNode) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, 
 		found, attr, err = dir.Lookup(ctx, name)
 		return found, err
 	})
-	return commitNode{n.root, found}, attr, err
+	attr.Fingerprint = n.root.fingerprint(found)
+	return commitNode{n.root, found, attr.Fingerprint}, attr, err
 }
 
 func (n commitNode) List(ctx context.Context) ([]fs.Entry, error) {

@@ -14,10 +14,14 @@ import (
 // commitsDir lists each commit as a link to an unlisted folder beside it, so
 // that find, du and grep -r do not read all of history.
 func (t *tree) commitsDir(s *sandbox.Sandbox) node {
-	linkTo := func(commit *sandbox.Commit) node { return fixedLink("."+commit.ID.String(), commit.Time) }
+	linkTo := func(commit *sandbox.Commit) node {
+		target := "." + commit.ID.String()
+		return link{commit.Time, len(target), func(context.Context) (string, error) { return target, nil }, whileKept(s, commit)}
+	}
 	return folder{
-		modified: s.Info().Created,
-		ready:    s.AwaitCreation,
+		modified:   s.Info().Created,
+		steadiness: s.Listed,
+		ready:      s.AwaitCreation,
 		children: func() []child {
 			var children []child
 			for _, commit := range s.Commits() {
@@ -66,7 +70,11 @@ func (t *tree) commitDir(s *sandbox.Sandbox, commit *sandbox.Commit) node {
 		}
 		return children
 	}
-	return folder{modified: commit.Time, caching: fs.Frozen, children: children}
+	return folder{modified: commit.Time, caching: fs.Frozen, children: children, steadiness: whileKept(s, commit)}
+}
+
+func whileKept(s *sandbox.Sandbox, commit *sandbox.Commit) steadiness {
+	return func() bool { return s.Kept(commit.ID) != nil }
 }
 
 func machineTrees() []string {

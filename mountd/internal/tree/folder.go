@@ -2,6 +2,7 @@ package tree
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"time"
 
@@ -42,6 +43,19 @@ type folder struct {
 	find func(name string) node
 	// ready, if set, is waited for before listing.
 	ready func(context.Context) error
+	steadiness
+}
+
+// A steadiness, if set, reports whether a node is still there. The kernel may
+// then remember its name for a moment, which matters for the folders and links
+// on the way to a commit: a tool passes them for every file that it touches.
+type steadiness func() bool
+
+func (exists steadiness) describe(attr fs.Attr) (fs.Attr, error) {
+	if attr.Steady = exists != nil; attr.Steady && !exists() {
+		return attr, syscall.ESTALE
+	}
+	return attr, nil
 }
 
 func (f folder) Stat(context.Context) (fs.Attr, error) {
@@ -49,7 +63,7 @@ func (f folder) Stat(context.Context) (fs.Attr, error) {
 	if f.caching == fs.Frozen {
 		mode &^= 0o222
 	}
-	return newAttr(mode, 0, f.modified, f.caching), nil
+	return f.describe(newAttr(mode, 0, f.modified, f.caching))
 }
 
 func (f folder) child(name string) node {
@@ -73,6 +87,9 @@ func withAttr(ctx context.Context, found node) (fs.Node, fs.Attr, error) {
 		return nil, fs.Attr{}, syscall.ENOENT
 	}
 	attr, err := found.Stat(ctx)
+	if errors.Is(err, syscall.ESTALE) {
+		err = syscall.ENOENT // it went just now
+	}
 	return found, attr, err
 }
 
@@ -94,16 +111,18 @@ type link struct {
 	modified time.Time
 	size     int
 	target   func(context.Context) (string, error)
-}
-
-func fixedLink(target string, modified time.Time) link {
-	return link{modified, len(target), func(context.Context) (string, error) { return target, nil }}
+	steadiness
 }
 
 func (link) kind() uint32 { return syscall.S_IFLNK }
 
 func (l link) Stat(context.Context) (fs.Attr, error) {
-	return newAttr(syscall.S_IFLNK|0o777, int64(l.size), l.modified, fs.Live), nil
+	return l.describe(newAttr(syscall.S_IFLNK|0o777, int64(l.size), l.modified, fs.Live))
 }
 
-func (l link) Readlink(ctx context.Context) (string, error) { return l.target(ctx) }
+func (l link) Readlink(ctx context.Context) (string, error) {
+	if _, err := l.Stat(ctx); err != nil {
+		return "", err
+	}
+	return l.target(ctx)
+}

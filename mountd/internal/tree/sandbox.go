@@ -34,7 +34,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
 		}
 	}
-	return controlDir{folder{modified: created, children: children}, t.temporary, s.ID()}
+	return controlDir{folder{modified: created, children: children, steadiness: s.Listed}, t.temporary, s.ID()}
 }
 
 // runScript names the sandbox by its ID, as a script cannot tell where it is.

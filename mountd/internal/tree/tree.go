@@ -8,6 +8,7 @@ package tree
 
 import (
 	"context"
+	"crypto/rand"
 	"syscall"
 	"time"
 
@@ -22,12 +23,15 @@ type tree struct {
 	started   time.Time
 	temporary *temporaryFiles
 	caches    *commitCaches
+
+	fingerprintKey string
 }
 
 // New returns the root of the tree. Each sandbox's run file executes runner,
 // followed by the sandbox's ID, "--" and the arguments.
 func New(host *sandbox.Host, runner []string) fs.Dir {
-	t := &tree{host: host, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches()}
+	t := &tree{host: host, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
+		fingerprintKey: rand.Text()}
 	describe := func(context.Context) string { return ctl.DescribeRoot(host) }
 	files := folder{modified: t.started, children: func() []child {
 		children := []child{
