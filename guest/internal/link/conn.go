@@ -57,7 +57,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 	if c.err != nil {
 		return 0, c.err
 	}
-	n := copy(p, c.unread)
+	n := copyBytes(p, c.unread)
 	if c.unread = c.unread[n:]; len(c.unread) == 0 {
 		c.consumed.Broadcast()
 	}
@@ -97,7 +97,7 @@ func (c *Conn) openFrame() {
 func (c *Conn) extendFrame(p []byte) int {
 	slot := &c.frames[(c.end-1)%window]
 	had := len(*slot)
-	buf := append(*slot, p[:min(len(p), headerSize+maxPayload-had)]...)
+	buf := (*slot)[:had+copyBytes((*slot)[had:headerSize+maxPayload], p)]
 	full := len(buf) == headerSize+maxPayload
 	if c.hideMagic {
 		from := max(headerSize, had-len(magic)+1)

@@ -58,7 +58,7 @@ func (in *inbox) clear()        { in.start = in.end }
 // fill reads once and returns the new bytes. Earlier payloads become invalid.
 func (in *inbox) fill(r io.Reader) ([]byte, error) {
 	if in.start == in.end || in.start > len(in.buf)-maxFrame {
-		in.start, in.end = 0, copy(in.buf, in.bytes())
+		in.start, in.end = 0, copyBytes(in.buf, in.bytes())
 	}
 	n, err := r.Read(in.buf[in.end:])
 	in.end += n
