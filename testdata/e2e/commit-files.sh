@@ -41,6 +41,19 @@ echo commit >ctl
 is "$(cat head/changes)" $'A\t/root/a b\nM\t/root/d/numbers\nD\t/root/old\nA\t"/root/two\\nlines"'
 diff -r --no-dereference fs head/fs
 
+# A file has one inode number for as long as it is the same, and no longer.
+# Here its bytes are changed on the disk, behind its inode's back.
+guest 'yes marker | head -c 4096 >/root/marked'
+echo commit >ctl
+marked=$(cat head/id)
+block=$(debugfs -R "bmap /root/marked 0" head/disk 2>/dev/null)
+guest "echo forged | dd of=/dev/vda bs=4096 seek=$block conv=sync,fsync 2>/dev/null"
+echo commit >ctl
+test "commits/$marked/fs/root/d/numbers" -ef head/fs/root/d/numbers
+is "$(find head/fs/root -samefile head/fs/root/d/numbers)" head/fs/root/d/numbers
+is "$(diff -rq --no-dereference "commits/$marked/fs" head/fs | cut -d' ' -f4)" head/fs/root/marked
+is "$(cat head/changes)" $'M\t/root/marked'
+
 # A small commit stores little.
 echo commit >ctl
 before=$(key stored "$H/ctl")
@@ -48,7 +61,7 @@ guest 'echo small >/root/small'
 echo commit >ctl
 (($(key stored "$H/ctl") - before < 1 << 20))
 
-harness mount --ro "$BOX@HEAD~3" "$WORK/ro" &
+harness mount --ro "$BOX@$id" "$WORK/ro" &
 mounter=$!
 eventually test -f "$WORK/ro/root/old"
 cmp "$WORK/ro/root/d/numbers" <(seq 100000)

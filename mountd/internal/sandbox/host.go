@@ -224,7 +224,7 @@ func (h *Host) register(s *Sandbox) error {
 		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", s.name)
 	}
 	if len(h.sandboxes) >= h.Limits.Sandboxes {
-		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise the limit in config.toml", h.Limits.Sandboxes)
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
 	}
 	if err := h.checkMemory(s, s.record.Shape.Memory); err != nil {
 		return err

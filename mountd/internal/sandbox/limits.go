@@ -43,7 +43,7 @@ func (h *Host) checkMemory(s *Sandbox, memory int64) error {
 		}
 	}
 	if taken+memory > h.Limits.Memory {
-		return fs.Errorf(syscall.EDQUOT, "%s needs %s of memory, and running sandboxes have %s of the %s allowed; pause or remove some, or raise the limit in config.toml",
+		return fs.Errorf(syscall.EDQUOT, "%s needs %s of memory, and running sandboxes have %s of the %s allowed; pause or remove some, or raise limits.memory in config.toml",
 			s.name, FormatSize(memory), FormatSize(taken), FormatSize(h.Limits.Memory))
 	}
 	return nil
