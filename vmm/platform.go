@@ -23,5 +23,5 @@ func (p Platform) Restores(from Platform) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("the memory was captured with %s, and this host has %s: %w", was, is, syscall.ENOEXEC)
+	return fmt.Errorf("the memory was captured with %s, and this host has %s: %w", was, is, syscall.ENOTSUP)
 }

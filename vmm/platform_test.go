@@ -20,7 +20,7 @@ func TestRestoresSaysWhatDiffers(t *testing.T) {
 	} {
 		from := host
 		change(&from)
-		if err := host.Restores(from); !errors.Is(err, syscall.ENOEXEC) || !strings.Contains(err.Error(), want) {
+		if err := host.Restores(from); !errors.Is(err, syscall.ENOTSUP) || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want a sentence about %s", err, want)
 		}
 	}

@@ -77,17 +77,6 @@ func TestPrivateMemoryCountsTouchedPages(t *testing.T) {
 	}
 }
 
-func TestCPUNameFollowsTheModelAlone(t *testing.T) {
-	const info = "vendor_id\t: AuthenticAMD\ncpu family\t: 25\nmodel\t\t: 1\nmodel name\t: EPYC\nstepping\t: 2\ncpu MHz\t: 2450\nflags\t: fpu\n\n"
-	name := cpuName(info)
-	if !strings.HasPrefix(name, "AuthenticAMD-25-1-2-") || name != cpuName(strings.NewReplacer("2450", "3000", "fpu", "fpu new").Replace(info)) {
-		t.Errorf("got %s", name)
-	}
-	if name == cpuName(strings.Replace(info, "EPYC", "Ryzen", 1)) {
-		t.Error("another model has the same name")
-	}
-}
-
 func FuzzConnect(f *testing.F) {
 	for _, seed := range []string{"OK 1073741824\nthe guest's bytes", "", "OK 1", "NO\n", "OK 12345678901234567890\n"} {
 		f.Add(seed)

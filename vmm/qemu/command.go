@@ -89,5 +89,5 @@ func (b *backend) kernelCommandLine() string {
 	// The emulated counter is the host's, and calibrating it can hang. Random
 	// addresses would have every new process translated afresh, and the
 	// mitigations are for a real CPU.
-	return fmt.Sprintf("%s tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off", line, b.host.tscKHz)
+	return fmt.Sprintf("%s tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off", line, b.host.TSCKHz)
 }

@@ -1,19 +1,13 @@
 package qemu
 
 import (
-	"bufio"
 	"context"
-	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // A version leaves out the patch number: a series shares one format of device
@@ -61,38 +55,6 @@ func askFirmware(ctx context.Context, binary string) ([]string, error) {
 	return folders, err
 }
 
-type hostCPU struct {
-	name   string // differs where a guest on KVM would see a difference
-	tscKHz int
-}
-
-func readHostCPU() (hostCPU, error) {
-	info, err := os.Open("/proc/cpuinfo")
-	if err != nil {
-		return hostCPU{}, err
-	}
-	defer info.Close()
-	return parseCPUInfo(info)
-}
-
-func parseCPUInfo(info io.Reader) (hostCPU, error) {
-	first := map[string]string{}
-	for lines := bufio.NewScanner(info); lines.Scan() && lines.Text() != ""; {
-		key, value, _ := strings.Cut(lines.Text(), ":")
-		first[strings.TrimSpace(key)] = strings.TrimSpace(value)
-	}
-	// On x86 this is twice the rate of the time-stamp counter, whatever the clock speed.
-	bogomips, err := strconv.ParseFloat(first["bogomips"], 64)
-	if err != nil || first["vendor_id"] == "" {
-		return hostCPU{}, fmt.Errorf("/proc/cpuinfo does not describe an x86-64 processor, which harness needs: %w", syscall.ENOTSUP)
-	}
-	model := sha256.Sum256([]byte(first["model name"]))
-	return hostCPU{
-		name:   fmt.Sprintf("%s-%s-%s-%s-%x", first["vendor_id"], first["cpu family"], first["model"], first["stepping"], model[:4]),
-		tscKHz: int(bogomips * 500),
-	}, nil
-}
-
 // QEMU reads this too.
 const overcommitPolicy = "/proc/sys/vm/overcommit_memory"
 
@@ -100,10 +62,4 @@ func mayOvercommit() bool {
 	const never = "2"
 	policy, err := os.ReadFile(overcommitPolicy)
 	return err == nil && strings.TrimSpace(string(policy)) != never
-}
-
-func hostKernel() string {
-	var name unix.Utsname
-	_ = unix.Uname(&name)
-	return unix.ByteSliceToString(name.Release[:])
 }

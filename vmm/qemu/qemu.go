@@ -16,6 +16,7 @@ import (
 	"syscall"
 
 	"harness/vmm"
+	"harness/vmm/internal/host"
 )
 
 const (
@@ -33,7 +34,7 @@ type backend struct {
 	binary   string
 	version  version
 	kvm      bool
-	host     hostCPU
+	host     host.Info
 	firmware []string
 	// overcommit lets a guest be larger than the host's free memory.
 	overcommit bool
@@ -56,7 +57,7 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if b.firmware, err = askFirmware(ctx, binary); err != nil {
 		return nil, err
 	}
-	if b.host, err = readHostCPU(); err != nil {
+	if b.host, err = host.Read(); err != nil {
 		return nil, err
 	}
 	if config.KVM {
@@ -70,9 +71,9 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 }
 
 func (b *backend) Platform() vmm.Platform {
-	p := vmm.Platform{VMM: "qemu", Version: b.version.String(), Accel: "tcg", Layout: layout, CPU: emulatedCPUName, HostKernel: hostKernel()}
+	p := vmm.Platform{VMM: "qemu", Version: b.version.String(), Accel: "tcg", Layout: layout, CPU: emulatedCPUName, HostKernel: b.host.Kernel}
 	if b.kvm {
-		p.Accel, p.CPU = "kvm", b.host.name
+		p.Accel, p.CPU = "kvm", b.host.CPU
 	}
 	return p
 }

@@ -1,0 +1,56 @@
+// Package host describes this machine, as far as a capture depends on it.
+package host
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Info is what back ends record of the host.
+type Info struct {
+	// CPU names the model, which a guest on KVM sees. It leaves out the flags,
+	// because a new host kernel lists more of them.
+	CPU    string
+	TSCKHz int
+	Kernel string
+}
+
+// Read describes this machine.
+func Read() (Info, error) {
+	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		return Info{}, err
+	}
+	var system unix.Utsname
+	if err := unix.Uname(&system); err != nil {
+		return Info{}, err
+	}
+	info, err := parseCPUInfo(string(cpuinfo))
+	info.Kernel = unix.ByteSliceToString(system.Release[:])
+	return info, err
+}
+
+func parseCPUInfo(cpuinfo string) (Info, error) {
+	first, _, _ := strings.Cut(cpuinfo, "\n\n")
+	fields := map[string]string{}
+	for line := range strings.Lines(first) {
+		key, value, _ := strings.Cut(line, ":")
+		fields[strings.TrimSpace(key)] = strings.TrimSpace(value)
+	}
+	// On x86 this is twice the rate of the time-stamp counter, whatever the clock speed.
+	bogomips, err := strconv.ParseFloat(fields["bogomips"], 64)
+	if err != nil || fields["vendor_id"] == "" {
+		return Info{}, fmt.Errorf("/proc/cpuinfo does not describe an x86-64 processor, which harness needs: %w", syscall.ENOTSUP)
+	}
+	brand := sha256.Sum256([]byte(fields["model name"]))
+	return Info{
+		CPU:    fmt.Sprintf("%s-%s-%s-%s-%x", fields["vendor_id"], fields["cpu family"], fields["model"], fields["stepping"], brand[:4]),
+		TSCKHz: int(bogomips * 500),
+	}, nil
+}
