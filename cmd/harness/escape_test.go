@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -35,9 +36,9 @@ func TestNoPathLeavesFS(t *testing.T) {
 	inGuest(t, box, fmt.Sprintf("for d in %q /canaries /; do mkdir -p $d; printf %q >$d/canary; done", canaries, decoyText))
 	live := &prober{t: t, root: filepath.Join(box, "fs")}
 	var decoysInCommits int64
-	for round := range uint64(4) {
+	for round := range uint64(3) {
 		dice := func(stream uint64) maze { return maze{rand.New(rand.NewPCG(seed, round<<8|stream)), canaries} }
-		live.during(func() { inGuest(t, box, dice(0).script(120)) }, dice(1), dice(2))
+		live.during(func() { inGuest(t, box, dice(0).script(60)) }, dice(1), dice(2), dice(3), dice(4))
 
 		must(t, os.WriteFile(filepath.Join(box, "ctl"), []byte("commit\n"), 0))
 		root, err := filepath.EvalSymlinks(filepath.Join(box, "head/fs"))
@@ -46,7 +47,8 @@ func TestNoPathLeavesFS(t *testing.T) {
 		frozen.everyPath()
 		decoysInCommits += frozen.decoys.Load()
 	}
-	t.Logf("seed %d: %d opens in fs/, %d of them of decoys; %d decoys in commits", seed, live.opens.Load(), live.decoys.Load(), decoysInCommits)
+	t.Logf("seed %d: of %d paths in fs/, %d opened and %d led to decoys; %d did in commits",
+		seed, live.tries.Load(), live.opens.Load(), live.decoys.Load(), decoysInCommits)
 	if live.decoys.Load() == 0 || decoysInCommits == 0 {
 		t.Error("no link led to a decoy, so nothing was shown")
 	}
@@ -111,9 +113,10 @@ func (m maze) target() string {
 
 // script returns the guest's moves, many of which fail.
 func (m maze) script(moves int) string {
-	script := "cd /; rm -rf p q; mkdir -p p/p q/q; exec 2>/dev/null\n"
+	script := "cd /; rm -rf p q; mkdir -p p/p/p q/q q/p; exec 2>/dev/null\n"
 	for range moves {
-		link := "ln -sfn " + m.target() + " " + m.path()
+		at := m.path()
+		link := fmt.Sprintf("mkdir -p %s; ln -sfn %s %s", filepath.Dir(at), m.target(), at)
 		script += m.pick(link, link, link,
 			"mkdir -p "+m.path(),
 			fmt.Sprintf("rm -f %[1]s; mkdir -p %[1]s", m.path()),
@@ -123,22 +126,28 @@ func (m maze) script(moves int) string {
 			"ln -f "+m.path()+" "+m.path(), // gives a link a second home
 		) + m.pick("\n", "; echo\n") // output makes the daemon forget what it has cached
 	}
-	return script + "rm -rf p/q; ln -s " + m.canaries + " p/q; true"
+	// Whatever the seed, one link is left that leads somewhere.
+	return script + "rm -f p; mkdir -p p; rm -rf p/q; ln -s " + m.canaries + " p/q; true"
 }
 
 // A prober opens paths below root, and asks the kernel where each has led.
 type prober struct {
-	t             *testing.T
-	root          string
-	opens, decoys atomic.Int64
+	t                    *testing.T
+	root                 string
+	tries, opens, decoys atomic.Int64
 }
 
 func probedNames() []string { return []string{"canary", "canaries/canary", "ctl", "p", "q"} }
 
-// during wanders through each maze for as long as work takes.
-func (p *prober) during(work func(), mazes ...maze) {
+// during renames in one maze, and wanders through the others, for as long as work takes.
+func (p *prober) during(work func(), renames maze, mazes ...maze) {
 	var done atomic.Bool
 	var wanderers sync.WaitGroup
+	wanderers.Go(func() {
+		for ; !done.Load(); time.Sleep(100 * time.Millisecond) {
+			_ = unix.Rename(p.root+"/"+renames.path(), p.root+"/"+renames.path())
+		}
+	})
 	for _, m := range mazes {
 		wanderers.Go(func() {
 			for !done.Load() {
@@ -172,9 +181,14 @@ func (p *prober) wander(m maze) {
 
 func (p *prober) everyPath() {
 	for _, dir := range strings.Fields("p q p/p p/q q/p q/q p/p/p p/p/q p/q/p p/q/q q/p/p q/p/q q/q/p q/q/q") {
-		for _, name := range probedNames() {
-			p.read(unix.AT_FDCWD, p.root+"/"+dir+"/"+name)
+		fd := p.open(unix.AT_FDCWD, p.root+"/"+dir, unix.O_PATH)
+		if fd < 0 {
+			continue
 		}
+		for _, name := range probedNames() {
+			p.read(fd, name)
+		}
+		_ = unix.Close(fd)
 	}
 }
 
@@ -192,6 +206,7 @@ func (p *prober) read(dir int, path string) {
 
 // open returns a descriptor that is inside the root, or -1.
 func (p *prober) open(dir int, path string, flags int) int {
+	p.tries.Add(1)
 	fd, err := unix.Openat(dir, path, flags|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return -1

@@ -18,6 +18,7 @@ reads() {
 		cmp <(diodcat "${server[@]}" "$BOX/$root/root/numbers") <(seq 200000)
 		is "$(diodls "${server[@]}" "$BOX/$root/root/many" | sort -n)" "$(seq 500)"
 	done
+	not diodcat "${server[@]}" "$BOX/commits/$id/message" 2>/dev/null # they follow no links
 	has "$(diodcat "${server[@]}" "$BOX/fs/absent" 2>&1 || true)" "No such file or directory"
 }
 reads "$socket" /

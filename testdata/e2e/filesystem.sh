@@ -24,6 +24,8 @@ ln -s /root/c/g absolute
 mkfifo fifo
 is "$(inside 'cat soft; stat -c %h hard; readlink absolute; stat -c %F fifo; ls c' | xargs)" "one 2 /root/c/g fifo b g"
 is "$(readlink soft absolute | xargs) $(cat absolute)" "c/g c/g one"
+inside 'ln -s ../etc/hosts l1; ln -s /etc/hosts l2; ln -s ../../../etc/hosts l3; ln -s soft/../todo l4'
+is "$(readlink l? | xargs)" "../etc/hosts ../etc/hosts ../etc/hosts todo"
 [ hard -ef c/g ]
 has "$(rmdir c 2>&1 || true)" "Directory not empty"
 has "$(ln hard ../../hard 2>&1 || true)" "Invalid cross-device link"
