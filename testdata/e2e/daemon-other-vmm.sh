@@ -27,7 +27,9 @@ version=$("$program" --version | grep -Eom1 '[0-9]+\.[0-9]+\.[0-9]+' | head -n1)
 newer=${version%?.*}9.${version##*.}
 mkdir -p upgraded/bin
 ln -s "${program%/*}/../share" "${program%/*}/../lib" upgraded
-LC_ALL=C sed "s/${version//./\\.}/$newer/g" "$program" >"upgraded/bin/${program##*/}"
+# QEMU's modules check the number where it stands alone, so only its banner changes.
+[ "$vmm" != qemu ] || banner="emulator version "
+LC_ALL=C sed "s/${banner:-}${version//./\\.}/${banner:-}$newer/g" "$program" >"upgraded/bin/${program##*/}"
 chmod +x upgraded/bin/*
 echo "$vmm = \"$WORK/upgraded/bin/${program##*/}\"" >>"$HARNESS_HOME/config.toml"
 

@@ -58,7 +58,8 @@ func createSandbox(q *request, body wire.Create) (wire.Sandbox, error) {
 	if err := cmp.Or(q.caller.checkNewName(name), shapeErr, backendErr, envErr); err != nil {
 		return wire.Sandbox{}, err
 	}
-	s, err := q.Host.CreateWithEnv(name, shape, backend, env)
+	shape.Env = env
+	s, err := q.Host.Create(name, shape, backend)
 	if err != nil {
 		return wire.Sandbox{}, err
 	}

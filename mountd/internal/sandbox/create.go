@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 const firstBranch = "main"
 
 // Create makes a running sandbox, or nothing at all. An empty backend means
-// the best that works here.
+// the best that works here. The shape's variables are added to the image's.
 func (h *Host) Create(name string, shape Shape, backend string) (*Sandbox, error) {
 	s, first, err := h.prepare(name, shape, backend)
 	if err != nil {
@@ -98,6 +99,7 @@ func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
 	if err != nil {
 		return nil, err
 	}
+	snap.Shape.Env = slices.Concat(snap.Shape.Env, s.record.Shape.Env)
 	return c.add(cas.Hash{}, "create "+s.name, snap)
 }
 

@@ -87,6 +87,7 @@ type Host struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 	garbage    chan struct{}
+	gauge      gauge
 
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox

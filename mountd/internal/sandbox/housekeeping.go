@@ -1,10 +1,7 @@
 package sandbox
 
 import (
-	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -51,9 +48,9 @@ func (h *Host) collectWhenWorthIt() {
 			continue
 		}
 		began := time.Now()
-		usage, err := h.Store.Usage(h.ctx)
+		usage, err := h.measure(h.ctx)
 		// Looking costs more as the store grows, so it is done more rarely.
-		delay = max(garbageDelay, 20*time.Since(began))
+		delay = max(garbageDelay, restFactor*time.Since(began))
 		if err == nil && usage.Garbage >= max(worthCollecting, h.Store.Stats().Stored/garbageShare) {
 			_, err = h.GC()
 		}
@@ -61,12 +58,6 @@ func (h *Host) collectWhenWorthIt() {
 			h.Log.Warn("collecting garbage failed", "error", err)
 		}
 	}
-}
-
-// Used returns the bytes that removing the sandbox would free.
-func (s *Sandbox) Used(ctx context.Context) (int64, error) {
-	usage, err := s.host.Store.Usage(ctx)
-	return usage.Exclusive[s.repo()] + allocated(s.host.sandboxDir(s.id)), err
 }
 
 // Check verifies every commit and chunk. Its error names the damaged ones.
@@ -83,16 +74,4 @@ func (h *Host) Check() error {
 		fmt.Fprintf(&report, "\n%s", damage)
 	}
 	return fs.Errorf(syscall.EIO, "the store is damaged; drop these commits, or write the same data again to heal them:%s", &report)
-}
-
-// allocated sums the disk space of the files below dir, which may be changing.
-func allocated(dir string) (total int64) {
-	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
-		var stat syscall.Stat_t
-		if err == nil && entry.Type().IsRegular() && syscall.Lstat(path, &stat) == nil {
-			total += stat.Blocks * 512
-		}
-		return nil
-	})
-	return total
 }

@@ -15,7 +15,7 @@ type Shape struct {
 	CPUs   int      `json:"cpus"`
 	Memory int64    `json:"memory"`
 	Disk   int64    `json:"disk"`
-	Env    []string `json:"env,omitempty"` // the image's
+	Env    []string `json:"env,omitempty"` // of every command
 }
 
 // DefaultShape is a sandbox of which nothing was asked.
@@ -63,6 +63,9 @@ func FormatSize(size int64) string {
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+// CheckName refuses what could not name a sandbox.
+func CheckName(name string) error { return checkName("sandbox", name) }
 
 // checkName checks the name of a sandbox or a job.
 func checkName(of, name string) error {
