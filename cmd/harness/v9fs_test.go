@@ -45,7 +45,7 @@ stop_daemon
 const v9fsClient = `#!/busybox sh
 set -eu
 trap '/busybox reboot -f' EXIT
-/busybox mkdir -p /bin /harness
+/busybox mkdir -p /bin /harness /proc
 /busybox --install -s /bin
 export PATH=/bin
 is() { [ "$1" = "$2" ] || { echo "FAIL: got '$1', want '$2'"; exit 1; }; }
@@ -57,6 +57,8 @@ ip link set eth0 up
 options=trans=tcp,port=564,version=9p2000.L,nodev,nosuid
 if mount -t 9p -o $options,aname=wrong 10.0.2.100 /harness; then is mounted refused; fi
 mount -t 9p -o $options,aname=$token 10.0.2.100 /harness
+mount -t proc proc /proc
+grep -q "$token" /proc/mounts # as the manual warns
 set -x
 
 echo create box image=busybox memory=256M disk=1G >/harness/ctl
