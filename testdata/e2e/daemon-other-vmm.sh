@@ -26,9 +26,14 @@ program=$(command -v "${vmm/qemu/qemu-system-x86_64}")
 version=$("$program" --version | grep -Eom1 '[0-9]+\.[0-9]+\.[0-9]+' | head -n1)
 newer=${version%?.*}9.${version##*.}
 mkdir -p upgraded/bin
-ln -s "${program%/*}/../share" "${program%/*}/../lib" upgraded
-# QEMU's modules check the number where it stands alone, so only its banner changes.
-[ "$vmm" != qemu ] || banner="emulator version "
+if [ "$vmm" = qemu ]; then
+	# It finds its modules and firmware beside itself. The modules check the
+	# number where it stands alone, so only the banner changes.
+	banner="emulator version " prefix=${program%/*}/..
+	mkdir -p upgraded/share/qemu
+	find -L "$prefix"/share/{qemu,seabios} \( -name pvh.bin -o -name bios-microvm.bin \) -exec cp {} upgraded/share/qemu \;
+	(cd "$prefix" && find lib/ -maxdepth 3 -path '*/qemu/accel-*.so' -exec cp --parents {} "$WORK/upgraded" \;)
+fi
 LC_ALL=C sed "s/${banner:-}${version//./\\.}/${banner:-}$newer/g" "$program" >"upgraded/bin/${program##*/}"
 chmod +x upgraded/bin/*
 echo "$vmm = \"$WORK/upgraded/bin/${program##*/}\"" >>"$HARNESS_HOME/config.toml"
