@@ -96,8 +96,8 @@ func (v *View) below(limit uint64) int {
 // Size returns the length of the disk, which never changes.
 func (v *View) Size() int64 { return v.size }
 
-// Dirty returns the bytes that the overlays hold, zeroed blocks included.
-func (v *View) Dirty() int64 {
+// dirty returns the bytes that the overlays hold, zeroed blocks included.
+func (v *View) dirty() int64 {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	var blocks int64

@@ -228,12 +228,12 @@ func TestLargeSparseView(t *testing.T) {
 	must(t, v.Close())
 	v, err = s.OpenView(Empty(size), dir, 5)
 	must(t, err)
-	if v.Dirty() != 2*gib+2*ChunkSize || diskUse(t, dir) > 8<<20 {
-		t.Fatalf("%d bytes are dirty, and take %d", v.Dirty(), diskUse(t, dir))
+	if v.dirty() != 2*gib+2*ChunkSize || diskUse(t, dir) > 8<<20 {
+		t.Fatalf("%d bytes are dirty, and take %d", v.dirty(), diskUse(t, dir))
 	}
 	wantDiff(t, s, Empty(size), storeView(t, s, v), changed)
-	if v.Dirty() != 0 || diskUse(t, dir) != 0 {
-		t.Fatalf("after Rebase %d bytes are dirty, and take %d", v.Dirty(), diskUse(t, dir))
+	if v.dirty() != 0 || diskUse(t, dir) != 0 {
+		t.Fatalf("after Rebase %d bytes are dirty, and take %d", v.dirty(), diskUse(t, dir))
 	}
 	must(t, v.Close())
 }

@@ -30,6 +30,11 @@ echo checkout -f feature/x >ctl
 is "$(cat fs/root/note) $(ls commits | wc -l)" "two $commits"
 echo checkout main >ctl
 
+# Undoing checkout -b leaves the machine as it is too.
+echo unsaved >fs/root/note
+printf '%s\n' "checkout -b aside" "checkout -" "branch -d aside" >ctl
+is "$(cat fs/root/note) $(key branch)" "unsaved main"
+
 refused ctl "commit --if-head $two late" "Stale file handle" "head is ${three:0:12}"
 echo commit --if-head "$three" -m --four >ctl
 is "$(cat head/message)" --four
@@ -78,3 +83,9 @@ not test -e "$H/$BOX"
 echo gc >"$H/ctl"
 echo checkout HEAD~1 >ctl
 is "$(cat fs/root/note)" one
+
+# Commands that were renamed onto ctl come before a later rm.
+printf '%s\n' commit "checkout HEAD" "fork $BOX-c" >commands
+mv commands ctl
+echo rm "$BOX-b" >"$H/ctl"
+is "$(cat "$H/$BOX-c/fs/root/note")" one

@@ -56,6 +56,9 @@ echo kill >jobs/parrot/ctl
 is "$(cat jobs/parrot/wait)" "signal 15"
 echo checkout HEAD >ctl
 is "$(cat jobs/parrot/status jobs/parrot/stdout jobs/later/status)" $'running\nbefore\nlost'
+echo checkout - >ctl
+is "$(cat jobs/parrot/status jobs/parrot/stdout jobs/later/status)" $'signal 15\nbefore\nafter\nrunning'
+echo checkout HEAD >ctl
 say again
 eventually holds jobs/parrot/stdout $'before\nagain'
 echo fork "$BOX-fork" >ctl
@@ -74,7 +77,20 @@ wait $!
 cmp "$WORK/numbers" <(seq "$(tail -n1 "$WORK/numbers")")
 
 # Endless output costs bounded space.
-start_job flood 'head -c 70000000 /dev/zero; echo end'
+start_job flood 'until [ -e /tmp/followed ]; do sleep 0.1; done; head -c 70000000 /dev/zero; echo end'
+exec 3<jobs/flood/stdout
+tail -s 0.1 -c +1 -f <&3 >"$WORK/flood" &
+touch fs/tmp/followed
+followed_to_end() { [ "$(tail -c 4 "$WORK/flood" | tr -d '\0')" = end ]; }
+eventually followed_to_end
+kill $!
+exec 3<&-
 is "$(cat jobs/flood/wait)" "exit 0"
 is "$(stat -c %s jobs/flood/stdout) $(tail -c 4 jobs/flood/stdout)" "$((64 << 20)) end"
 has "$(cat jobs/flood/err)" "were dropped"
+
+# Nobody waits for good on a sandbox that is gone.
+mkdir "../$BOX-fork/jobs/unstarted"
+exec 3<"../$BOX-fork/jobs/unstarted/wait"
+echo rm "$BOX-fork" >"$H/ctl"
+is "$(cat <&3)" lost

@@ -33,8 +33,11 @@ is "$(count)" "$pid 3"
 
 start_job doomed 'sleep 1000'
 guest 'echo unsynced >/root/last'
-echo stop >ctl
-is "$(key state)" stopped
+head=$(key head)
+printf '%s\n' "set autocommit on" stop "set autocommit off" >ctl
+is "$(key state) $(key head)" "stopped $head"
+echo true >script && mv script exec
+has "$(cat exec)" "harness: error sandbox $BOX is stopped"
 not holds jobs/doomed/status running
 exits 125 ./run true 2>/dev/null
 not cat fs/root/last 2>/dev/null

@@ -44,10 +44,15 @@ func (s *Sandbox) Branch(ctx context.Context, name string, options BranchOptions
 			return s.checkout(ctx, c, commit, position{Head: commit.ID, Branch: name, MovesBranch: current}, CheckoutOptions{})
 		}
 		if options.Switch {
-			c.record.Branch = name
+			c.switchBranch(name)
 		}
 		return c.apply()
 	})
+}
+
+// switchBranch leaves the machine and head as they are.
+func (c *change) switchBranch(name string) {
+	c.record.Previous, c.record.Branch = &position{Head: c.record.Head, Branch: c.record.Branch}, name
 }
 
 func (s *Sandbox) checkBranchFree(name string, mayExist bool) error {

@@ -50,7 +50,7 @@ func (c *capture) resume(ctx context.Context) {
 	v := c.vm
 	err := v.ask(ctx, answerTime, v.machine.Resume)
 	if err == nil && c.LinkLost {
-		err = v.connect(ctx, restoreTime, v.client)
+		err = v.connect(ctx, restoreTime)
 	}
 	if err != nil {
 		v.host.Log.Error("a machine did not go on after a capture", "error", err)

@@ -1,7 +1,10 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"syscall"
 
 	"harness/cas"
@@ -17,7 +20,8 @@ type CheckoutOptions struct {
 
 // A position is where a sandbox stands, or stood before a checkout.
 type position struct {
-	Machine cas.Hash `json:"machine"` // differs from Head if it is an automatic commit
+	// Machine is Head or an automatic commit, or zero if only the branch changed.
+	Machine cas.Hash `json:"machine"`
 	Head    cas.Hash `json:"head"`
 	Branch  string   `json:"branch,omitempty"`
 	// MovesBranch says that going there moves Branch to Head.
@@ -33,6 +37,10 @@ func (s *Sandbox) Checkout(ctx context.Context, target string, options CheckoutO
 			commit, to, err := s.previous()
 			if err != nil {
 				return err
+			}
+			if to.Machine.IsZero() && to.Head == s.record.Head && !options.Boot {
+				c.switchBranch(to.Branch)
+				return c.apply()
 			}
 			return s.checkout(ctx, c, commit, to, options)
 		}
@@ -55,12 +63,13 @@ func (s *Sandbox) previous() (*Commit, position, error) {
 		return nil, position{}, fs.Errorf(syscall.ENOENT, "there is no checkout to undo; name a branch or a commit")
 	}
 	to := *s.record.Previous
-	commit := s.commits[to.Machine]
+	commit := s.commits[cmp.Or(to.Machine, to.Head)]
 	if commit == nil {
-		return nil, to, fs.Errorf(syscall.ENOENT, "the state before the last checkout, %s, was dropped; name a branch or a commit", Short(to.Machine))
+		return nil, to, fs.Errorf(syscall.ENOENT, "the state before the last checkout, %s, was dropped; name a branch or a commit",
+			Short(cmp.Or(to.Machine, to.Head)))
 	}
 	if s.commits[to.Head] == nil {
-		return commit, position{Head: commit.ID}, nil
+		return commit, position{Machine: commit.ID, Head: commit.ID}, nil
 	}
 	// A branch that has since moved on, or gone, is left as it is.
 	tip, exists := s.refs[to.Branch]
@@ -98,11 +107,11 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		err = s.abandon(c)
 	} else {
 		err = s.saveAndEnd(ctx, c, func(snap snapshot) error {
-			saved, err := c.add(left.Head, "automatic, before checkout of "+Short(commit.ID), snap)
+			saved, err := c.addAutomatic(snap, commit)
 			if err != nil {
 				return err
 			}
-			left.Machine, c.record.Automatic = saved.ID, append(c.record.Automatic, saved.ID)
+			left.Machine = saved.ID
 			arrive()
 			return nil
 		})
@@ -112,6 +121,22 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	}
 	s.dropMachine()
 	return s.runFrom(ctx, commit.snapshot, backend)
+}
+
+// addAutomatic saves what checking out target leaves behind. That includes the
+// results of jobs that target will set running again.
+func (c *change) addAutomatic(snap snapshot, target *Commit) (*Commit, error) {
+	snap.Trees = maps.Clone(snap.Trees)
+	results, err := c.s.jobs.MarkResults(target.snapshot.Jobs, snap.Jobs).Store(c.tx, snap.Trees)
+	if err != nil {
+		return nil, err
+	}
+	snap.Jobs = slices.Concat(snap.Jobs, results)
+	saved, err := c.add(c.record.Head, "automatic, before checkout of "+Short(target.ID), snap)
+	if err == nil {
+		c.record.Automatic = append(c.record.Automatic, saved.ID)
+	}
+	return saved, err
 }
 
 // abandon applies a change that gives up the machine and its disk unsaved.

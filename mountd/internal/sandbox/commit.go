@@ -23,26 +23,30 @@ type CommitOptions struct {
 // advances the branch. Of a stopped sandbox it saves the disk.
 func (s *Sandbox) Commit(ctx context.Context, options CommitOptions) (*Commit, error) {
 	var commit *Commit
-	err := s.step(ctx, "commit", func(ctx context.Context) error {
-		if err := s.checkHead(options.IfHead); err != nil {
+	err := s.step(ctx, "commit", func(ctx context.Context) (err error) {
+		if err = s.checkHead(options.IfHead); err == nil && s.record.State != Stopped {
+			err = s.wake(ctx)
+		}
+		if err == nil {
+			commit, err = s.commit(ctx, options.Message)
+		}
+		return err
+	})
+	return commit, err
+}
+
+func (s *Sandbox) commit(ctx context.Context, message string) (*Commit, error) {
+	c := s.begin()
+	defer c.close()
+	var commit *Commit
+	err := s.save(ctx, c, func(snap snapshot) (err error) {
+		if commit, err = c.add(c.record.Head, message, snap); err != nil {
 			return err
 		}
-		if s.record.State != Stopped {
-			if err := s.wake(ctx); err != nil {
-				return err
-			}
+		if c.record.Head = commit.ID; c.record.Branch != "" {
+			c.refs[c.record.Branch] = commit.ID
 		}
-		c := s.begin()
-		defer c.close()
-		return s.save(ctx, c, func(snap snapshot) (err error) {
-			if commit, err = c.add(c.record.Head, options.Message, snap); err != nil {
-				return err
-			}
-			if c.record.Head = commit.ID; c.record.Branch != "" {
-				c.refs[c.record.Branch] = commit.ID
-			}
-			return nil
-		})
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -119,7 +123,7 @@ func (s *Sandbox) Prune(ctx context.Context) error {
 				reached[commit.ID] = true
 			}
 		}
-		var unreached []cas.Hash
+		unreached := slices.Clone(s.unreadable)
 		for id := range s.commits {
 			if !reached[id] {
 				unreached = append(unreached, id)

@@ -122,8 +122,9 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 	}
 	delete(h.sandboxes, name)
 	h.removing[s] = struct{}{}
-	t := s.queue.reserve()
-	go func() {
+	h.background.Go(func() {
+		_ = s.Backlog.waitForCommands(context.Background())
+		t := s.queue.reserve()
 		_ = t.wait(context.Background())
 		defer t.end()
 		err := s.observe("remove", time.Now(), s.destroy())
@@ -131,13 +132,14 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 		defer h.mu.Unlock()
 		delete(h.removing, s)
 		done <- err
-	}()
+	})
 	return done, nil
 }
 
 func (s *Sandbox) destroy() error {
 	s.dropMachine()
 	s.jobs.LoseAll()
+	s.jobs.RemoveUnstarted()
 	s.retire(fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name))
 	tx := s.host.Store.Begin()
 	defer tx.Close()

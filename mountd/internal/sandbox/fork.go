@@ -18,7 +18,6 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 	return fork, fork.make("fork", first, func(_ context.Context, c *change) (commit *Commit, err error) {
 		err = s.do(ctx, func(ctx context.Context) (err error) {
 			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
-			c.record.Origin = s.id
 			if ref == "" {
 				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
 			} else {

@@ -70,8 +70,10 @@ func (h *Host) Check() error {
 	for _, damage := range damages {
 		if s, err := h.Find(strings.TrimPrefix(damage.Repo, sandboxRepos)); err == nil {
 			damage.Repo = s.name
+		} else if strings.HasPrefix(damage.Repo, templateRepos) {
+			h.forgetTemplate(damage.Repo)
 		}
 		fmt.Fprintf(&report, "\n%s", damage)
 	}
-	return fs.Errorf(syscall.EIO, "the store is damaged; drop these commits, or write the same data again to heal them:%s", &report)
+	return fs.Errorf(syscall.EIO, "the store is damaged; drop or prune these commits, or write the same data again to heal them:%s", &report)
 }

@@ -71,11 +71,16 @@ func (s *Sandbox) Run(inputs map[job.Input][]byte, options job.Options, before f
 		}
 		err = s.StartJob(j, options)
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+		return j, nil
+	case options.Exec && j.Claim(options) == nil:
+		// Or reading exec would give the last script's output as this one's.
+		s.jobs.Fail(j, err)
+	default:
 		s.jobs.Remove(j)
-		return nil, err
 	}
-	return j, nil
+	return nil, err
 }
 
 // SignalJob sends a signal to all of a job's processes.
@@ -84,10 +89,6 @@ func (s *Sandbox) SignalJob(ctx context.Context, j *job.Job, signal syscall.Sign
 	if err := s.do(ctx, s.wake); err != nil {
 		return err
 	}
-	return s.ask(ctx, func(ctx context.Context, client *guest.Client) error { return j.Signal(ctx, client, signal) })
-}
-
-func (s *Sandbox) ask(ctx context.Context, call func(context.Context, *guest.Client) error) error {
 	client, release, err := s.use(ctx)
 	if err != nil {
 		return err
@@ -95,26 +96,39 @@ func (s *Sandbox) ask(ctx context.Context, call func(context.Context, *guest.Cli
 	defer release()
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	return call(ctx, client)
+	return j.Signal(ctx, client, signal)
 }
 
 // RemoveJob returns at once, and kills the job if it is running.
 func (s *Sandbox) RemoveJob(j *job.Job) {
-	if s.jobs.Remove(j) {
-		go func() {
-			s.warnIf(s.SignalJob(context.Background(), j, syscall.SIGKILL), "killing a removed job failed")
-		}()
+	if !s.jobs.Remove(j) {
+		return
 	}
+	s.doLater(func(ctx context.Context) error {
+		if err := s.wake(ctx); err != nil {
+			return err
+		}
+		return s.vm.ask(ctx, freezeTime, func(ctx context.Context) error { return j.Signal(ctx, s.vm.client, syscall.SIGKILL) })
+	}, func(err error) { s.warnIf(err, "killing a removed job failed") })
 }
 
-func (s *Sandbox) jobEnded(j *job.Job) {
+func (s *Sandbox) jobEnded(j *job.Job, link *guest.Client) {
 	s.touch()
 	s.host.Observe(Event{Step: "job", Took: j.Took()})
 	if !s.Info().Settings.Autocommit {
 		return
 	}
 	message := fmt.Sprintf("after job %s (%s)", j.Name(), j.Status())
-	if _, err := s.Commit(context.Background(), CommitOptions{Message: message}); err != nil {
+	err := s.do(context.Background(), func(ctx context.Context) error {
+		// A checkout or a stop that came first has left the job's machine behind.
+		if s.noticeCrash(); s.suspended != link && (s.vm == nil || s.vm.client != link) {
+			return nil
+		}
+		began := time.Now()
+		_, err := s.commit(ctx, message)
+		return s.observe("commit", began, err)
+	})
+	if err != nil {
 		s.Report(fmt.Errorf("the autocommit %s failed: %w", message, err))
 	}
 }

@@ -24,7 +24,6 @@ type record struct {
 	ID       string    `json:"id"`
 	Name     string    `json:"name"`
 	Created  time.Time `json:"created"`
-	Origin   string    `json:"origin,omitempty"`
 	Shape    Shape     `json:"shape"`
 	Settings Settings  `json:"settings"`
 	Backend  string    `json:"backend"`
@@ -75,6 +74,9 @@ func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
 		// One damaged commit must not take the rest of the history with it.
 		if commit, err := h.readCommit(id); err != nil {
 			s.log.Error("a commit cannot be read", "commit", id.String(), "error", err)
+			if fs.Errno(err) == syscall.EIO {
+				s.unreadable = append(s.unreadable, id)
+			}
 		} else {
 			s.commits[id] = commit
 		}

@@ -50,10 +50,11 @@ type Sandbox struct {
 	made     chan struct{} // closed when creation has succeeded or failed
 
 	// These belong to whoever has the turn.
-	disk      *cas.View
-	vm        *vm
-	suspended *guest.Client // the link of a paused machine, kept so that no stream notices
-	gone      error         // why no command can run any more
+	disk       *cas.View
+	vm         *vm
+	suspended  *guest.Client // the link of a paused machine, kept so that no stream notices
+	unreadable []cas.Hash    // commits whose records are damaged, which only prune can name
+	gone       error         // why no command can run any more
 
 	// changing is held for writing from a transaction until the fields below
 	// show it, so that another sandbox never borrows a commit on its way out.
@@ -102,7 +103,6 @@ type Info struct {
 	Head     cas.Hash // zero until it is made
 	Branch   string   // empty when detached
 	Backend  string
-	Origin   string // the ID of the sandbox that it was forked from
 	Shape    Shape
 	Settings Settings
 	Created  time.Time
@@ -114,7 +114,7 @@ func (s *Sandbox) Info() Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.record
-	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend, Origin: r.Origin,
+	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
 		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed}
 	if r.State == Running && s.status == Broken {
 		info.State = Stopped

@@ -157,7 +157,8 @@ func (s *Sandbox) swap(ctx context.Context, taken *capture, snap snapshot) bool 
 	}
 	old.client.Suspend()
 	s.host.background.Go(old.discard)
-	err = next.connect(ctx, restoreTime, old.client)
+	next.client = old.client
+	err = next.connect(ctx, restoreTime)
 	s.adopt(next)
 	if err != nil {
 		s.warnIf(err, "the guest did not go on in a fresh VMM")

@@ -11,8 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,8 +27,9 @@ const templateRepos = "template/"
 // A template is a machine that has booted once, so that making a sandbox is a
 // restore. There is one for each shape and VMM, replaced when its source changes.
 type template struct {
-	Source   string   `json:"source"` // a digest of the kernel, agent, image and platform
-	Snapshot snapshot `json:"snapshot"`
+	Source   string    `json:"source"` // a digest of the kernel, agent, image and platform
+	Snapshot snapshot  `json:"snapshot"`
+	Built    time.Time `json:"built"`
 }
 
 // template returns a booted machine of that shape, after handing it to pin.
@@ -65,23 +66,11 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 			return snapshot{}, err
 		}
 		slot.template = built
+		h.background.Go(h.trimTemplates)
 	}
+	slot.used = time.Now()
 	pin(slot.Snapshot)
 	return slot.Snapshot, nil
-}
-
-type templateSlot struct {
-	mu sync.Mutex
-	template
-}
-
-func (h *Host) templateSlot(repo string) *templateSlot {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.templates[repo] == nil {
-		h.templates[repo] = &templateSlot{}
-	}
-	return h.templates[repo]
 }
 
 func (h *Host) buildTemplate(backend vmm.Backend, shape Shape, image Image, repo, source string) (template, error) {
@@ -117,7 +106,7 @@ func (h *Host) buildTemplate(backend vmm.Backend, shape Shape, image Image, repo
 	if taken.unfrozen {
 		return template{}, fs.Errorf(syscall.ETIMEDOUT, "the new guest did not settle within %s; try again when the host is less busy", freezeTime)
 	}
-	built := template{Source: source}
+	built := template{Source: source, Built: time.Now()}
 	if built.Snapshot, err = taken.store(tx); err != nil {
 		return template{}, err
 	}

@@ -80,7 +80,7 @@ func (h *Host) boot(backend vmm.Backend, shape Shape, disk *cas.View) (*vm, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := v.connect(h.ctx, bootTime, nil); err != nil {
+	if err := v.connect(h.ctx, bootTime); err != nil {
 		v.discard()
 		return nil, err
 	}
@@ -100,11 +100,11 @@ func (h *Host) restore(ctx context.Context, backend vmm.Backend, snap snapshot, 
 	})
 }
 
-// connect continues the given link, or starts anew if there is none.
-func (v *vm) connect(ctx context.Context, limit time.Duration, link *guest.Client) error {
+// connect continues the link in v.client, or starts anew if there is none.
+func (v *vm) connect(ctx context.Context, limit time.Duration) error {
 	return v.ask(ctx, limit, func(ctx context.Context) (err error) {
-		if v.client = link; link != nil {
-			return link.Continue(ctx, v.machine.Dial)
+		if v.client != nil {
+			return v.client.Continue(ctx, v.machine.Dial)
 		}
 		v.client, err = guest.Connect(ctx, v.machine.Dial)
 		return err

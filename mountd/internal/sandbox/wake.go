@@ -88,7 +88,8 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 	if s.vm, err = s.host.restore(ctx, backend, snap, s.disk); err != nil {
 		return err
 	}
-	if err := s.vm.connect(ctx, restoreTime, link); err != nil {
+	s.vm.client = link
+	if err := s.vm.connect(ctx, restoreTime); err != nil {
 		return err
 	}
 	return s.release(ctx)

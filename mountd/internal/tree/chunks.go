@@ -2,6 +2,7 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -117,11 +118,11 @@ func (c placedChunk) appendLine(text []byte) []byte {
 	return fmt.Appendf(text, "%s %d %s\n", c.tree, c.Offset, c.Hash)
 }
 
-func (f manifestFile) Stat(context.Context) (fs.Attr, error) {
+func (f manifestFile) Stat(ctx context.Context) (fs.Attr, error) {
 	size, err := cached(f.t.caches.manifestSizes, f.commit.ID, func() (size int64, _ error) {
 		var line []byte
 		for chunk, err := range storedChunks(f.t.host.Store, f.commit) {
-			if err != nil {
+			if err := cmp.Or(err, ctx.Err()); err != nil {
 				return 0, err
 			}
 			line = chunk.appendLine(line[:0])

@@ -17,17 +17,27 @@ type outputFile struct {
 
 func (f outputFile) Stat(context.Context) (fs.Attr, error) {
 	size, modified := f.output.Stat()
-	return newAttr(syscall.S_IFREG|0o444, size, modified, fs.Direct), nil
+	return newAttr(syscall.S_IFREG|0o444, size, modified, fs.Control), nil
 }
 
 func (f outputFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 	if writes(flags) {
 		return nil, syscall.EACCES
 	}
-	return outputHandle{f.output.Open()}, nil
+	return outputHandle{f, f.output.Open()}, nil
 }
 
-type outputHandle struct{ window *job.Window }
+type outputHandle struct {
+	file   fs.Node
+	window *job.Window
+}
+
+// Stat lets an open output grow past the limit of what is kept, for tail -f.
+func (h outputHandle) Stat(ctx context.Context) (fs.Attr, error) {
+	attr, err := h.file.Stat(ctx)
+	attr.Size = h.window.Size()
+	return attr, err
+}
 
 func (h outputHandle) Read(_ context.Context, p []byte, off int64) (int, error) {
 	return h.window.Read(p, off)

@@ -24,7 +24,7 @@ func (f ptyFile) Stat(context.Context) (fs.Attr, error) {
 func (f ptyFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 	switch flags & syscall.O_ACCMODE {
 	case syscall.O_RDONLY:
-		return outputHandle{f.s.Jobs().Terminal().Stdout.Open()}, nil
+		return outputHandle{f, f.s.Jobs().Terminal().Stdout.Open()}, nil
 	case syscall.O_WRONLY:
 		return keyboard{f}, nil
 	default:
@@ -90,5 +90,5 @@ func (t liveTerminal) Close() error {
 }
 
 func screenFile(s *sandbox.Sandbox) node {
-	return textFile{text: func(_, _ context.Context) (string, error) { return s.Jobs().Screen() }}
+	return textFile{text: func(ctx, _ context.Context) (string, error) { return s.Jobs().Screen(ctx) }}
 }

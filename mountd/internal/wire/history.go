@@ -16,6 +16,7 @@ type Snapshot struct {
 	Message   string    `json:"message"`
 	CreatedAt time.Time `json:"created_at"`
 	Automatic bool      `json:"automatic"` // made by a checkout, and due to expire
+	Unfrozen  bool      `json:"unfrozen"`  // the guest did not settle, so its disk is as after a power cut
 }
 
 // NewBranch is the body of POST /sandboxes/{id}/branches.

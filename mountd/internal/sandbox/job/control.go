@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
@@ -24,18 +25,15 @@ func (j *Job) attached(ctx context.Context) (*guest.Job, error) {
 	return process, err
 }
 
-// Write sends input to a streamed job or a terminal. If ctx ends first, the
-// bytes may still arrive.
-func (j *Job) Write(ctx context.Context, p []byte) error {
+// send writes to the job's process. A guest that takes nothing can block the
+// write for good, so it may still happen after ctx has ended.
+func (j *Job) send(ctx context.Context, write func(*guest.Job) error) error {
 	process, err := j.attached(ctx)
 	if err != nil {
 		return err
 	}
 	done := make(chan error, 1)
-	go func(p []byte) {
-		_, err := process.Write(p)
-		done <- err
-	}(append([]byte(nil), p...))
+	go func() { done <- write(process) }()
 	select {
 	case err := <-done:
 		return err
@@ -44,23 +42,24 @@ func (j *Job) Write(ctx context.Context, p []byte) error {
 	}
 }
 
+// Write sends input to a streamed job or a terminal.
+func (j *Job) Write(ctx context.Context, p []byte) error {
+	input := slices.Clone(p)
+	return j.send(ctx, func(process *guest.Job) error {
+		_, err := process.Write(input)
+		return err
+	})
+}
+
 // CloseInput ends a streamed job's input, now and after any restore.
 func (j *Job) CloseInput(ctx context.Context) error {
 	j.update(func() { j.client = false })
-	process, err := j.attached(ctx)
-	if err != nil {
-		return err
-	}
-	return process.CloseInput()
+	return j.send(ctx, (*guest.Job).CloseInput)
 }
 
 // Resize sizes the terminal of a running job.
 func (j *Job) Resize(ctx context.Context, size guest.Size) error {
-	process, err := j.attached(ctx)
-	if err != nil {
-		return err
-	}
-	return process.Resize(size)
+	return j.send(ctx, func(process *guest.Job) error { return process.Resize(size) })
 }
 
 // Signal reaches all of the job's processes, also those that outlived it.

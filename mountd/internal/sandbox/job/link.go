@@ -30,7 +30,7 @@ func (t *Table) Connect(client *guest.Client, held []string) {
 		r := j.snapshot()
 		at := slices.Index(held, r.GuestID)
 		if at < 0 {
-			t.finish(j, Status{Phase: Lost}, false)
+			t.finish(j, Status{Phase: Lost}, nil)
 			continue
 		}
 		held = slices.Delete(held, at, at+1)
@@ -57,7 +57,7 @@ func (t *Table) Disconnect() {
 // LoseAll ends the jobs of a machine that is gone.
 func (t *Table) LoseAll() {
 	for _, j := range t.inGuest() {
-		t.finish(j, Status{Phase: Lost}, false)
+		t.finish(j, Status{Phase: Lost}, nil)
 	}
 }
 
@@ -85,7 +85,7 @@ func (t *Table) Launch(j *Job, env []string) {
 
 // Fail ends a claimed job that could not be launched.
 func (t *Table) Fail(j *Job, err error) {
-	t.finish(j, Status{Phase: Failed, Reason: firstLine(err.Error())}, false)
+	t.finish(j, Status{Phase: Failed, Reason: firstLine(err.Error())}, nil)
 }
 
 // run pumps a job's streams until it ends or the link does.
@@ -103,15 +103,15 @@ func (t *Table) run(l *link, j *Job, open func() (*guest.Job, error)) {
 		}
 		go j.feed(process)
 		id := j.snapshot().GuestID
-		exit, err := process.Copy(outputWriter{l.ctx, j.Stdout}, outputWriter{l.ctx, j.Stderr})
+		exit, err := process.Copy(outputWriter{l.ctx, j.Stdout, t.store.Room}, outputWriter{l.ctx, j.Stderr, t.store.Room})
 		switch {
 		case err == nil:
 			// The host knows first, so that no capture finds the job running
 			// here and forgotten there.
-			t.finish(j, statusOf(exit), j != t.terminal)
+			t.finish(j, statusOf(exit), l.client)
 			l.client.Release(id)
 		case l.ctx.Err() == nil:
-			t.finish(j, Status{Phase: Lost}, false)
+			t.finish(j, Status{Phase: Lost}, nil)
 		}
 	})
 }
@@ -135,7 +135,9 @@ func (j *Job) feed(process *guest.Job) {
 	}
 }
 
-func (t *Table) finish(j *Job, status Status, callHook bool) {
+// finish is given the client of the guest that reported the end, if one did.
+func (t *Table) finish(j *Job, status Status, reporter *guest.Client) {
+	callHook := reporter != nil && j != t.terminal
 	var r record
 	var removed bool
 	j.setFinished(true)
@@ -146,7 +148,7 @@ func (t *Table) finish(j *Job, status Status, callHook bool) {
 	if callHook {
 		// The hook may wait for the table's owner, who may wait for this pump.
 		go func() {
-			t.ended(j)
+			t.ended(j, reporter)
 			j.update(func() { j.settling = false })
 		}()
 	}

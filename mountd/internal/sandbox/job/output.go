@@ -72,14 +72,18 @@ func (o *Output) span() span {
 type outputWriter struct {
 	ctx    context.Context
 	output *Output
+	room   func() error // refuses growth on a disk that is nearly full
 }
+
+// smallOutput is taken even then, so that a command can still answer.
+const smallOutput = 16 << 10
 
 // Write holds the job up rather than lose bytes, whether to a lossless reader
 // that lags or to a full disk.
 func (w outputWriter) Write(p []byte) (int, error) {
 	for done := 0; done < len(p); {
 		piece := p[done:min(len(p), done+int(w.output.limit/2))]
-		blocked, err := w.output.add(piece)
+		blocked, err := w.add(piece)
 		var retry <-chan time.Time
 		switch {
 		case err != nil:
@@ -96,6 +100,15 @@ func (w outputWriter) Write(p []byte) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+func (w outputWriter) add(p []byte) (blocked <-chan struct{}, err error) {
+	if end := w.output.span().End; end < w.output.limit && end+int64(len(p)) > smallOutput {
+		if err := w.room(); err != nil {
+			return nil, err
+		}
+	}
+	return w.output.add(p)
 }
 
 // add appends p, or returns a channel that is closed when it may fit.

@@ -7,12 +7,15 @@ import (
 	"io"
 	"math/rand/v2"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"harness/cas"
 )
 
 const testLimit = 8 * cas.ChunkSize
+
+func roomy() error { return nil }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -49,7 +52,7 @@ func TestOutputAgainstAModel(t *testing.T) {
 			for i := range piece {
 				piece[i] = byte(random.Uint32())
 			}
-			_, err := outputWriter{t.Context(), o}.Write(piece)
+			_, err := outputWriter{t.Context(), o, roomy}.Write(piece)
 			must(t, err)
 			printed = append(printed[:len(printed):len(printed)], piece...)
 		}
@@ -97,7 +100,7 @@ func TestALosslessReaderHoldsTheJobUp(t *testing.T) {
 	o := openOutput(filepath.Join(t.TempDir(), "out"), testLimit)
 	reader, sent := o.Follow(true), bytes.Repeat([]byte("0123456789"), testLimit)
 	go func() {
-		_, _ = outputWriter{t.Context(), o}.Write(sent)
+		_, _ = outputWriter{t.Context(), o, roomy}.Write(sent)
 		o.setFinished(true)
 	}()
 	var got []byte
@@ -115,10 +118,21 @@ func TestALosslessReaderHoldsTheJobUp(t *testing.T) {
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := (outputWriter{ended, o}).Write(sent); err == nil {
+	if _, err := (outputWriter{ended, o, roomy}).Write(sent); err == nil {
 		t.Error("a write overran the reader")
 	}
 	reader.Close()
-	_, err := outputWriter{ended, o}.Write(sent)
+	_, err := outputWriter{ended, o, roomy}.Write(sent)
 	must(t, err)
+}
+
+func TestOnlyASmallOutputFitsOnAFullDisk(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	full := outputWriter{ended, openOutput(filepath.Join(t.TempDir(), "out"), testLimit), func() error { return syscall.ENOSPC }}
+	_, err := full.Write(make([]byte, smallOutput))
+	must(t, err)
+	if n, err := full.Write([]byte{1}); n != 0 || !errors.Is(err, context.Canceled) {
+		t.Errorf("it did not wait for room: %d, %v", n, err)
+	}
 }

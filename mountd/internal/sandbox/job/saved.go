@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"harness/cas"
 )
@@ -25,11 +26,29 @@ type Mark struct {
 // Mark is called while the guest is paused. The guest then still holds all
 // output past the mark, because it lets go only of what has been written here.
 func (t *Table) Mark() Mark {
+	return t.mark(func(j *Job) bool {
+		return j.record.inGuest() && !j.removed || j == t.terminal && j.record.Status.Phase != New
+	})
+}
+
+// MarkResults marks the ended jobs whose results restoring target would
+// overwrite, unless they are among those saved already.
+func (t *Table) MarkResults(target, saved []Saved) Mark {
+	return t.mark(func(j *Job) bool {
+		same := func(other Saved) bool { return other.Record.ID == j.record.ID }
+		return j.record.Status.Ended() && slices.ContainsFunc(target, same) && !slices.ContainsFunc(saved, same)
+	})
+}
+
+// mark calls wanted with the job's lock held.
+func (t *Table) mark(wanted func(*Job) bool) Mark {
 	mark := Mark{store: t.store, jobs: map[*Job]Saved{}}
 	for _, j := range t.all() {
-		if r := j.snapshot(); r.inGuest() || j == t.terminal && r.Status.Phase != New {
-			mark.jobs[j] = Saved{Record: r, Stdout: j.Stdout.span(), Stderr: j.Stderr.span()}
+		j.mu.Lock()
+		if wanted(j) {
+			mark.jobs[j] = Saved{Record: j.record, Stdout: j.Stdout.span(), Stderr: j.Stderr.span()}
 		}
+		j.mu.Unlock()
 	}
 	return mark
 }
@@ -96,10 +115,10 @@ func (t *Table) Restore(all []Saved, trees map[string]cas.Root) error {
 	}
 	for _, j := range t.inGuest() {
 		if !restored[j] {
-			t.finish(j, Status{Phase: Lost}, false)
+			t.finish(j, Status{Phase: Lost}, nil)
 		}
 	}
-	t.screen.close()
+	defer t.screen.forget()
 	if !restored[t.terminal] {
 		return t.clearTerminal()
 	}

@@ -1,9 +1,11 @@
 package job
 
 import (
+	"context"
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,13 +26,16 @@ const (
 // A screen is a function of the transcript and its resizes, so it rewinds with
 // them. It is computed when asked for: output that nobody looks at costs nothing.
 type screen struct {
+	// stale is set without the lock, which a hostile transcript can keep held.
+	stale atomic.Bool
+
 	mu       sync.Mutex
 	emulator *vt.Emulator
 	offset   int64 // of the next byte to render
 }
 
 // Screen returns the text that the terminal shows now.
-func (t *Table) Screen() (text string, err error) {
+func (t *Table) Screen(ctx context.Context) (text string, err error) {
 	s := &t.screen
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -41,10 +46,10 @@ func (t *Table) Screen() (text string, err error) {
 		}
 	}()
 	kept, resizes := t.terminal.Stdout.span(), t.terminal.snapshot().Resizes
-	if from := max(kept.Start, kept.End-replayLimit); s.emulator == nil || s.offset < from || s.offset > kept.End {
+	if from := max(kept.Start, kept.End-replayLimit); s.stale.Swap(false) || s.emulator == nil || s.offset < from || s.offset > kept.End {
 		s.restart(from, resizes)
 	}
-	if err := s.render(t.terminal.Stdout, kept.End, resizes); err != nil {
+	if err := s.render(ctx, t.terminal.Stdout, kept.End, resizes); err != nil {
 		return "", err
 	}
 	lines := strings.Split(s.emulator.String(), "\n")
@@ -57,15 +62,15 @@ func (t *Table) Screen() (text string, err error) {
 	return text, nil
 }
 
-func (s *screen) render(transcript *Output, end int64, resizes []resize) error {
+func (s *screen) render(ctx context.Context, transcript *Output, end int64, resizes []resize) error {
 	buffer := make([]byte, 1024)
 	for deadline := time.Now().Add(replayTime); ; {
 		current, until := sizeAt(resizes, s.offset, end)
 		if cols, rows := int(current.Size.Cols), int(current.Size.Rows); cols != s.emulator.Width() || rows != s.emulator.Height() {
 			s.emulator.Resize(cols, rows)
 		}
-		if s.offset >= end || time.Now().After(deadline) {
-			return nil
+		if s.offset >= end || time.Now().After(deadline) || s.stale.Load() || ctx.Err() != nil {
+			return ctx.Err()
 		}
 		n, err := (&Window{output: transcript}).Read(buffer[:min(int64(len(buffer)), until-s.offset)], s.offset)
 		if err != nil || n == 0 {
@@ -107,10 +112,16 @@ func (s *screen) restart(offset int64, resizes []resize) {
 	s.emulator, s.offset = emulator, offset
 }
 
-func (s *screen) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.discard()
+// forget makes the next reader start afresh, and frees the emulator.
+func (s *screen) forget() {
+	s.stale.Store(true)
+	go func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.stale.Load() {
+			s.discard()
+		}
+	}()
 }
 
 func (s *screen) discard() {

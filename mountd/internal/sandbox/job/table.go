@@ -16,6 +16,7 @@ import (
 
 	"harness/cas"
 	"harness/fs"
+	"harness/guest"
 )
 
 const (
@@ -29,7 +30,7 @@ type Table struct {
 	dir   string
 	store *cas.Store
 	log   *slog.Logger
-	ended func(*Job)
+	ended func(*Job, *guest.Client)
 
 	terminal *Job
 	screen   screen
@@ -42,8 +43,8 @@ type Table struct {
 }
 
 // Open loads the jobs kept in dir. When the guest reports the end of one,
-// ended is called, and Job.Wait returns only after it has.
-func Open(dir string, store *cas.Store, log *slog.Logger, ended func(*Job)) (*Table, error) {
+// ended is called with that guest's client, and Job.Wait returns only after it has.
+func Open(dir string, store *cas.Store, log *slog.Logger, ended func(*Job, *guest.Client)) (*Table, error) {
 	t := &Table{dir: dir, store: store, log: log, ended: ended, jobs: map[string]*Job{}, names: map[string]*Job{}}
 	if err := os.MkdirAll(filepath.Join(dir, terminalID), 0o700); err != nil {
 		return nil, err
@@ -191,6 +192,15 @@ func (t *Table) remove(j *Job) (running bool) {
 	return false
 }
 
+// RemoveUnstarted ends the wait for jobs that can now never start.
+func (t *Table) RemoveUnstarted() {
+	for _, j := range t.List() {
+		if j.Status().Phase == New {
+			t.Remove(j)
+		}
+	}
+}
+
 func (t *Table) endedJobs() []*Job {
 	return slices.DeleteFunc(slices.Collect(maps.Values(t.jobs)), func(j *Job) bool { return !j.Status().Ended() })
 }
@@ -209,5 +219,5 @@ func (t *Table) Close() {
 		j.setFinished(true)
 		j.unpin()
 	}
-	t.screen.close()
+	t.screen.forget()
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func openTable(t testing.TB, dir string) *Table {
-	table, err := Open(dir, nil, slog.New(slog.DiscardHandler), func(*Job) {})
+	table, err := Open(dir, nil, slog.New(slog.DiscardHandler), func(*Job, *guest.Client) {})
 	must(t, err)
 	t.Cleanup(table.Close)
 	return table
@@ -61,9 +61,9 @@ func FuzzEnv(f *testing.F) {
 }
 
 func show(t testing.TB, table *Table, text string) string {
-	_, err := outputWriter{t.Context(), table.terminal.Stdout}.Write([]byte(text))
+	_, err := outputWriter{t.Context(), table.terminal.Stdout, roomy}.Write([]byte(text))
 	must(t, err)
-	screen, _ := table.Screen()
+	screen, _ := table.Screen(t.Context())
 	return screen
 }
 
