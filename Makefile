@@ -45,8 +45,11 @@ lint:
 	go vet $(PACKAGES)
 	sh .ci/lint $(PACKAGES)
 
+# Where Firecracker runs on real KVM, it is also timed beside its own full snapshots.
 bench: test-deps setup
 	$(TEST_ENV) go test ./cmd/harness -run '^$$' -bench . -benchtime 1x -timeout 60m -v
+	@if command -v firecracker >/dev/null && bin/harness doctor | grep -q '^backend  *firecracker'; then \
+		sh testdata/firecracker/run.sh bench; fi
 
 test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh
