@@ -19,7 +19,8 @@ func (w *World) RemoveImage(ctx context.Context, name string) error {
 	if err := w.config.Images.Remove(ctx, name); err != nil {
 		return err
 	}
-	return w.host.DropTemplates(name)
+	w.host.DropTemplates(name)
+	return nil
 }
 
 // moduleFolders opens the kernel's modules when a guest first looks for one.

@@ -89,6 +89,7 @@ type Host struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 	garbage    chan struct{}
+	gauge      gauge
 
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox
@@ -198,6 +199,13 @@ func (h *Host) Get(name string) (*Sandbox, error) {
 	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
 }
 
+// Listed reports whether the sandbox still has its name.
+func (s *Sandbox) Listed() bool {
+	s.host.mu.Lock()
+	defer s.host.mu.Unlock()
+	return s.host.sandboxes[s.name] == s
+}
+
 // Find finds a sandbox by ID or name.
 func (h *Host) Find(idOrName string) (*Sandbox, error) {
 	for _, s := range h.List() {
@@ -225,7 +233,7 @@ func (h *Host) register(s *Sandbox) error {
 		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", s.name)
 	}
 	if len(h.sandboxes) >= h.Limits.Sandboxes {
-		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise the limit in config.toml", h.Limits.Sandboxes)
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
 	}
 	if err := h.checkMemory(s, s.record.Shape.Memory); err != nil {
 		return err

@@ -84,7 +84,7 @@ func (s *Sandbox) beginHistory(ctx context.Context) error {
 // Remove is Host.Remove of this very sandbox, whose name may have changed hands.
 // It returns when the sandbox is gone.
 func (s *Sandbox) Remove() error {
-	if holder, _ := s.host.Get(s.name); holder != s {
+	if !s.Listed() {
 		return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name)
 	}
 	done, err := s.host.Remove(s.name)
@@ -128,29 +128,15 @@ func (h *Host) source(shape Shape, backend string, pin func(snapshot)) (snapshot
 }
 
 // DropTemplates lets go of the booted machines of an image.
-func (h *Host) DropTemplates(image string) error {
+func (h *Host) DropTemplates(image string) {
 	h.mu.Lock()
-	slots := maps.Clone(h.templates)
+	repos := slices.Collect(maps.Keys(h.templates))
 	h.mu.Unlock()
-	defer h.noteGarbage()
-	for repo, slot := range slots {
+	for _, repo := range repos {
 		if strings.HasPrefix(repo, templateRepos+templateKey(image)+"/") {
-			if err := h.dropTemplate(repo, slot); err != nil {
-				return err
-			}
+			h.forgetTemplate(repo)
 		}
 	}
-	return nil
-}
-
-func (h *Host) dropTemplate(repo string, slot *templateSlot) error {
-	slot.mu.Lock()
-	defer slot.mu.Unlock()
-	tx := h.Store.Begin()
-	defer tx.Close()
-	slot.template = template{}
-	tx.DeleteRepo(repo)
-	return tx.Commit()
 }
 
 // templateKey stands for an image, whose name may hold any character, in a repo's name.

@@ -59,11 +59,14 @@ func (s *Sandbox) SameDisk(ctx context.Context) (ninep.Tree, error) {
 
 // Dial connects to a TCP port of the guest, waking it if need be.
 func (s *Sandbox) Dial(ctx context.Context, port uint16) (net.Conn, error) {
-	var conn net.Conn
-	err := s.ask(ctx, func(ctx context.Context, client *guest.Client) (err error) {
-		conn, err = client.Dial(ctx, port)
-		return err
-	})
+	client, release, err := s.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	conn, err := client.Dial(ctx, port)
 	if err != nil {
 		return nil, err
 	}
