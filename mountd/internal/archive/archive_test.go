@@ -6,8 +6,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"harness/fs"
 	"harness/fs/local"
@@ -75,6 +77,7 @@ func TestUnpackRefuses(t *testing.T) {
 		want        error
 	}{
 		"a name that climbs":    {"/root", archiveOf(t, tar.Header{Name: "../x"}), syscall.EINVAL},
+		"too long a name":       {"/root", archiveOf(t, tar.Header{Name: strings.Repeat("a/", 1<<18)}), syscall.ENAMETOOLONG},
 		"no archive":            {"/root", bytes.NewReader(bytes.Repeat([]byte("x"), 600)), syscall.EINVAL},
 		"two things, one name":  {"/root/new", archiveOf(t, tar.Header{Name: "a"}, tar.Header{Name: "b"}), syscall.ENOTDIR},
 		"a file over a folder":  {"/", archiveOf(t, tar.Header{Name: "usr"}), syscall.EISDIR},
@@ -82,6 +85,36 @@ func TestUnpackRefuses(t *testing.T) {
 	} {
 		if err := Unpack(t.Context(), root, test.destination, test.body); !errors.Is(err, test.want) {
 			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
+	}
+}
+
+func TestACutArchiveKeepsTheFileItWouldReplace(t *testing.T) {
+	dir, root := newGuest(t)
+	var packed bytes.Buffer
+	must(t, tar.NewWriter(&packed).WriteHeader(&tar.Header{Name: "sh", Size: 100}))
+	if err := Unpack(t.Context(), root, "/bin", &packed); !errors.Is(err, syscall.EINVAL) {
+		t.Errorf("got %v, want EINVAL", err)
+	}
+	content, readErr := os.ReadFile(dir + "/usr/bin/sh")
+	entries, listErr := os.ReadDir(dir + "/usr/bin")
+	if must(t, errors.Join(readErr, listErr)); string(content) != "shell" || len(entries) != 1 {
+		t.Errorf("the file holds %q, among %v", content, entries)
+	}
+}
+
+func TestFoldersKeepTheirTimes(t *testing.T) {
+	dir, root := newGuest(t)
+	then := time.Unix(1e9, 0)
+	var headers []tar.Header
+	for name := range strings.FieldsSeq("a/ a/b/ a/b/file a/file a/c/ a/c/file a/last ab/ ab/file") {
+		headers = append(headers, tar.Header{Name: name, ModTime: then})
+	}
+	must(t, Unpack(t.Context(), root, "/root", archiveOf(t, headers...)))
+	for _, header := range headers {
+		info, err := os.Stat(dir + "/root/" + header.Name)
+		if must(t, err); !info.ModTime().Equal(then) {
+			t.Errorf("%s has the time %v", header.Name, info.ModTime())
 		}
 	}
 }

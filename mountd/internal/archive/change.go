@@ -25,6 +25,14 @@ func remove(ctx context.Context, dir *place, name string) error {
 	return remover.Remove(ctx, name, false)
 }
 
+func rename(ctx context.Context, dir *place, name, newName string) error {
+	renamer, err := as[fs.Renamer](dir.node)
+	if err != nil {
+		return err
+	}
+	return renamer.Rename(ctx, name, dir.node, newName)
+}
+
 func write(ctx context.Context, handle fs.Handle, p []byte, offset int64) error {
 	writer, ok := handle.(fs.Writer)
 	if !ok {
@@ -43,18 +51,22 @@ func write(ctx context.Context, handle fs.Handle, p []byte, offset int64) error 
 	return nil
 }
 
-// stamp gives a node its entry's mode and times.
-func stamp(ctx context.Context, node fs.Node, header *tar.Header) error {
+func stamp(ctx context.Context, node fs.Node, change fs.Change) error {
 	changer, err := as[fs.Changer](node)
 	if err != nil {
 		return err
 	}
-	change := fs.Change{Mtime: &header.ModTime}
+	return changer.SetAttr(ctx, change)
+}
+
+// stampOf copies an entry's mode and times out of its header, which may be large.
+func stampOf(header *tar.Header) fs.Change {
+	change := fs.Change{Mtime: new(header.ModTime)}
 	if !header.AccessTime.IsZero() {
-		change.Atime = &header.AccessTime
+		change.Atime = new(header.AccessTime)
 	}
 	if header.Typeflag != tar.TypeSymlink {
 		change.Perm = new(uint32(header.Mode & permissions))
 	}
-	return changer.SetAttr(ctx, change)
+	return change
 }

@@ -3,6 +3,7 @@ package archive
 import (
 	"archive/tar"
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"path"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -36,36 +38,53 @@ func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) e
 			return err
 		}
 	}
-	// Folders come last, as filling one changes its time.
-	for _, finish := range slices.Backward(u.folders) {
-		if err := finish(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return u.leaveFolders(ctx, "")
 }
 
 type unpacker struct {
 	archive     *tar.Reader
 	buffer      []byte
 	base        *place
-	top, rename string // if set, the archive's one top entry and what to call it
-	folders     []func() error
+	top, rename string       // if set, the archive's one top entry and what to call it
+	open        []openFolder // each lies below the one before
 	// Entries of one folder come together, so the last one found is kept.
 	last     *place
 	lastName string
 }
 
+// An openFolder waits for its stamp, as filling it changes its time.
+type openFolder struct {
+	node  fs.Node
+	path  string
+	stamp fs.Change
+}
+
+// leaveFolders stamps the open folders that next does not lie below. So what is
+// held follows an archive's depth, and not its length.
+func (u *unpacker) leaveFolders(ctx context.Context, next string) error {
+	for at, folder := range slices.Backward(u.open) {
+		if strings.HasPrefix(next, folder.path+"/") {
+			break
+		}
+		if err := stamp(ctx, folder.node, folder.stamp); err != nil {
+			return about(folder.path, err)
+		}
+		u.open = slices.Delete(u.open, at, at+1)
+	}
+	return nil
+}
+
 // next returns nil at the end.
 func (u *unpacker) next() (*tar.Header, error) {
 	header, err := u.archive.Next()
+	for err == nil && header.Typeflag == tar.TypeXGlobalHeader {
+		header, err = u.archive.Next()
+	}
 	switch {
 	case errors.Is(err, io.EOF):
 		return nil, nil
 	case err != nil:
 		return nil, unreadable(err)
-	case header.Typeflag == tar.TypeXGlobalHeader:
-		return u.next()
 	}
 	return header, nil
 }
@@ -99,6 +118,8 @@ func (u *unpacker) local(name string) (string, error) {
 	switch below, inside := strings.CutPrefix(name+"/", u.top+"/"); {
 	case !filepath.IsLocal(name):
 		return "", fs.Errorf(syscall.EINVAL, "an entry's name must be relative, and must not climb")
+	case len(name) >= syscall.PathMax:
+		return "", syscall.ENAMETOOLONG
 	case u.top == "":
 		return name, nil
 	case u.top == ".":
@@ -137,7 +158,8 @@ func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
 		dir, err := u.folder(ctx, name)
 		// The folder that is copied into keeps its own mode.
 		if err == nil && name != "." {
-			u.folders = append(u.folders, func() error { return about(dir.path, stamp(ctx, dir.node, header)) })
+			err = u.leaveFolders(ctx, dir.path)
+			u.open = append(u.open, openFolder{dir.node, dir.path, stampOf(header)})
 		}
 		return err
 	}
@@ -147,6 +169,9 @@ func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
 	}
 	node, err := u.make(ctx, dir, path.Base(name), header)
 	if fs.Errno(err) == syscall.EEXIST {
+		if header.Typeflag == tar.TypeReg || header.Typeflag == tar.TypeGNUSparse {
+			return u.replaceFile(ctx, dir, path.Base(name), header)
+		}
 		if err = remove(ctx, dir, path.Base(name)); err == nil {
 			node, err = u.make(ctx, dir, path.Base(name), header)
 		}
@@ -154,7 +179,26 @@ func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
 	if err != nil {
 		return err
 	}
-	return stamp(ctx, node, header)
+	return stamp(ctx, node, stampOf(header))
+}
+
+// replaceFile keeps the old file until the new one is whole.
+func (u *unpacker) replaceFile(ctx context.Context, dir *place, name string, header *tar.Header) error {
+	draft := ".harness-" + rand.Text()
+	node, err := u.makeFile(ctx, dir, draft)
+	if err == nil {
+		err = stamp(ctx, node, stampOf(header))
+	}
+	if err == nil {
+		err = rename(ctx, dir, draft, name)
+	}
+	if err != nil {
+		// The client may have left, which is what ended ctx.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+		defer cancel()
+		_ = remove(ctx, dir, draft)
+	}
+	return err
 }
 
 func (u *unpacker) make(ctx context.Context, dir *place, name string, header *tar.Header) (fs.Node, error) {
