@@ -36,7 +36,10 @@ type Size = wire.Size
 // Run runs a command to its end and returns its exit code, 128+N for a signal.
 // An error means that harness failed, not the command.
 func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int, error) {
-	socket, err := c.dialSocket(ctx, sandboxPath(sandbox, "/exec/ws"))
+	socket, signal, err := c.dialExec(ctx, sandbox, command.Signals)
+	if signal != 0 {
+		return 128 + int(signal), nil
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -59,6 +62,30 @@ func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int,
 	go s.sendInput(ctx, command.Stdin)
 	go s.sendEvents(ctx, command.Signals, command.Resizes)
 	return s.receive(ctx, command.Stdout, command.Stderr)
+}
+
+// dialExec gives up at a signal, so that a daemon which keeps it waiting neither
+// holds the client nor runs the command later.
+func (c *Client) dialExec(ctx context.Context, sandbox string, signals <-chan os.Signal) (*websocket.Conn, syscall.Signal, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	caught := make(chan syscall.Signal)
+	go func() {
+		var number syscall.Signal
+		select {
+		case signal := <-signals:
+			number, _ = signal.(syscall.Signal)
+			cancel()
+		case <-ctx.Done():
+		}
+		caught <- number
+	}()
+	socket, err := c.dialSocket(ctx, sandboxPath(sandbox, "/exec/ws"))
+	cancel()
+	signal := <-caught
+	if signal != 0 && err == nil {
+		_ = socket.CloseNow()
+	}
+	return socket, signal, err
 }
 
 type execStream struct {
