@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,7 +25,7 @@ else ~/harness. With --ro it is no daemon, and mounts one commit's files.`,
 			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve it over TLS, with the PEM certificate in `FILE`"},
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the PEM key of that certificate, in `FILE`"},
 			&cli.StringFlag{Name: "listen-9p", Usage: "also serve the tree over 9P at `ADDR`: a unix socket's path, or HOST:PORT"},
-			switchFlag("no-mount", "", "mount no tree"),
+			switchFlag("no-mount", "", "mount no tree, and serve only the API and any --listen-9p"),
 			&cli.StringFlag{Name: "ro", Usage: "mount only the files of the commit `NAME@REF`, read-only"}}}
 }
 
@@ -34,9 +35,15 @@ func daemonCommand() command {
 }
 
 func mount(c *call) error {
+	if c.Bool("no-mount") && len(c.args) > 0 {
+		return c.misuse("--no-mount takes no folder")
+	}
 	if !c.IsSet("ro") {
 		return serve(c, mountd.Options{Dir: c.arg(0), NoMount: c.Bool("no-mount"), Listen9P: c.String("listen-9p"),
 			Listen: c.String("listen"), TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key")})
+	}
+	if slices.ContainsFunc([]string{"listen", "listen-9p", "tls-cert", "tls-key"}, c.IsSet) {
+		return c.misuse("--ro runs no daemon, so it cannot listen")
 	}
 	name, ref, _ := strings.Cut(c.String("ro"), "@")
 	if name == "" || ref == "" || len(c.args) == 0 {
