@@ -27,7 +27,7 @@ type Options struct {
 	// Dir is where the tree is mounted. Empty means /harness where that may be
 	// used, else ~/harness.
 	Dir      string
-	NoMount  bool   // serve the tree over 9P alone
+	NoMount  bool   // mount no tree; the API and Listen9P are still served
 	Listen9P string // a unix socket's path, or HOST:PORT
 	// Listen is where the API is served to those who have a token: HOST:PORT.
 	// It and the PEM files for TLS take the place of the config's.
@@ -97,6 +97,7 @@ func (d *daemon) serve(ctx context.Context) error {
 		d.Log.Info("pausing the sandboxes")
 	}
 	server.Drain()
+	server.HangUp()
 	// The views go last, so whoever sees the tree gone can start the next daemon.
 	return errors.Join(err, server.Host.Close())
 }

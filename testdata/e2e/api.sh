@@ -98,6 +98,8 @@ gets 409 DELETE "$box/snapshots/$without"
 gets 200 DELETE $box/branches/main
 gets 200 DELETE "$box/snapshots/$without"
 gets 404 GET "$box/snapshots/$without"
+gets 400 GET "$box/diff?to=HEAD~x"
+says to:
 gets 400 POST $box/ctl -d '{"line": "frobnicate"}'
 is "$(field .error)" "$(cat "$H/$BOX/err")"
 

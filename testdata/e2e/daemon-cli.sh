@@ -10,6 +10,8 @@ exits 2 harness use
 exits 2 harness rm ''
 exits 2 harness rm -s ''
 exits 2 harness -s box token create
+exits 2 harness mount --no-mount folder
+exits 2 harness mount --ro box@main folder --listen 0
 exits 1 harness log
 exits 125 harness exec -- true
 has "$(harness commit --help)" 'harness commit -m'
@@ -90,6 +92,10 @@ is "$(completed 'harness exec -- touch ')" ''
 
 # The daemon yields to one that is started by hand, and the sandbox goes on.
 harness exec -- sh -c 'sleep 1000 >/dev/null 2>&1 &'
+# A command on a terminal is hung up, as nobody could reach it again.
+harness exec --pty -- sh -c 'echo up; exec cat' < <(sleep 1000) >on-terminal 2>&1 &
+on_terminal=$!
+eventually grep -q up on-terminal
 full=$(harness token create --name full)
 reader=$(harness token create --read-only --sandbox box)
 openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=test \
@@ -97,6 +103,8 @@ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -su
 port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
 start_daemon --listen "127.0.0.1:$port" --tls-cert "$WORK/cert.pem" --tls-key "$WORK/key.pem"
 harness exec -- pidof sleep
+exits 125 wait "$on_terminal"
+exits 1 harness exec -- pidof cat
 
 (
 	export HARNESS_HOME=$WORK/elsewhere HARNESS_URL=https://127.0.0.1:$port

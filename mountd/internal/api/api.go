@@ -58,6 +58,7 @@ type Server struct {
 	sockets   tally // of open WebSockets, by guest
 	bulkTurns turns // by guest
 	fileTurns turns // by sandbox
+	terminals terminals
 	probe     singleflight.Group
 	draining  atomic.Bool
 

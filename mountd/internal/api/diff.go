@@ -23,12 +23,12 @@ func serveDiff(w http.ResponseWriter, r *http.Request, host *sandbox.Host, s *sa
 	}
 	from, err := openCommitDisk(r, host, s, cmp.Or(query.Get("from"), "HEAD"))
 	if err != nil {
-		return err
+		return blame("from", err)
 	}
 	defer from.release()
 	to, err := openCommitOrLiveDisk(r, host, s, query.Get("to"))
 	if err != nil {
-		return err
+		return blame("to", err)
 	}
 	defer to.release()
 	changes, err := host.Changes(r.Context(), from.commit, to.commit)

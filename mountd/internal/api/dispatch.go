@@ -145,7 +145,7 @@ func (q *request) checkQuery(declared []parameter) error {
 		} else if declared[at].isRef {
 			ref, err := q.checkRef(values[0])
 			if err != nil {
-				return err
+				return blame(name, err)
 			}
 			given.Set(name, ref)
 		}

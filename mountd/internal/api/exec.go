@@ -20,6 +20,8 @@ const (
 	maxArguments = 1 << 20   // of all of them
 )
 
+const jobLost = "the job was lost: the machine was checked out, stopped or removed while it ran"
+
 func runCommand(q *request, body wire.Exec) (wire.ExecResult, error) {
 	inputs, options, err := planJob(body)
 	if err = cmp.Or(err, q.checkJobQuota(), q.sandbox.CheckRunnable()); err != nil {
@@ -44,7 +46,7 @@ func runCommand(q *request, body wire.Exec) (wire.ExecResult, error) {
 	case status.Phase == job.Failed:
 		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start: %s", status.Reason)
 	case status.Phase == job.Lost:
-		return wire.ExecResult{}, fs.Errorf(syscall.ECANCELED, "the job was lost: the machine was checked out, stopped or removed while it ran")
+		return wire.ExecResult{}, fs.Errorf(syscall.ECANCELED, jobLost)
 	}
 	return q.collect(j, status)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"sync"
 	"syscall"
 	"time"
@@ -24,28 +23,32 @@ import (
 // An execSession is one job and the WebSocket that it streams over. The job
 // outlives the socket, but one on a terminal is hung up.
 type execSession struct {
-	socket  *websocket.Conn
-	sandbox *sandbox.Sandbox
-	start   wire.Start
-	job     *job.Job
+	socket    *websocket.Conn
+	terminals *terminals
+	sandbox   *sandbox.Sandbox
+	start     wire.Start
+	job       *job.Job
 }
 
 // startPatience is how long a socket may stay open without saying what to run.
 const startPatience = 30 * time.Second
 
-func serveExec(w http.ResponseWriter, r *http.Request, s *sandbox.Sandbox) error {
-	socket, err := websocket.Accept(w, r, nil)
+func serveExec(q *request) error {
+	if err := q.checkJobQuota(); err != nil {
+		return err
+	}
+	socket, err := websocket.Accept(q.w, q.r, nil)
 	if err != nil {
 		return nil // Accept has answered
 	}
 	socket.SetReadLimit(wire.MaxMessage)
-	session := &execSession{socket: socket, sandbox: s}
-	ctx, cancel := context.WithCancel(r.Context())
+	session := &execSession{socket: socket, terminals: &q.terminals, sandbox: q.sandbox}
+	ctx, cancel := context.WithCancel(q.context())
 	defer cancel()
-	status, err := session.run(ctx)
+	status, err := session.run(ctx, cancel)
 	exit := wire.Exit{Code: status.ExitCode(), Error: status.Reason}
 	if status.Phase == job.Lost {
-		exit.Error = "the job was lost: the machine was checked out, stopped or removed while it ran"
+		exit.Error = jobLost
 	}
 	if err != nil {
 		exit.Error = err.Error()
@@ -71,7 +74,7 @@ func (e *execSession) receive(ctx context.Context) (wire.Frame, []byte, error) {
 	return wire.Frame(message[0]), message[1:], nil
 }
 
-func (e *execSession) run(connected context.Context) (job.Status, error) {
+func (e *execSession) run(connected context.Context, disconnect context.CancelFunc) (job.Status, error) {
 	if err := e.receiveStart(connected); err != nil {
 		return job.Status{}, err
 	}
@@ -85,6 +88,9 @@ func (e *execSession) run(connected context.Context) (job.Status, error) {
 	})
 	if err != nil {
 		return job.Status{}, err
+	}
+	if e.start.PTY != nil {
+		defer e.terminals.add(e.job, disconnect)()
 	}
 	// The socket closes when a call's context ends, so it gets the one that
 	// lasts until the exit frame is out.

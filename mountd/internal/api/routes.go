@@ -36,12 +36,7 @@ func sandboxRoutes() []route {
 		{"GET /sandboxes/{id}/ctl", reading, "Read a sandbox's ctl", streams(plainText, readSandboxCtl)},
 		{"POST /sandboxes/{id}/ctl", writing, "Run lines of a sandbox's ctl", gives(writeSandboxCtl).reading(reflect.TypeFor[wire.Ctl]())},
 		{"POST /sandboxes/{id}/exec", writing, "Run a command to its end", takes(http.StatusOK, runCommand)},
-		{"GET /sandboxes/{id}/exec/ws", writing, "Run a command over a WebSocket", upgrades(func(q *request) error {
-			if err := q.checkJobQuota(); err != nil {
-				return err
-			}
-			return serveExec(q.w, q.r, q.sandbox)
-		})},
+		{"GET /sandboxes/{id}/exec/ws", writing, "Run a command over a WebSocket", upgrades(serveExec)},
 	}
 }
 
