@@ -82,6 +82,11 @@ func (q *request) guardSandbox(_ context.Context, command ctl.Command, run func(
 		_, err := q.fork(words[0], words[1])
 		return err
 	}
+	if command.Verb == "checkout" || command.Verb == "branch" {
+		if err := q.checkBorrowQuota(words[len(words)-1]); err != nil {
+			return err
+		}
+	}
 	return run(words)
 }
 

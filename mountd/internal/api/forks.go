@@ -32,6 +32,12 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 	if q.caller.guest == nil {
 		return q.sandbox.Fork(q.context(), name, ref)
 	}
+	// Such a fork has one commit more, so a line of them could grow without end.
+	if ref == "" && len(q.sandbox.Makers()) > 0 {
+		if err := q.checkCommitQuota(); err != nil {
+			return nil, err
+		}
+	}
 	makers, err := q.nursery.reserve(q.Host, q.caller.guest, name, q.Limits.GuestForks)
 	if err != nil {
 		return nil, err

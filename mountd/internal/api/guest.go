@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -102,6 +103,15 @@ func (q *request) checkHistoryQuota(what string, count int) error {
 
 func (q *request) checkCommitQuota() error {
 	return q.checkHistoryQuota("commits", len(q.sandbox.Commits()))
+}
+
+// checkBorrowQuota takes a checked ref. Going to another sandbox's commit keeps
+// its history here, which is as good as committing.
+func (q *request) checkBorrowQuota(ref string) error {
+	if name, _, foreign := strings.Cut(ref, "@"); foreign && name != q.sandbox.Name() {
+		return q.checkCommitQuota()
+	}
+	return nil
 }
 
 func (q *request) checkBranchQuota() error {

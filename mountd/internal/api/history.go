@@ -94,7 +94,7 @@ func createBranch(q *request, body wire.NewBranch) (wire.Branch, error) {
 		return wire.Branch{}, errMissing("name")
 	}
 	ref, err := q.checkRef(body.Ref)
-	if err = cmp.Or(err, q.checkBranchQuota()); err == nil {
+	if err = cmp.Or(err, q.checkBranchQuota(), q.checkBorrowQuota(ref)); err == nil {
 		err = q.sandbox.Branch(q.context(), body.Name, sandbox.BranchOptions{Ref: ref, Force: body.Force, Switch: body.Switch})
 	}
 	if err != nil {
@@ -112,7 +112,7 @@ func checkOut(q *request, body wire.Checkout) (wire.Sandbox, error) {
 		return wire.Sandbox{}, errMissing("target")
 	}
 	target, err := q.checkRef(body.Target)
-	if err == nil {
+	if err = cmp.Or(err, q.checkBorrowQuota(target)); err == nil {
 		err = q.sandbox.Checkout(q.context(), target, sandbox.CheckoutOptions{Force: body.Force, Boot: body.Boot})
 	}
 	return describeSandbox(q.sandbox), blame("target", err)

@@ -155,6 +155,12 @@ func testGuestHistoryQuota(t *testing.T, s site) {
 	v.gets(200, "POST /sandboxes/self/ctl commit third")
 	v.gets(429, "POST /sandboxes/self/snapshots", "limits.guest_commits")
 	v.gets(429, "POST /sandboxes/self/ctl commit")
+	v.gets(200, "POST /sandboxes/self/ctl fork twin")
+	for _, line := range []string{"self/ctl checkout twin@HEAD", "self/ctl branch b twin@HEAD", `self/branch {"target":"twin@HEAD"}`,
+		`self/branches {"name":"b","ref":"twin@HEAD"}`, "twin/forks"} {
+		v.gets(429, "POST /sandboxes/"+line, "limits.guest_commits")
+	}
+	v.gets(200, "DELETE /sandboxes/twin")
 	v.gets(429, "POST /sandboxes/self/ctl branch a\nbranch b\nbranch c", "branch c")
 	v.gets(429, `POST /sandboxes/self/branches {"name":"c"}`)
 	v.gets(200, "POST /sandboxes/self/ctl branch -d a\ndrop HEAD~1")
