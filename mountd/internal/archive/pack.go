@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -121,7 +122,8 @@ func (p packer) addFile(ctx context.Context, at *place, header *tar.Header) erro
 		if err == nil && n == 0 {
 			err = fs.Errorf(syscall.ESTALE, "it shrank while it was read; copy it again, or from a commit")
 		}
-		if err == nil {
+		// A commit's files never wait, so they do not notice a revoked token.
+		if err = cmp.Or(err, ctx.Err()); err == nil {
 			_, err = p.archive.Write(p.buffer[:n])
 		}
 		if err != nil {
