@@ -4,6 +4,8 @@ ln -s "$HARNESS_HOME/daemon.sock" socket
 URL=http://harness CURL=(--unix-socket socket)
 box=/sandboxes/$BOX
 
+# A new daemon is not ready until its trial boots are over.
+eventually curl -sf --noproxy '*' "${CURL[@]}" -o /dev/null "$URL/readyz"
 gets 200 GET /readyz
 gets 200 GET /api/capabilities
 is "$(field '[.capabilities[].id] | index("exec") != null')" true
