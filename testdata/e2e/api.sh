@@ -4,6 +4,8 @@ ln -s "$HARNESS_HOME/daemon.sock" socket
 URL=http://harness CURL=(--unix-socket socket)
 box=/sandboxes/$BOX
 
+# A new daemon is not ready until its trial boots are over.
+eventually curl -sf --noproxy '*' "${CURL[@]}" -o /dev/null "$URL/readyz"
 gets 200 GET /readyz
 gets 200 GET /api/capabilities
 is "$(field '[.capabilities[].id] | index("exec") != null')" true
@@ -98,6 +100,8 @@ gets 409 DELETE "$box/snapshots/$without"
 gets 200 DELETE $box/branches/main
 gets 200 DELETE "$box/snapshots/$without"
 gets 404 GET "$box/snapshots/$without"
+gets 400 GET "$box/diff?to=HEAD~x"
+says to:
 gets 400 POST $box/ctl -d '{"line": "frobnicate"}'
 is "$(field .error)" "$(cat "$H/$BOX/err")"
 
