@@ -50,7 +50,8 @@ for name in "memory", "disk":
     assert value not in data and base64.b64encode(b"x-access-token:" + value) not in data, name
 END
 gets 200 GET "/sandboxes/$BOX/secrets"
-not grep -rqa --exclude-dir=vm -D skip "$value" "$HARNESS_HOME" "$WORK/body"
+# Overlays are the guest's disk again, and gigabytes of holes.
+exits 1 grep -rqa --exclude-dir=vm --exclude='*.overlay' -D skip "$value" "$HARNESS_HOME" "$WORK/body"
 
 echo fork "$BOX-twin" >ctl
 harness secret -d MINE
