@@ -37,6 +37,7 @@ fi
 LC_ALL=C sed "s/${banner:-}${version//./\\.}/${banner:-}$newer/g" "$program" >"upgraded/bin/${program##*/}"
 chmod +x upgraded/bin/*
 echo "$vmm = \"$WORK/upgraded/bin/${program##*/}\"" >>"$HARNESS_HOME/config.toml"
+hide_firecracker
 
 start_daemon
 cd "$H/$BOX"

@@ -81,6 +81,14 @@ start_counter() {
 }
 count() { guest 'echo >/run/ask; cat /run/answer'; }
 
+# hide_firecracker keeps later daemons from restoring with the one on PATH, as
+# they would when the configured one does not fit.
+hide_firecracker() {
+	mkdir "$WORK/hidden"
+	ln -s /bin/false "$WORK/hidden/firecracker"
+	PATH=$WORK/hidden:$PATH
+}
+
 # start_daemon [FLAG…] and stop_daemon [SIGNAL] are for daemon-*.sh.
 start_daemon() {
 	(cd / && exec harness mount "$H" "$@" </dev/null >>"$HARNESS_HOME/daemon.log" 2>&1) &
