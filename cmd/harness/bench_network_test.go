@@ -7,8 +7,7 @@ import (
 	"testing"
 )
 
-// BenchmarkDownload compares bytes that reach a guest by TCP, from a server on
-// loopback, with the same bytes as a job's stdin, which is the bare link.
+// BenchmarkDownload compares a download from a server on loopback with the bare serial port.
 func BenchmarkDownload(tb *testing.B) {
 	const mebibytes = 32
 	b := newBench(tb)
@@ -26,22 +25,15 @@ func BenchmarkDownload(tb *testing.B) {
 	port := server.Addr().(*net.TCPAddr).Port
 	b.write("box/ctl", fmt.Sprint("allow host.internal:", port))
 	const sink = "dd of=/dev/null bs=1M iflag=fullblock 2>&1 | grep -q '^%d bytes'"
+	vm := newStock(b, b.accel).start("")
 	var download, link series
-	for round := range 5 {
+	for range 5 {
 		download.time(func() {
 			b.exec("box", fmt.Sprintf(`bash -c "exec </dev/tcp/host.internal/%d; `+sink+`"`, port, len(data)))
 		})
-		job := fmt.Sprint("box/jobs/link", round)
-		b.write("box/ctl", fmt.Sprint("job link", round))
-		b.write(job+"/cmd", fmt.Sprintf(`bash -c "`+sink+`"`, len(data)))
-		b.write(job+"/stdin", string(data[1:])) // write adds a newline
-		link.time(func() {
-			if b.write(job+"/ctl", "start"); b.read(job+"/wait") != "exit 0\n" {
-				b.Fatal("the job did not get all of its input")
-			}
-		})
+		link.time(func() { vm.rawIn(int64(len(data))) })
 	}
 	share := link.median() / download.median()
-	verdict("download", fmt.Sprintf("%.1f MiB/s against the link's %.1f MiB/s: %.2f of it", mebibytes*1000/download.median(), mebibytes*1000/link.median(), share),
+	verdict("download", fmt.Sprintf("%.1f MiB/s against the raw link's %.1f MiB/s: %.2f of it", mebibytes*1000/download.median(), mebibytes*1000/link.median(), share),
 		"a third", share >= 1.0/3)
 }
