@@ -81,6 +81,9 @@ func (c *Chooser) first(ctx context.Context, k kind, binaries []string, suits fu
 	for _, name := range binaries {
 		path, err := exec.LookPath(name)
 		if err != nil {
+			if name == c.opts.Firecracker {
+				reason = missing(name) // says more than why a fallback does not suit
+			}
 			continue
 		}
 		found, err := c.open(ctx, k, path)
