@@ -133,12 +133,14 @@ func TestFrozenEntryOfALiveFolderIsNotCached(t *testing.T) {
 	r.expect(`echo one > $D/f; cat frozen/f; rm $D/f; echo three > $D/f; touch -d @5 $D; cat frozen/f`, "one\nthree")
 }
 
-func TestWriteToFrozenLeavesNoTrace(t *testing.T) {
+func TestWriteToFrozenLeavesNoLastingTrace(t *testing.T) {
 	t.Parallel()
 	r := mountTree(t, "")
 	r.expect(`echo content > $D/f; cat frozen/f`, "content")
 	r.refuse(`echo x 1<> frozen/f`, syscall.EROFS)
-	r.expect(`cat frozen/f`, "content")
+	// The kernel keeps the page locked until the write has failed, so it can
+	// only be dropped after that.
+	r.expect(`for i in $(seq 100); do grep -qx content frozen/f && break; sleep 0.1; done; cat frozen/f`, "content")
 }
 
 func TestDirectTransfersAreLargeAndConcurrent(t *testing.T) {
