@@ -16,14 +16,18 @@ echo commit >ctl
 new_box
 echo kept >fs/root/note
 echo commit before >ctl
+# A waiting write holds up the thread that also carries Firecracker's link.
+answers=true
+[ "$(key backend)" != firecracker ] || answers=false
 
 free() { df --output=avail -k "$WORK/small" | tail -n1; }
 fallocate -l "$(($(free) - 1000))K" "$WORK/small/filler"
 refused ctl commit "No space left" "disk"
-is "$(guest 'cat /root/note') $(cat head/message)" "kept before"
+is "$(cat head/fs/root/note head/message)" $'kept\nbefore'
+if $answers; then is "$(guest 'cat /root/note')" kept; fi
 start_job writer 'head -c 5000000 /dev/urandom >/root/late; echo writing; sync'
-eventually holds jobs/writer/stdout writing
-sleep 1
+if $answers; then eventually holds jobs/writer/stdout writing; fi
+sleep $((2 * SLOW))
 is "$(cat jobs/writer/status)" running
 
 stored=$(key stored "$H/ctl")
