@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
@@ -89,6 +90,7 @@ type Host struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 	garbage    chan struct{}
+	kernel     atomic.Pointer[string] // its digest
 	gauge      gauge
 
 	mu        sync.Mutex

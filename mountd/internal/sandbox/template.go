@@ -49,7 +49,7 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	if err != nil {
 		return snapshot{}, err
 	}
-	_, kernel, err := h.Images.Kernel(h.ctx)
+	kernel, err := h.kernelDigest()
 	if err != nil {
 		return snapshot{}, err
 	}
@@ -74,6 +74,18 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	slot.used = time.Now()
 	pin(slot.Snapshot)
 	return slot.Snapshot, nil
+}
+
+// kernelDigest is worked out once for each daemon, as that takes reading the whole agent.
+func (h *Host) kernelDigest() (string, error) {
+	if digest := h.kernel.Load(); digest != nil {
+		return *digest, nil
+	}
+	_, digest, err := h.Images.Kernel(h.ctx)
+	if err == nil {
+		h.kernel.Store(&digest)
+	}
+	return digest, err
 }
 
 func (h *Host) buildTemplate(backend vmm.Backend, shape Shape, image Image, repo, source string) (template, error) {
