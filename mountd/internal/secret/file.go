@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/atomicfile"
 )
 
 // format is authenticated with the contents, so no other version is misread.
@@ -37,7 +38,7 @@ func openSealed(dir string) (file sealedFile, placeholderKey []byte, err error) 
 		}
 		keys = make([]byte, 2*keySize)
 		_, _ = rand.Read(keys)
-		err = replaceFile(keyPath, keys)
+		err = atomicfile.Write(keyPath, keys)
 	}
 	if err != nil {
 		return file, nil, err
@@ -75,31 +76,10 @@ func (f sealedFile) load() (*contents, error) {
 func (f sealedFile) save(stored *contents) error {
 	plain, err := json.Marshal(stored)
 	if err == nil {
-		err = replaceFile(f.path, f.cipher.Seal(nil, nil, plain, []byte(format)))
+		err = atomicfile.Write(f.path, f.cipher.Seal(nil, nil, plain, []byte(format)))
 	}
 	if err != nil {
 		return fs.Errorf(fs.Errno(err), "cannot store the secrets: %w", err)
 	}
 	return nil
-}
-
-// replaceFile is atomic and durable.
-func replaceFile(path string, data []byte) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(file.Name())
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
