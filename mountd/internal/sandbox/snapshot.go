@@ -51,9 +51,6 @@ func (c *Commit) Tree(name string) (cas.Root, bool) {
 	return root, ok
 }
 
-// Platform returns what the commit was taken on.
-func (c *Commit) Platform() vmm.Platform { return c.snapshot.Platform }
-
 // Unfrozen reports that the guest did not settle its disk for this commit.
 func (c *Commit) Unfrozen() bool { return c.snapshot.Unfrozen }
 
