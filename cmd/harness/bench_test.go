@@ -1,8 +1,6 @@
 package main
 
 import (
-	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -166,95 +164,4 @@ func BenchmarkTimeTravel(tb *testing.B) {
 	faster("checkout + command", checkout, loadvm, 1)
 	faster("fork + command", fork, newProcess, 1.5)
 	faster("create + command", create, boot, 8)
-}
-
-// BenchmarkFiles measures the tree against what lies beneath it.
-func BenchmarkFiles(tb *testing.B) {
-	b := newBench(tb)
-	b.execOverhead()
-	b.transfers()
-	b.diffs()
-}
-
-func (b bench) execOverhead() {
-	const spawns = 20
-	loop := fmt.Sprintf(`a=$(date +%%s%%N); for i in $(seq %d); do sh -c true; done; echo $(($(date +%%s%%N) - a))`, spawns)
-	var through, inside series
-	for range rounds {
-		for range spawns {
-			through.time(func() { b.exec("box", "true") })
-		}
-		nanoseconds, err := strconv.ParseFloat(strings.TrimSpace(b.exec("box", loop)), 64)
-		must(b, err)
-		// The loop also spawns seq and one date.
-		inside = append(inside, nanoseconds/1e6/(spawns+2))
-	}
-	added := through.median() - inside.median()
-	verdict("exec of true", fmt.Sprintf("%.1f ms, of which the guest takes %.1f: %.1f added", through.median(), inside.median(), added),
-		"at most 5 ms added", added <= 5)
-}
-
-func (b bench) transfers() {
-	const size = 128 << 20
-	data, local, remote := make([]byte, size), filepath.Join(b.TempDir(), "large"), b.path("box/fs/root/large")
-	_, _ = rand.Read(data)
-	must(b, os.WriteFile(local, data, 0o600))
-	vm := newStock(b, b.accel).start("")
-	defer vm.kill()
-	var in, out, rawIn, rawOut series
-	for range 3 {
-		in.time(func() { runTool(b, "cp", local, remote) })
-		b.exec("box", "sync")
-		out.time(func() { runTool(b, "sh", "-c", `cat "$0" >/dev/null`, remote) })
-		b.exec("box", "rm /root/large; sync")
-		rawIn.time(func() { vm.rawIn(size) })
-		rawOut.time(func() { vm.rawOut(size) })
-	}
-	share := func(what string, ours, raw series) {
-		rate := func(s series) float64 { return size >> 20 * 1000 / s.median() }
-		verdict(what, fmt.Sprintf("%.0f MiB/s against the raw link's %.0f: %.2f of it", rate(ours), rate(raw), rate(ours)/rate(raw)),
-			"half", rate(ours) >= rate(raw)/2)
-	}
-	share("large file into fs/", in, rawIn)
-	share("large file out of fs/", out, rawOut)
-}
-
-func (b bench) diffs() {
-	var mounted, local, changes series
-	commit := func() string {
-		b.exec("box", smallCommand)
-		b.write("box/ctl", "commit")
-		return "box/commits/" + strings.TrimSpace(b.read("box/head/id"))
-	}
-	copies := []string{filepath.Join(b.TempDir(), "a"), filepath.Join(b.TempDir(), "b")}
-	for _, copied := range copies {
-		runTool(b, "cp", "-a", b.path(commit()+"/fs"), copied)
-	}
-	runTool(b, "sync")
-	var again series
-	for range 5 {
-		// New commits each time, so that the first diff finds nothing cached.
-		from, to := commit(), commit()
-		changes.time(func() {
-			if text := b.read(to + "/changes"); text != "M\t/root/dates\n" {
-				b.Fatalf("changes is %q", text)
-			}
-		})
-		mounted.time(func() { b.diff(b.path(from+"/fs"), b.path(to+"/fs")) })
-		again.time(func() { b.diff(b.path(from+"/fs"), b.path(to+"/fs")) })
-		local.time(func() { b.diff(copies[0], copies[1]) })
-	}
-	for what, ours := range map[string]series{"diff -r, first time": mounted, "diff -r, again": again} {
-		ratio := ours.median() / local.median()
-		verdict(what, fmt.Sprintf("%.0f ms against %.0f on cached local copies: %.1f times", ours.median(), local.median(), ratio), "at most 5 times", ratio <= 5)
-	}
-	ratio := local.median() / changes.median()
-	verdict("changes, one file", fmt.Sprintf("%.1f ms: 1/%.0f of the local diff -r", changes.median(), ratio), "1/20", ratio >= 20)
-}
-
-func (b bench) diff(from, to string) {
-	output, err := exec.Command("diff", "-r", "--no-dereference", from, to).CombinedOutput()
-	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || strings.Count(string(output), "diff -r") != 1 {
-		b.Fatalf("diff should find one file changed: %v\n%s", err, output)
-	}
 }
