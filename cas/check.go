@@ -58,7 +58,7 @@ func (v *survey) check(ctx context.Context) (damage []Damage, err error) {
 	for _, repo := range v.repos {
 		for _, h := range v.holdings(repo) {
 			place := Damage{Commit: h.commit, Repo: repo.Name, Tree: h.name}
-			c := treeCheck{survey: v, shape: h.root.shape(), place: place}
+			c := treeCheck{survey: v, source: v.store.source.Load(), shape: h.root.shape(), place: place}
 			switch {
 			case errors.Is(h.err, syscall.EIO) || errors.Is(h.err, syscall.ENOENT):
 				c.found = []Damage{place}
@@ -79,10 +79,11 @@ func (v *survey) check(ctx context.Context) (damage []Damage, err error) {
 // damage is led to it again.
 type treeCheck struct {
 	*survey
-	shape shape
-	place Damage
-	found []Damage
-	seen  int // also what found had no room for
+	source *Source
+	shape  shape
+	place  Damage
+	found  []Damage
+	seen   int // also what found had no room for
 }
 
 func (c *treeCheck) walk(ctx context.Context, t subtree, start int64) (err error) {
@@ -92,7 +93,9 @@ func (c *treeCheck) walk(ctx context.Context, t subtree, start int64) (err error
 	}
 	before := c.seen
 	if t.level == 0 {
-		_, err = c.read(ctx, t)
+		if _, err = c.read(ctx, t); isAbsent(err) && c.source != nil && (*c.source).Offers(Object{Hash: t.hash}) {
+			err = nil
+		}
 	} else {
 		err = c.eachChild(ctx, t, func(i int, child subtree) error {
 			return c.walk(ctx, child, start+int64(i)*c.shape.span(child.level))

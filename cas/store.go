@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"harness/cas/internal/durable"
 	"harness/cas/internal/index"
 	"harness/cas/internal/object"
@@ -32,6 +34,9 @@ type Store struct {
 	nodes   nodeCache
 	buffers sync.Pool // of *[ChunkSize]byte
 	pins    pins
+
+	source  atomic.Pointer[Source] // of the chunks that a clone lacks
+	fetches singleflight.Group
 
 	// historyMu orders the changes to repos and commit records.
 	historyMu sync.Mutex

@@ -62,7 +62,7 @@ func (t *Tree) ReadAt(p []byte, off int64) (int, error) {
 		return 0, err
 	}
 	return readClipped(p, off, t.root.Size, func(p []byte) error {
-		return t.store.read(p, off, t.root.top(), t.root.shape())
+		return t.store.readTree(p, off, t.root)
 	})
 }
 
@@ -118,7 +118,7 @@ func (s *Store) readInChunk(p []byte, off int64, chunk subtree) error {
 // ReadChunk returns the 4 KiB whose SHA-256 is hash, or ENOENT. A tree's last
 // chunk is padded with zeros.
 func (s *Store) ReadChunk(hash Hash) ([]byte, error) {
-	content, err := s.objects.Read(object.ID{Hash: hash}, new([ChunkSize]byte))
+	content, err := s.readChunk(hash)
 	if damage, ok := errors.AsType[*object.DamageError](err); ok && damage.Missing {
 		return nil, fault.Errorf(syscall.ENOENT, "the store has no chunk %s", hash)
 	}
