@@ -8,29 +8,12 @@ import (
 
 	"harness/mountd/image"
 	"harness/mountd/internal/backend"
-	"harness/mountd/internal/sandbox"
 	"harness/vmm"
 )
 
 func imageCache(progress io.Writer) (image.Cache, error) {
 	dir, err := image.DefaultDir()
 	return image.Cache{Dir: dir, Progress: progress}, err
-}
-
-// images shows the image cache to the core.
-type images struct{ cache image.Cache }
-
-func (i images) Kernel(ctx context.Context) (vmm.Kernel, string, error) {
-	kernel, err := i.cache.Kernel(ctx)
-	return vmm.Kernel{Image: kernel.Image, Initrd: kernel.Initrd}, kernel.Digest, err
-}
-
-func (i images) Image(ctx context.Context, name string) (sandbox.Image, error) {
-	found, err := i.cache.Image(ctx, name)
-	return sandbox.Image{Digest: found.Digest, Env: found.Env, WorkDir: found.WorkDir, MinDisk: found.MinDisk,
-		WriteDisk: func(ctx context.Context, size int64, path string) error {
-			return i.cache.WriteDisk(ctx, found, size, path)
-		}}, err
 }
 
 // backends is the chooser, with the home's setting in place of "the best".

@@ -18,6 +18,10 @@ var debianScript string
 // writeDebian installs Debian the way debootstrap does: the essential packages
 // are extracted so that dpkg can run, and dpkg then installs everything.
 func writeDebian(ctx context.Context, b *build, w io.Writer) error {
+	return writeDebianWith(ctx, b, w, nil)
+}
+
+func writeDebianWith(ctx context.Context, b *build, w io.Writer, extra []string) error {
 	debian, err := openArchive(ctx, b)
 	if err != nil {
 		return err
@@ -28,7 +32,7 @@ func writeDebian(ctx context.Context, b *build, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	all, err := debian.downloadAll(ctx, append(essential, "apt", "ca-certificates", "curl", "git", "netbase", "procps")...)
+	all, err := debian.downloadAll(ctx, slices.Concat(essential, []string{"apt", "ca-certificates", "curl", "git", "netbase", "procps"}, extra)...)
 	if err != nil {
 		return err
 	}

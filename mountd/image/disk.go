@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -21,12 +22,13 @@ const baseDisk = "disk.ext4"
 // ext4 filesystem. The size is from img.MinDisk to 1 TiB. If writing fails, the
 // file is removed.
 func (c Cache) WriteDisk(ctx context.Context, img Image, size int64, path string) error {
-	e, err := c.entryOf(img.Name, img.Digest)
+	digest, _, _ := strings.Cut(img.Digest, contentMark)
+	e, err := c.entryOf(img.Name, digest)
 	if err != nil {
 		return err
 	}
 	rec, err := e.read()
-	if err != nil || rec.Digest != img.Digest {
+	if err != nil || rec.Digest != digest {
 		return fs.Errorf(syscall.ESTALE, "the image %s is no longer in the cache as it was: try again", img.Name)
 	}
 	if size < rec.Size || size > maxDisk {

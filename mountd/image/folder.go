@@ -73,17 +73,28 @@ func stageFolder(ctx context.Context, b *build, s *stage, dir string) (record, e
 	if rec, isImage, err := folderBundle(ctx, root).stage(ctx, b, s); isImage {
 		return rec, err
 	}
+	return record{}, copyTree(ctx, "/", root, func(header *tar.Header, content io.Reader) error {
+		// A user without privilege cannot make a folder of root's files.
+		if header.Uid == os.Geteuid() && header.Uid != 0 {
+			header.Uid, header.Gid = 0, 0
+		}
+		return s.add(header, content, false)
+	})
+}
+
+// copyTree hands root and all below it to add, as members under the name top.
+func copyTree(ctx context.Context, top string, root fs.Node, add func(*tar.Header, io.Reader) error) error {
 	firstNames := map[uint64]string{}
-	return record{}, walk(ctx, "/", root, func(name string, node fs.Node, attr fs.Attr) error {
+	return walk(ctx, top, root, func(name string, node fs.Node, attr fs.Attr) error {
 		header, err := headerOf(ctx, name, node, attr)
 		if err != nil {
 			return err
 		}
 		if header.Typeflag != tar.TypeReg {
-			return s.add(header, nil, false)
+			return add(header, nil)
 		}
 		if first, ok := firstNames[attr.Ino]; ok && attr.Nlink > 1 {
-			return s.add(&tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: first}, nil, false)
+			return add(&tar.Header{Typeflag: tar.TypeLink, Name: name, Linkname: first}, nil)
 		}
 		firstNames[attr.Ino] = name
 		content, err := openNode(ctx, node)
@@ -91,16 +102,12 @@ func stageFolder(ctx context.Context, b *build, s *stage, dir string) (record, e
 			return err
 		}
 		defer content.Close()
-		return s.add(header, io.LimitReader(content, header.Size), false)
+		return add(header, io.LimitReader(content, header.Size))
 	})
 }
 
 func headerOf(ctx context.Context, name string, node fs.Node, attr fs.Attr) (header *tar.Header, err error) {
 	header = &tar.Header{Name: name, Mode: int64(attr.Mode), Uid: int(attr.UID), Gid: int(attr.GID), ModTime: attr.Mtime, PAXRecords: map[string]string{}}
-	// A user without privilege cannot make a folder of root's files.
-	if header.Uid == os.Geteuid() && header.Uid != 0 {
-		header.Uid, header.Gid = 0, 0
-	}
 	switch attr.Type() {
 	case syscall.S_IFDIR:
 		header.Typeflag = tar.TypeDir

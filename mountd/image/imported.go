@@ -67,7 +67,7 @@ func (c Cache) imported(ctx context.Context, name string) (record, error) {
 	if err != nil || known.Digest == from.digest {
 		return rec, err
 	}
-	return rec, c.setAlias(ctx, key, &alias{name, from.digest})
+	return rec, c.setAlias(ctx, key, &alias{Name: name, Digest: from.digest})
 }
 
 // cached returns the origin of a reference that needs no registry, if it is one.

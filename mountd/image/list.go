@@ -28,6 +28,8 @@ type Listing struct {
 type alias struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
+	// Parts names the entries that an extended image was put together from.
+	Parts []string `json:"parts,omitempty"`
 }
 
 // List returns the images in the cache, sorted by name.
@@ -67,6 +69,9 @@ func (c Cache) Remove(ctx context.Context, name string) error {
 			return absent
 		}
 		return e.remove(ctx)
+	}
+	if extended, err := c.readAlias(extendedKey(name)); err == nil {
+		return errors.Join(c.removeParts(ctx, extended.Parts), c.setAlias(ctx, extendedKey(name), nil))
 	}
 	key, _, err := canonical(name)
 	if err != nil {

@@ -9,8 +9,8 @@ eventually curl -sf --noproxy '*' "${CURL[@]}" -o /dev/null "$URL/readyz"
 gets 200 GET /readyz
 gets 200 GET /api/capabilities
 is "$(field '[.capabilities[].id] | index("exec") != null')" true
-gets 422 POST /sandboxes -d '{"capabilities_json": "[\"computer_use\"]"}'
-says computer_use
+gets 422 POST /sandboxes -d '{"capabilities_json": "[\"telepathy\"]"}'
+says telepathy
 gets 422 POST /sandboxes -d '{"metadata_json": "{\"runtime_backend\": \"docker\"}"}'
 says docker
 gets 201 POST /sandboxes -d '{"name": "'"$BOX"'", "image": "busybox", "memory": "256M", "disk_gb": 1,

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/wire"
 )
 
@@ -17,39 +18,22 @@ func (s *Server) capabilities() []wire.Capability {
 	if s.Host.DefaultBackend() == noBackend {
 		return []wire.Capability{}
 	}
-	return []wire.Capability{
-		{ID: "exec", Label: "Commands", Description: "Run a command, and get or stream its output."},
-		{ID: "terminal", Label: "Terminal", Description: "Run a command on a terminal, over a WebSocket."},
-		{ID: "files", Label: "Files", Description: "Read, write and remove a sandbox's files."},
-		{ID: "snapshots", Label: "Snapshots", Description: "Commit memory, processes and disk, and go back to them."},
-		{ID: "forks", Label: "Forks", Description: "Copy a running sandbox."},
-	}
+	return describeAll(s.Host.Images.Capabilities(), func(c sandbox.Capability) wire.Capability {
+		return wire.Capability{ID: c.ID, Label: c.Label, Description: c.Description}
+	})
 }
 
 func listCapabilities(q *request) (wire.Capabilities, error) {
 	return wire.Capabilities{Capabilities: q.capabilities(), Harnesses: []wire.Harness{}}, nil
 }
 
-// capabilitiesEnv checks what a creation asks for, and returns what tells the guest.
-func (s *Server) capabilitiesEnv(text string) ([]string, error) {
+// capabilitiesOf returns those that a creation asks for, in either way.
+func capabilitiesOf(body wire.Create) ([]string, error) {
 	var asked []string
-	if strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &asked) != nil {
+	if strings.TrimSpace(body.CapabilitiesJSON) != "" && json.Unmarshal([]byte(body.CapabilitiesJSON), &asked) != nil {
 		return nil, fs.Errorf(syscall.EINVAL, "capabilities_json must be a string that holds a JSON array of strings")
 	}
-	if len(asked) == 0 {
-		return nil, nil
-	}
-	offered := s.capabilities()
-	var granted []string
-	for _, id := range asked {
-		if !slices.ContainsFunc(offered, func(c wire.Capability) bool { return c.ID == id }) {
-			return nil, fs.Errorf(syscall.ENOTSUP, "capabilities_json: this host lacks the capability %.80q; /api/capabilities lists those that it has", id)
-		}
-		if !slices.Contains(granted, id) {
-			granted = append(granted, id)
-		}
-	}
-	return []string{"SIDECAR_CAPABILITIES=" + strings.Join(granted, ",")}, nil
+	return slices.Concat(body.Capabilities, asked), nil
 }
 
 // backendOf returns the back end that a creation asks for. The core refuses

@@ -58,7 +58,7 @@ func (q *request) planOf(name string, body wire.Create) (outside.Plan, error) {
 	shape, shapeErr := shapeOf(body)
 	backend, backendErr := backendOf(body)
 	var envErr error
-	shape.Env, envErr = q.capabilitiesEnv(body.CapabilitiesJSON)
+	shape.Capabilities, envErr = capabilitiesOf(body)
 	settings := sandbox.Settings{Timeout: time.Duration(body.TimeoutMS) * time.Millisecond,
 		Ties: sandbox.Ties{Net: body.Net, Workspace: body.Workspace, Git: sandbox.Git(body.Git)}}
 	for _, key := range slices.Sorted(maps.Keys(body.Env)) {

@@ -14,6 +14,7 @@ import (
 	"harness/cas"
 	"harness/mountd/image"
 	"harness/mountd/internal/backend"
+	"harness/mountd/internal/capability"
 	"harness/mountd/internal/egress"
 	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
@@ -35,21 +36,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-type cachedImages struct{ cache image.Cache }
-
-func (i cachedImages) Kernel(ctx context.Context) (vmm.Kernel, string, error) {
-	kernel, err := i.cache.Kernel(ctx)
-	return vmm.Kernel{Image: kernel.Image, Initrd: kernel.Initrd}, kernel.Digest, err
-}
-
-func (i cachedImages) Image(ctx context.Context, name string) (sandbox.Image, error) {
-	found, err := i.cache.Image(ctx, name)
-	return sandbox.Image{Digest: found.Digest, Env: found.Env, MinDisk: found.MinDisk,
-		WriteDisk: func(ctx context.Context, size int64, path string) error {
-			return i.cache.WriteDisk(ctx, found, size, path)
-		}}, err
-}
-
 // withMachines lets a host run real sandboxes.
 func withMachines(t *testing.T, config *sandbox.Config) {
 	dir, err := image.DefaultDir()
@@ -58,7 +44,7 @@ func withMachines(t *testing.T, config *sandbox.Config) {
 	files, err := vmfiles.Open(filepath.Join(config.Dir, "vm"), config.Store, config.Log)
 	must(t, err)
 	t.Cleanup(func() { must(t, files.Close()) })
-	config.Files, config.Images = files, cachedImages{cache}
+	config.Files, config.Images = files, capability.Images{Cache: cache, Offered: capability.Basic()}
 	config.Backends = backend.New(backend.Options{Home: config.Dir, Cache: cache})
 }
 
@@ -73,7 +59,7 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	store, err := cas.Open(filepath.Join(dir, "store"))
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
-	config := sandbox.Config{Version: "test", Dir: dir, Store: store, Log: slog.New(slog.DiscardHandler)}
+	config := sandbox.Config{Version: "test", Dir: dir, Store: store, Images: capability.Images{}, Log: slog.New(slog.DiscardHandler)}
 	for _, add := range equip {
 		add(t, &config)
 	}

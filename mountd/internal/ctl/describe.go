@@ -39,7 +39,7 @@ func DescribeSandbox(ctx context.Context, s *sandbox.Sandbox) string {
 		{"id", s.ID()}, {"state", string(info.State)}, {"head", head}, {"branch", info.Branch},
 		{"backend", info.Backend}, {"image", info.Shape.Image}, {"cpus", fmt.Sprint(info.Shape.CPUs)},
 		{"memory", fmt.Sprint(info.Shape.Memory)}, {"disk", fmt.Sprint(info.Shape.Disk)}, {"used", used},
-		{"autocommit", autocommit}, {"idle", idle},
+		{"autocommit", autocommit}, {"idle", idle}, {"capabilities", strings.Join(info.Shape.Capabilities, ",")},
 	} {
 		if s.value == "" {
 			s.value = "-"

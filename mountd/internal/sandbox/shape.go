@@ -18,6 +18,8 @@ type Shape struct {
 	Env    []string `json:"env,omitempty"` // of every command
 	// WorkDir is where commands start, if not in /root.
 	WorkDir string `json:"work_dir,omitempty"`
+	// Capabilities holds the IDs that were asked for, each once.
+	Capabilities []string `json:"capabilities,omitempty"`
 }
 
 // DefaultShape is a sandbox of which nothing was asked.
@@ -43,7 +45,7 @@ func (s Shape) checked() (Shape, error) {
 		return s, fs.Errorf(syscall.EINVAL, "disk is %s, and must be from %s to %s",
 			FormatSize(s.Disk), FormatSize(minDisk), FormatSize(maxDisk))
 	}
-	s.Memory, s.Disk = roundUp(s.Memory), roundUp(s.Disk)
+	s.Memory, s.Disk, s.Capabilities = roundUp(s.Memory), roundUp(s.Disk), tidyCapabilities(s.Capabilities)
 	return s, nil
 }
 

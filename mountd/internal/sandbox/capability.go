@@ -1,0 +1,79 @@
+package sandbox
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/guest"
+)
+
+// A Capability is something that a new sandbox may ask for.
+type Capability struct {
+	ID, Label, Description string
+	// Installs tells that it adds to the image.
+	Installs bool
+}
+
+// Has reports whether the capability was asked for.
+func (s Shape) Has(capability string) bool { return slices.Contains(s.Capabilities, capability) }
+
+// tidyCapabilities forgives stray spaces, letter case, empty items and repeats.
+func tidyCapabilities(asked []string) (ids []string) {
+	for _, id := range asked {
+		if id = strings.ToLower(strings.TrimSpace(id)); id != "" && !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// granted adds capabilities, and the variable that tells the guest of them.
+func (s Shape) granted(asked []string) Shape {
+	const variable = "SIDECAR_CAPABILITIES="
+	if s.Capabilities = tidyCapabilities(slices.Concat(s.Capabilities, asked)); len(s.Capabilities) > 0 {
+		s.Env = slices.DeleteFunc(slices.Clone(s.Env), func(setting string) bool { return strings.HasPrefix(setting, variable) })
+		s.Env = append(s.Env, variable+strings.Join(s.Capabilities, ","))
+	}
+	return s
+}
+
+func (h *Host) checkCapabilities(asked []string) error {
+	var offered []string
+	for _, c := range h.Images.Capabilities() {
+		offered = append(offered, c.ID)
+	}
+	for _, id := range tidyCapabilities(asked) {
+		if !slices.Contains(offered, id) {
+			return fs.Errorf(syscall.ENOTSUP, "this host lacks the capability %.80q; it has %s", id, strings.Join(offered, ", "))
+		}
+	}
+	return nil
+}
+
+// checkInstalled refuses what a copy of a commit's disk would need added.
+func (h *Host) checkInstalled(asked, commit Shape) error {
+	for _, c := range h.Images.Capabilities() {
+		if c.Installs && asked.Has(c.ID) && !commit.Has(c.ID) {
+			return fs.Errorf(syscall.ENOTSUP, "%s was made without the capability %s, and a commit cannot be added to; start from an image", asked.Image, c.ID)
+		}
+	}
+	return nil
+}
+
+// serviceTime is how long an image's start script may take, under emulation.
+const serviceTime = 15 * time.Minute
+
+// startServices runs an image's start script in the guest that becomes its template.
+func (v *vm) startServices(ctx context.Context, script string) error {
+	if script == "" {
+		return nil
+	}
+	return v.ask(ctx, serviceTime, func(ctx context.Context) error {
+		_, err := runUnlisted(ctx, v.client, guest.Command{Script: []byte(script), Env: v.shape.Env}, maxComplaint)
+		return err
+	})
+}
