@@ -34,6 +34,7 @@ func createFlags() []cli.Flag {
 		&cli.IntFlag{Name: "cpus", Usage: "give it `N` processors", DefaultText: "1"},
 		&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
 		&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
+		&cli.StringSliceFlag{Name: "capabilities", Usage: "give it the capabilities `A,B`, such as computer_use"},
 		&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker or qemu", DefaultText: "the best that works"}}, contentFlags()...)
 }
 
@@ -46,7 +47,7 @@ func create(c *call) error {
 
 // makeSandbox reads createFlags, and makes what ask gives the current sandbox.
 func makeSandbox(c *call, name string, ask func(session, context.Context, client.NewSandbox) (client.Sandbox, error)) error {
-	request := client.NewSandbox{Name: name, Image: c.String("image"), Backend: c.String("backend"),
+	request := client.NewSandbox{Name: name, Image: c.String("image"), Backend: c.String("backend"), Capabilities: c.StringSlice("capabilities"),
 		Memory: client.ByteSize(c.String("memory")), Disk: client.ByteSize(c.String("disk"))}
 	if c.IsSet("cpus") {
 		request.CPUs = new(c.Int("cpus"))
@@ -150,7 +151,8 @@ func get(c *call) error {
 		for _, pair := range [][2]string{{"name", box.Name}, {"id", box.ID}, {"status", box.Status}, {"state", box.State},
 			{"head", box.Head}, {"branch", box.Branch}, {"backend", box.Backend}, {"image", box.Image},
 			{"cpus", fmt.Sprint(box.CPUs)}, {"memory", fmt.Sprint(box.Memory)}, {"disk", fmt.Sprint(box.Disk)},
-			{"autocommit", autocommit}, {"idle", idle}, {"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}} {
+			{"autocommit", autocommit}, {"idle", idle}, {"capabilities", strings.Join(box.Capabilities, ",")},
+			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}} {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
 		}
 	})

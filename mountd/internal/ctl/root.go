@@ -86,6 +86,8 @@ func (s setting) applyTo(plan *outside.Plan) (err error) {
 		shape.Memory, err = ParseSize(s.value)
 	case "disk":
 		shape.Disk, err = ParseSize(s.value)
+	case "capabilities":
+		shape.Capabilities = strings.Split(s.value, ",")
 	case "env":
 		settings.Env = append(settings.Env, s.value)
 	case "timeout":
@@ -96,7 +98,7 @@ func (s setting) applyTo(plan *outside.Plan) (err error) {
 		git.PushOnExit, err = parseSwitch(s.value)
 	default:
 		if texts[s.key] == nil {
-			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, net, env, timeout, "+
+			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, capabilities, net, env, timeout, "+
 				"workspace, setup and persist, and git with branch, base, depth, token and push", s.key)
 		}
 		*texts[s.key] = s.value

@@ -44,11 +44,15 @@ type Backends interface {
 type Images interface {
 	// Kernel also returns a digest that changes with the kernel or the agent.
 	Kernel(ctx context.Context) (kernel vmm.Kernel, digest string, err error)
-	Image(ctx context.Context, name string) (Image, error)
+	// Image includes what the capabilities add, which are among Capabilities.
+	Image(ctx context.Context, name string, capabilities []string) (Image, error)
+	Capabilities() []Capability
 }
 
 // An Image is a root filesystem.
 type Image struct {
+	Name      string // differs from the one asked for if capabilities added to it
+	Start     string // a script that runs in its template
 	Digest    string
 	Env       []string
 	WorkDir   string

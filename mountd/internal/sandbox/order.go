@@ -27,7 +27,7 @@ type Order struct {
 
 // Create makes a running sandbox, or nothing at all.
 func (h *Host) Create(order Order) (*Sandbox, error) {
-	if err := order.Settings.check(); err != nil {
+	if err := cmp.Or(order.Settings.check(), h.checkCapabilities(order.Shape.Capabilities)); err != nil {
 		return nil, err
 	}
 	s, first, err := h.prepare(order.Name, order.Shape, order.Backend)
@@ -39,6 +39,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		if err != nil {
 			return nil, err
 		}
+		snap.Shape = snap.Shape.granted(order.Shape.Capabilities)
 		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
 		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
 		c.record.Settings, c.record.Unfurnished = order.Settings, order.Furnish != nil
@@ -121,7 +122,10 @@ func (h *Host) source(shape Shape, backend string, pin func(snapshot)) (snapshot
 	if shape.Disk != DefaultShape().Disk && shape.Disk != from.Disk {
 		return snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out", shape.Image, FormatSize(from.Disk))
 	}
-	shape.Disk, shape.Env, shape.WorkDir = from.Disk, from.Env, from.WorkDir
+	if err := h.checkInstalled(shape, from); err != nil {
+		return snapshot{}, err
+	}
+	shape.Disk, shape.Env, shape.WorkDir, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Capabilities
 	snap := snapshot{Format: format, Shape: shape, Trees: map[string]cas.Root{DiskTree: commit.Disk()}, Unfrozen: commit.Unfrozen()}
 	pin(snap)
 	return snap, nil

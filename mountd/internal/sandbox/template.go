@@ -34,7 +34,7 @@ type template struct {
 
 // template returns a booted machine of that shape, after handing it to pin.
 func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (snapshot, error) {
-	image, err := h.Images.Image(h.ctx, shape.Image)
+	image, err := h.Images.Image(h.ctx, shape.Image, shape.Capabilities)
 	if err != nil {
 		return snapshot{}, err
 	}
@@ -53,10 +53,10 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	if err != nil {
 		return snapshot{}, err
 	}
-	shape.Env, shape.WorkDir = image.Env, image.WorkDir
+	shape.Env, shape.WorkDir, shape.Capabilities = image.Env, image.WorkDir, nil
 	platform := backend.Platform()
-	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, templateKey(shape.Image), shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
-	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, platform)))
+	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, templateKey(image.Name), shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
+	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, image.Start, image.Env, platform)))
 
 	// Whoever comes while it is being built waits, and then finds it.
 	slot := h.templateSlot(repo)
@@ -112,6 +112,9 @@ func (h *Host) buildTemplate(backend vmm.Backend, shape Shape, image Image, repo
 	defer v.discard()
 	defer v.client.Close()
 	if err := v.warmUp(h.ctx); err != nil {
+		return template{}, err
+	}
+	if err := v.startServices(h.ctx, image.Start); err != nil {
 		return template{}, err
 	}
 	taken, err := v.capture(h.ctx)

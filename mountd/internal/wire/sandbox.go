@@ -22,6 +22,8 @@ type Create struct {
 	Memory  ByteSize `json:"memory,omitempty"`
 	Disk    ByteSize `json:"disk,omitempty"`
 
+	Capabilities []string `json:"capabilities,omitempty"` // IDs from /api/capabilities
+
 	Net       string            `json:"net,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	TimeoutMS int64             `json:"timeout_ms,omitempty"` // of jobs that give none
@@ -56,6 +58,8 @@ type Sandbox struct {
 	CreatedAt  time.Time `json:"created_at"`
 	LastUsedAt time.Time `json:"last_used_at"`
 	Error      string    `json:"error,omitempty"` // why the status is error
+
+	Capabilities []string `json:"capabilities"`
 }
 
 // Fork is the body of POST /sandboxes/{id}/forks, which answers with a Sandbox.
