@@ -45,6 +45,8 @@ type Spec struct {
 	Memory     string // never written; the VMM maps it privately
 	Disk       string // a raw image, the guest's /dev/vda
 	Sink       Sink
+	// Prefetch lists memory that the guest is likely to touch at once. A back end may ignore it.
+	Prefetch []Extent
 }
 
 // A Sink is a file of the memory's size that remembers exactly which bytes were

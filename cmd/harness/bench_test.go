@@ -28,8 +28,14 @@ type bench struct {
 	accel string
 }
 
-func newBench(b *testing.B) bench {
+func newBench(b *testing.B) bench { return newBenchWith(b, "") }
+
+// newBenchWith adds a line to the daemon's config.toml.
+func newBenchWith(b *testing.B, setting string) bench {
 	s := bench{B: b, site: newSite(b), accel: "tcg"}
+	config := filepath.Join(s.home, "config.toml")
+	settings, _ := os.ReadFile(config) // there need be none
+	must(b, os.WriteFile(config, fmt.Appendln(settings, setting), 0o600))
 	s.start(b)
 	doctor := exec.Command(rig.Binary(b, "harness"), "doctor")
 	doctor.Env = s.env
@@ -110,12 +116,15 @@ func faster(what string, ours, theirs series, target float64) {
 // BenchmarkTimeTravel takes turns with stock QEMU, on 1 GiB guests that hold
 // 256 MiB of random data, with one small command between commits.
 func BenchmarkTimeTravel(tb *testing.B) {
-	b := newBench(tb)
+	b, spareless := newBench(tb), newBenchWith(tb, "no_spare = true")
 	baseline := newStock(b, b.accel)
-	var create, boot series
+	var create, coldCreate, boot series
 	for range 5 {
 		create.time(func() { b.write("ctl", "create new"); b.exec("new", "true") })
 		b.write("ctl", "rm new")
+		time.Sleep(time.Second) // making the next spare must not slow the others
+		coldCreate.time(func() { spareless.write("ctl", "create new"); spareless.exec("new", "true") })
+		spareless.write("ctl", "rm new")
 		var vm *stockVM
 		boot.time(func() { vm = baseline.start(""); vm.run("true") })
 		vm.run("sync")
@@ -158,10 +167,12 @@ func BenchmarkTimeTravel(tb *testing.B) {
 		vm.kill()
 	}
 
-	faster("commit, durable", commit, savevm, 10)
+	faster("commit, durable", commit, savevm, 25)
 	verdict("stored by a commit", fmt.Sprintf("%.0f KiB (%.0f to %.0f)", stored.median(), slices.Min(stored), slices.Max(stored)),
-		"at most 1024 KiB", stored.median() <= 1024)
-	faster("checkout + command", checkout, loadvm, 1)
-	faster("fork + command", fork, newProcess, 1.5)
-	faster("create + command", create, boot, 8)
+		"at most 512 KiB", stored.median() <= 512)
+	faster("checkout + command", checkout, loadvm, 2)
+	faster("fork + command", fork, newProcess, 3)
+	faster("create + command", create, boot, 15)
+	fmt.Printf("That create took the spare. With none it is %.0f ms (%.0f to %.0f): %.1f times faster.\n",
+		coldCreate.median(), slices.Min(coldCreate), slices.Max(coldCreate), boot.median()/coldCreate.median())
 }

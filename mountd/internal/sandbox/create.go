@@ -81,6 +81,9 @@ func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *c
 	if err := c.apply(); err != nil {
 		return err
 	}
+	if commit.snapshot.template != nil {
+		return s.runFromTemplate(ctx, backend, commit.snapshot)
+	}
 	return s.runFrom(ctx, commit.snapshot, backend)
 }
 

@@ -30,6 +30,9 @@ type snapshot struct {
 	// as after a power cut.
 	Unfrozen bool        `json:"unfrozen,omitempty"`
 	Jobs     []job.Saved `json:"jobs,omitempty"`
+
+	// template is set if this is a template with at most another Env and WorkDir.
+	template *snapshot
 }
 
 func (s snapshot) hasMemory() bool {

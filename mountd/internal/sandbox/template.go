@@ -72,8 +72,10 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 		h.background.Go(h.trimTemplates)
 	}
 	slot.used = time.Now()
-	pin(slot.Snapshot)
-	return slot.Snapshot, nil
+	snap, plain := slot.Snapshot, slot.Snapshot
+	snap.template = &plain
+	pin(snap)
+	return snap, nil
 }
 
 // kernelDigest is worked out once for each daemon, as that takes reading the whole agent.

@@ -49,6 +49,7 @@ func (h *Host) forgetTemplate(repo string) {
 	slot := h.templateSlot(repo)
 	slot.mu.Lock()
 	defer slot.mu.Unlock()
+	h.dismissSpare(spareOf(slot.Snapshot))
 	slot.template = template{}
 	tx := h.Store.Begin()
 	defer tx.Close()

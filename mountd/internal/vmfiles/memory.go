@@ -2,21 +2,62 @@ package vmfiles
 
 import (
 	"context"
+	"time"
 
 	"harness/cas"
 	"harness/fs"
+	"harness/vmm"
+)
+
+const (
+	// lessonTime is how long after a restore reads count as part of it.
+	lessonTime = 2 * time.Second
+	maxSets    = 16
 )
 
 // A memoryFile may be opened for writing, as QEMU does, but not written.
 type memoryFile struct {
 	store *cas.Store
 	root  cas.Root
+
+	lesson *lesson
+	until  time.Time // the lesson's end
 }
 
-func (f memoryFile) Stat(context.Context) (fs.Attr, error) {
+// newMemoryFile also tells the VMM what to load ahead. It is called with m.mu held.
+func (m *Mount) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
+	file := &memoryFile{store: m.store, root: root}
+	if root.Hash.IsZero() {
+		return file // a boot
+	}
+	if m.sets[root.Size] == nil {
+		if len(m.sets) == maxSets {
+			clear(m.sets)
+		}
+		m.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
+	}
+	spec.Prefetch, file.lesson = m.sets[root.Size].begin()
+	file.until = time.Now().Add(lessonTime)
+	return file
+}
+
+func (f *memoryFile) Stat(context.Context) (fs.Attr, error) {
 	return fileAttr(f.root.Size, fs.Frozen), nil
 }
 
-func (f memoryFile) Open(context.Context, int) (fs.Handle, error) {
-	return fs.ReadHandle(f.store.OpenTree(f.root)), nil
+func (f *memoryFile) Open(context.Context, int) (fs.Handle, error) {
+	return fs.ReadHandle(memoryReader{f.store.OpenTree(f.root), f}), nil
+}
+
+type memoryReader struct {
+	*cas.Tree
+	file *memoryFile
+}
+
+func (r memoryReader) ReadAt(p []byte, off int64) (int, error) {
+	n, err := r.Tree.ReadAt(p, off)
+	if time.Now().Before(r.file.until) {
+		r.file.lesson.note(off, int64(n))
+	}
+	return n, err
 }

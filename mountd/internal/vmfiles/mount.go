@@ -33,6 +33,8 @@ type Mount struct {
 	mu     sync.Mutex
 	files  map[string]*shared
 	serial int
+	disks  map[*disk]*cas.View
+	sets   map[int64]*workingSet // by the size of memory
 }
 
 type shared struct {
@@ -48,7 +50,7 @@ func Open(dir string, store *cas.Store, log *slog.Logger) (*Mount, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	m := &Mount{dir: dir, store: store, files: map[string]*shared{}}
+	m := &Mount{dir: dir, store: store, files: map[string]*shared{}, disks: map[*disk]*cas.View{}, sets: map[int64]*workingSet{}}
 	var err error
 	// Root's VMMs run as users of their own. The home's mode keeps others out.
 	m.server, err = fuse.Mount(dir, folder{m}, fuse.Options{
@@ -69,8 +71,9 @@ func (m *Mount) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 	memoryName := fmt.Sprintf("memory-%s-%d", memory.Hash, memory.Size)
 	diskName, sinkName := fmt.Sprint("disk-", m.serial), fmt.Sprint("sink-", m.serial)
 	disk := newDisk(view)
+	m.disks[disk] = view
 	sink := &sink{path: filepath.Join(m.dir, sinkName), size: memory.Size, spillDir: filepath.Dir(spec.Dir)}
-	nodes := map[string]fs.Node{memoryName: memoryFile{m.store, memory}, diskName: disk, sinkName: sink}
+	nodes := map[string]fs.Node{memoryName: m.newMemoryFile(spec, memory), diskName: disk, sinkName: sink}
 	for name, node := range nodes {
 		if m.files[name] == nil {
 			m.files[name] = &shared{node: node}
@@ -83,12 +86,34 @@ func (m *Mount) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 		sink.detach()
 		m.mu.Lock()
 		defer m.mu.Unlock()
+		delete(m.disks, disk)
 		for name := range nodes {
 			if m.files[name].users--; m.files[name].users == 0 {
 				delete(m.files, name)
 			}
 		}
 	}, nil
+}
+
+// Reopen serves the view that open returns in place of one that is being
+// served. The VMM's reads and writes wait meanwhile, and fail if open does.
+func (m *Mount) Reopen(view *cas.View, open func() (*cas.View, error)) error {
+	var found *disk
+	m.mu.Lock()
+	for disk, first := range m.disks {
+		if first == view {
+			found = disk
+		}
+	}
+	m.mu.Unlock()
+	if found == nil {
+		return fs.Errorf(syscall.ESTALE, "that disk is not being served")
+	}
+	found.mu.Lock()
+	defer found.mu.Unlock()
+	var err error
+	found.view, err = open()
+	return err
 }
 
 // A folder lists nothing, so that a backup of the home passes it by.

@@ -33,8 +33,9 @@ type Spec struct {
 	System []string
 	KVM    bool
 	// CPUs and Memory are the guest's. The limits add room for the VMM itself.
-	CPUs   int
-	Memory int64
+	CPUs     int
+	Memory   int64
+	Prefetch Prefetch
 	// ExtraFiles become descriptors 3 and up. The caller closes its copies.
 	ExtraFiles []*os.File `json:"-"`
 }

@@ -52,6 +52,7 @@ func become(control *os.File) error {
 	if err := orders.Decode(&pl); err != nil {
 		return err
 	}
+	pl.Prefetch.start()
 	if err := confine(pl); err != nil {
 		return err
 	}
@@ -76,6 +77,10 @@ func confine(pl plan) error {
 	// A core file would hold the guest's memory.
 	if err := unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{}); err != nil {
 		return os.NewSyscallError("setrlimit", err)
+	}
+	// Huge pages would round each of the VMM's buffers and stacks up to 2 MiB.
+	if err := unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0); err != nil {
+		return os.NewSyscallError("prctl", err)
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)

@@ -1,0 +1,86 @@
+package vmfiles
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"harness/vmm"
+)
+
+const (
+	// A set takes this many pages at once, and then few from each restore, so
+	// that one busy guest does not make every later restore load its data.
+	firstPages   = 4096
+	furtherPages = 256
+	maxPages     = 6144
+
+	// A page that is loaded ahead never shows whether it is still needed. So the
+	// restores take turns in leaving one part out, which must then be read again
+	// to stay. A part is made of stripes, to keep neighbours together.
+	parts       = 16
+	stripePages = 64
+)
+
+// A workingSet is the pages that guests of one size have lately touched just
+// after a restore. Their kernel and agent lie at the same addresses, so it is
+// a good guess at what the next one will touch. A wrong guess costs only time.
+type workingSet struct {
+	mu    sync.Mutex
+	pages map[int64]struct{}
+	turn  int64 // the part that is left out next
+}
+
+func partOf(page int64) int64 { return page / stripePages % parts }
+
+// A lesson is what one restore teaches a set.
+type lesson struct {
+	set     *workingSet
+	leftOut int64
+	// These are guarded by the set's lock.
+	room   int
+	tested bool // the part that was left out has been forgotten
+}
+
+// begin returns what to load ahead of a restore.
+func (s *workingSet) begin() ([]vmm.Extent, *lesson) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var ahead []vmm.Extent
+	for _, page := range slices.Sorted(maps.Keys(s.pages)) {
+		switch last := len(ahead) - 1; {
+		case partOf(page) == s.turn:
+		case last >= 0 && ahead[last].Offset+ahead[last].Length == page*vmm.PageSize:
+			ahead[last].Length += vmm.PageSize
+		default:
+			ahead = append(ahead, vmm.Extent{Offset: page * vmm.PageSize, Length: vmm.PageSize})
+		}
+	}
+	return ahead, &lesson{set: s, leftOut: s.turn, room: max(furtherPages, firstPages-len(s.pages))}
+}
+
+// note learns from a read of the memory file.
+func (l *lesson) note(offset, length int64) {
+	s := l.set
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for page := offset / vmm.PageSize; page*vmm.PageSize < offset+length; page++ {
+		if _, known := s.pages[page]; known {
+			l.test(page)
+		} else if l.room > 0 && len(s.pages) < maxPages {
+			s.pages[page] = struct{}{}
+			l.room--
+		}
+	}
+}
+
+// test waits for a read of what was to be loaded ahead. Without one the host
+// has this memory cached, and the part left out would not be read either.
+func (l *lesson) test(known int64) {
+	if l.tested || partOf(known) == l.leftOut {
+		return
+	}
+	s, before := l.set, len(l.set.pages)
+	maps.DeleteFunc(s.pages, func(page int64, _ struct{}) bool { return partOf(page) == l.leftOut })
+	l.tested, l.room, s.turn = true, l.room+before-len(s.pages), (l.leftOut+1)%parts
+}
