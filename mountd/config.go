@@ -21,6 +21,7 @@ type Config struct {
 	QEMU                string `toml:"qemu"`                 // the binary
 	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
 	Net                 string `toml:"net"`                  // the policy of sandboxes that have none; empty for public
+	NoSpare             bool   `toml:"no_spare"`             // keep no machine running ahead of a create
 
 	Listen    string   `toml:"listen"`    // as in Options
 	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home

@@ -150,7 +150,8 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 	}
 	d.onClose(d.world.Close)
 	return sandbox.Open(sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
-		Backends: d.Home.backends(cache, d.Log), Images: capability.Images{Cache: cache, Offered: d.capabilities()}, Limits: d.Home.Config.Limits.ofCore(), Observe: observe, ServeGuest: serveGuest})
+		Backends: d.Home.backends(cache, d.Log), Images: capability.Images{Cache: cache, Offered: d.capabilities()}, Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
+		Observe: observe, ServeGuest: serveGuest})
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {

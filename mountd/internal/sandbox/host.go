@@ -64,6 +64,9 @@ type Image struct {
 type FileServer interface {
 	// Serve fills in the spec's files, and serves them until release is called.
 	Serve(spec *vmm.Spec, memory cas.Root, disk *cas.View) (release func(), err error)
+	// Reopen serves the view that open returns in place of one that is being
+	// served. The VMM's reads and writes wait meanwhile.
+	Reopen(disk *cas.View, open func() (*cas.View, error)) error
 }
 
 // Config is what a Host is made of.
@@ -77,6 +80,7 @@ type Config struct {
 	World    World
 	Log      *slog.Logger
 	Limits   Limits
+	NoSpare  bool // keep no machine running ahead of a create
 	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
 	ServeGuest func(*Sandbox, net.Conn)
 	Observe    func(Event) // may be nil
@@ -101,6 +105,7 @@ type Host struct {
 	sandboxes map[string]*Sandbox
 	removing  map[*Sandbox]struct{}
 	templates map[string]*templateSlot
+	spare     *spare
 }
 
 // Open loads the sandboxes in the store. Those that were running when their

@@ -89,11 +89,12 @@ func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
 	return s, nil
 }
 
+func (s *Sandbox) diskDir() string { return filepath.Join(s.host.sandboxDir(s.id), "disk") }
+
 // openDisk makes s.disk show what the record says.
 func (s *Sandbox) openDisk() (err error) {
 	if s.disk == nil {
-		dir := filepath.Join(s.host.sandboxDir(s.id), "disk")
-		if s.disk, err = s.host.Store.OpenView(s.record.Disk, dir, s.record.FirstOverlay); err != nil {
+		if s.disk, err = s.host.Store.OpenView(s.record.Disk, s.diskDir(), s.record.FirstOverlay); err != nil {
 			return fmt.Errorf("opening the disk of %s: %w", s.name, err)
 		}
 	}
