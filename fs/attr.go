@@ -28,7 +28,8 @@ type Attr struct {
 
 	Caching Caching
 	// Steady lets a client go on finding the node by its name for a moment after
-	// that name has gone. The node's own calls then fail with ESTALE.
+	// that name has gone. The node's own calls then fail with ESTALE. A Steady
+	// link's target may be kept until the client is told of a change.
 	Steady bool
 	// Jail marks the root of an untrusted tree. Servers show each link below
 	// it through ContainTarget.
@@ -47,7 +48,8 @@ const (
 	Live Caching = iota
 	// Frozen nodes never change, so all of them may be cached.
 	Frozen
-	// Direct files have a true size and are never cached.
+	// Direct files have a true size and are never cached. A Direct link is not
+	// read until someone asks for its target, so reading it may wait.
 	Direct
 	// Control files act when they are read or written. They are never cached,
 	// their size means nothing, and a blocked call holds up no other opener.

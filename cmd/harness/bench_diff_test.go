@@ -23,7 +23,7 @@ func BenchmarkDiff(tb *testing.B) {
 		runTool(b, "cp", "-a", b.path(commit()+"/fs"), copied)
 	}
 	runTool(b, "sync")
-	var again series
+	var again, branches series
 	for range 5 {
 		// New commits each time, so that the first diff finds nothing cached.
 		from, to := commit(), commit()
@@ -35,8 +35,13 @@ func BenchmarkDiff(tb *testing.B) {
 		mounted.time(func() { b.diff(b.path(from+"/fs"), b.path(to+"/fs")) })
 		again.time(func() { b.diff(b.path(from+"/fs"), b.path(to+"/fs")) })
 		local.time(func() { b.diff(copies[0], copies[1]) })
+
+		commit()
+		b.write("box/ctl", "branch -f before")
+		commit()
+		branches.time(func() { b.diff(b.path("box/branches/before/fs"), b.path("box/branches/main/fs")) })
 	}
-	for what, ours := range map[string]series{"diff -r, first time": mounted, "diff -r, again": again} {
+	for what, ours := range map[string]series{"diff -r, first time": mounted, "diff -r, again": again, "diff -r, branches": branches} {
 		ratio := ours.median() / local.median()
 		verdict(what, fmt.Sprintf("%.0f ms against %.0f on cached local copies: %.1f times", ours.median(), local.median(), ratio), "at most 5 times", ratio <= 5)
 	}

@@ -69,10 +69,10 @@ func timespec(t time.Time) (sec uint64, nsec uint32) {
 	return uint64(t.Unix()), uint32(t.Nanosecond())
 }
 
-// describe fills in what stat(2) shows for the node at p.
-func (h *handler) describe(ctx context.Context, p *place, attr fs.Attr, out *gofuse.Attr) {
+// describe fills in what stat(2) shows for n.
+func (h *handler) describe(n *inode, attr fs.Attr, out *gofuse.Attr) {
 	*out = gofuse.Attr{
-		Ino:     h.table.number(p, attr.Ino),
+		Ino:     h.table.number(n.place, attr.Ino),
 		Size:    uint64(max(attr.Size, 0)),
 		Blocks:  uint64(max(attr.Blocks, 0)),
 		Mode:    attr.Mode & math.MaxUint16,
@@ -92,9 +92,7 @@ func (h *handler) describe(ctx context.Context, p *place, attr fs.Attr, out *gof
 		out.Nlink = max(out.Nlink, 1)
 	}
 	if attr.Type() == syscall.S_IFLNK {
-		if target, err := h.target(ctx, p); err == nil {
-			out.Size = uint64(len(h.table.contain(p, target)))
-		}
+		out.Size = uint64(n.link.size)
 	}
 }
 
@@ -139,7 +137,7 @@ func (h *handler) replyAttr(ctx context.Context, n *inode, named *openFile, out 
 	if attr.Type() != h.table.lastAttr(n.place).Type() {
 		return syscall.ESTALE
 	}
-	h.describe(ctx, n.place, attr, &out.Attr)
+	h.describe(n, attr, &out.Attr)
 	out.SetTimeout(lifetime(attr))
 	return nil
 }

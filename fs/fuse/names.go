@@ -38,12 +38,12 @@ func editor[T any](ctx context.Context, t *table, dir *place, name string) (edit
 
 // replyEntry gives the kernel a node for what was found at name in dir.
 func (h *handler) replyEntry(ctx context.Context, dir *place, name string, found view, out *gofuse.EntryOut) *inode {
-	n := h.table.remember(dir, name, found)
+	n := h.table.remember(dir, name, found, h.examineLink(ctx, dir, found))
 	out.NodeId, out.Generation = n.id, uint64(h.table.generation)
-	h.describe(ctx, n.place, found.attr, &out.Attr)
+	h.describe(n, found.attr, &out.Attr)
 	out.SetAttrTimeout(lifetime(found.attr))
 	out.SetEntryTimeout(min(lifetime(found.attr), lifetime(h.table.lastAttr(dir))))
-	if found.attr.Steady {
+	if found.attr.Steady && (found.attr.Type() != syscall.S_IFLNK || n.link.lasting) {
 		out.SetEntryTimeout(steadyLifetime)
 	}
 	return n
@@ -180,35 +180,4 @@ func (h *handler) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, name, newN
 		h.table.move(dir.place, name, newDir, newName)
 		return nil
 	})
-}
-
-func (h *handler) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) (target []byte, status gofuse.Status) {
-	status = h.serve(cancel, in, "readlink", func(c *call, n *inode) error {
-		text, err := h.target(c, n.place)
-		if err == nil {
-			text, err = h.table.climb(c, n.place, text)
-		}
-		if len(text) >= syscall.PathMax {
-			return syscall.ENAMETOOLONG
-		}
-		target = []byte(text)
-		return err
-	})
-	return target, status
-}
-
-// target returns what the tree says that the link at p points to.
-func (h *handler) target(ctx context.Context, p *place) (string, error) {
-	at, err := h.table.resolve(ctx, p)
-	if at.gone {
-		at, err = h.table.successor(ctx, p)
-	}
-	if err != nil {
-		return "", err
-	}
-	link, ok := at.node.(fs.Link)
-	if !ok || at.attr.Type() != syscall.S_IFLNK {
-		return "", syscall.EINVAL
-	}
-	return link.Readlink(ctx)
 }

@@ -220,12 +220,6 @@ func (t *table) sameJail(a, b *place) bool {
 	return a.jail() == b.jail()
 }
 
-func (t *table) contain(p *place, target string) string {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return p.contain(target)
-}
-
 func (t *table) parent(p *place) *place {
 	t.mu.RLock()
 	defer t.mu.RUnlock()

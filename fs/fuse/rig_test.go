@@ -42,12 +42,15 @@ func serve(home, mode string) error {
 	if err != nil {
 		return err
 	}
-	root, err := newTree(&world{home: home, events: events})
+	w := &world{home: home, events: events}
+	w.steady.w, w.steady.target = w, "none"
+	root, err := newTree(w)
 	if err != nil {
 		return err
 	}
 	server, err := fuse.Mount(home+"/mnt", root, fuse.Options{
 		Name: "test", ReadOnly: mode == "read-only", Log: slog.New(slog.NewTextHandler(events, nil)),
+		WatchLinks: func(changed func()) { w.steady.changed = changed },
 	})
 	if err != nil {
 		return err

@@ -45,6 +45,9 @@ type Options struct {
 	ReadOnly     bool
 	MaxReadAhead int          // in bytes; zero leaves the kernel's default
 	Log          *slog.Logger // for panics and errors of no kind; nil is slog.Default
+	// WatchLinks, if set, lets the kernel keep the targets of Steady links. It is
+	// given a function to call whenever one of them has changed or gone.
+	WatchLinks func(changed func())
 }
 
 // A Server is one mounted tree.
@@ -63,6 +66,7 @@ type handler struct {
 	owner  owner
 	log    *slog.Logger
 	kernel *gofuse.Server
+	steady *steadyLinks // nil without WatchLinks
 
 	mounted context.Context
 	stop    context.CancelFunc
@@ -91,18 +95,23 @@ func Mount(dir string, root fs.Dir, opts Options) (*Server, error) {
 	}
 	h.mounted, h.stop = context.WithCancel(context.Background())
 	h.kernel, err = gofuse.NewServer(h, fmt.Sprintf("/dev/fd/%d", device), &gofuse.MountOptions{
-		MaxWrite:          maxTransfer,
-		MaxBackground:     maxBackground,
-		MaxReadAhead:      opts.MaxReadAhead,
-		DisableSplice:     true,
-		ExtraCapabilities: gofuse.CAP_ATOMIC_O_TRUNC,
-		Logger:            slog.NewLogLogger(h.log.Handler(), slog.LevelDebug),
-		PanicHandler:      func(cause any) gofuse.Status { h.logPanic(cause); return gofuse.EIO },
+		MaxWrite:             maxTransfer,
+		MaxBackground:        maxBackground,
+		MaxReadAhead:         opts.MaxReadAhead,
+		DisableSplice:        true,
+		EnableSymlinkCaching: true,
+		ExtraCapabilities:    gofuse.CAP_ATOMIC_O_TRUNC,
+		Logger:               slog.NewLogLogger(h.log.Handler(), slog.LevelDebug),
+		PanicHandler:         func(cause any) gofuse.Status { h.logPanic(cause); return gofuse.EIO },
 	})
 	if err != nil {
 		h.stop()
 		_ = point.Detach()
 		return nil, fmt.Errorf("cannot start serving %s: %w", dir, err)
+	}
+	if opts.WatchLinks != nil {
+		h.steady = &steadyLinks{nodes: map[uint64]bool{}}
+		opts.WatchLinks(func() { h.steady.forget(h.kernel) })
 	}
 	s := &Server{point: point, handler: h, done: make(chan struct{})}
 	go func() {

@@ -29,12 +29,16 @@ type table struct {
 }
 
 // An inode is one of the kernel's nodes. A place has just one, except that a
-// Control file gets another at each lookup, since a write holds its node's lock.
+// Control file gets another at each lookup, since a write holds its node's lock,
+// and so may a link.
 type inode struct {
 	id      uint64
 	place   *place
 	lookups uint64
 	open    []*openFile
+
+	link     linkText // never changes
+	followed bool
 }
 
 func newTable(root fs.Dir, attr fs.Attr) *table {
@@ -84,15 +88,18 @@ func (t *table) placeOf(id uint64) *place {
 }
 
 // remember counts one lookup of name in dir, where the tree showed found.
-func (t *table) remember(dir *place, name string, found view) *inode {
+func (t *table) remember(dir *place, name string, found view, link linkText) *inode {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := dir.child(name, found.attr)
 	t.refresh(p, found)
 	n := p.inode
-	if n == nil {
+	if link.known {
+		link.size = len(p.contain(link.target))
+	}
+	if n == nil || found.attr.Type() == syscall.S_IFLNK && !n.shows(link) {
 		t.lastID++
-		n = &inode{id: t.lastID, place: p}
+		n = &inode{id: t.lastID, place: p, link: link}
 		t.inodes[n.id] = n
 		p.users++
 		if found.attr.Caching != fs.Control || found.attr.Type() == syscall.S_IFDIR {

@@ -31,7 +31,7 @@ func TestTableForgetsAllThatTheKernelDoes(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"lookup": func(t *rapid.T) {
-				lookups = append(lookups, table.remember(folder(t), names.Draw(t, "name"), view{attr: attrs.Draw(t, "attr")}))
+				lookups = append(lookups, table.remember(folder(t), names.Draw(t, "name"), view{attr: attrs.Draw(t, "attr")}, linkText{}))
 			},
 			"remove": func(t *rapid.T) { table.remove(folder(t), names.Draw(t, "name")) },
 			"rename": func(t *rapid.T) {
@@ -69,7 +69,7 @@ func TestNumbersOfTwoJailsDiffer(t *testing.T) {
 	root := table.placeOf(gofuse.FUSE_ROOT_ID)
 	jail := view{attr: fs.Attr{Mode: syscall.S_IFDIR, Jail: true}}
 	seen := map[uint64]bool{}
-	for _, p := range []*place{root, table.remember(root, "a", jail).place, table.remember(root, "b", jail).place} {
+	for _, p := range []*place{root, table.remember(root, "a", jail, linkText{}).place, table.remember(root, "b", jail, linkText{}).place} {
 		for _, ino := range []uint64{0, 1, 1<<32 - 1, 1 << 32, 1<<32 | 1, 2<<32 | 1, hashName(0, "a"), 1<<64 - 1} {
 			number := table.number(p, ino)
 			if seen[number] || int64(number) <= 0 {

@@ -21,6 +21,7 @@ import (
 type world struct {
 	home   string
 	events io.Writer
+	steady steadyLink
 }
 
 func (w *world) note(format string, args ...any) { fmt.Fprintf(w.events, format+"\n", args...) }
@@ -76,6 +77,8 @@ func newTree(w *world) (fs.Dir, error) {
 		"run-direct": runnable(fs.Direct),
 		"memory":     file{fs.Attr{Mode: syscall.S_IFREG | 0o444, Size: 1 << 40, Caching: fs.Frozen}, func() fs.Handle { return noise{} }},
 		"hostile":    hostile(),
+		"steady":     &w.steady,
+		"relink":     file{control, func() fs.Handle { return relink{link: &w.steady} }},
 	}}}, nil
 }
 

@@ -12,11 +12,12 @@ import (
 // commitLink leads to a commit that may be known only once the sandbox is made.
 func commitLink(s *sandbox.Sandbox, climb string, id func() cas.Hash) link {
 	target := func(id cas.Hash) string { return climb + "commits/" + id.String() }
-	modified := s.Info().Created
+	info := s.Info()
+	modified := info.Created
 	if commit := s.Kept(id()); commit != nil {
 		modified = commit.Time
 	}
-	return link{modified, len(target(cas.Hash{})), func(ctx context.Context) (string, error) {
+	return link{modified, len(target(cas.Hash{})), info.Status == sandbox.Starting, func(ctx context.Context) (string, error) {
 		if err := s.AwaitCreation(ctx); err != nil {
 			return "", err
 		}

@@ -16,7 +16,7 @@ import (
 func (t *tree) commitsDir(s *sandbox.Sandbox) node {
 	linkTo := func(commit *sandbox.Commit) node {
 		target := "." + commit.ID.String()
-		return link{commit.Time, len(target), func(context.Context) (string, error) { return target, nil }, whileKept(s, commit)}
+		return link{commit.Time, len(target), false, func(context.Context) (string, error) { return target, nil }, whileKept(s, commit)}
 	}
 	return folder{
 		modified:   s.Info().Created,

@@ -106,10 +106,11 @@ func (f folder) List(ctx context.Context) ([]fs.Entry, error) {
 	return entries, nil
 }
 
-// A link has a target of known length, though reading it may wait.
+// A link has a target of known length.
 type link struct {
 	modified time.Time
 	size     int
+	waits    bool // reading it may
 	target   func(context.Context) (string, error)
 	steadiness
 }
@@ -117,7 +118,11 @@ type link struct {
 func (link) kind() uint32 { return syscall.S_IFLNK }
 
 func (l link) Stat(context.Context) (fs.Attr, error) {
-	return l.describe(newAttr(syscall.S_IFLNK|0o777, int64(l.size), l.modified, fs.Live))
+	attr, err := l.describe(newAttr(syscall.S_IFLNK|0o777, int64(l.size), l.modified, fs.Live))
+	if l.waits {
+		attr.Caching, attr.Steady = fs.Direct, false
+	}
+	return attr, err
 }
 
 func (l link) Readlink(ctx context.Context) (string, error) {
