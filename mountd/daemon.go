@@ -170,7 +170,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 		}
 	}
 	if !d.NoMount {
-		if unmounted, err = d.mount(root); err != nil {
+		if unmounted, err = d.mount(root, server.Host); err != nil {
 			return nil, err
 		}
 	}
@@ -183,8 +183,9 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 // home, the sandbox's ID, "--" and what to run.
 const RunCommand = "run-file"
 
-func (d *daemon) mount(root fs.Dir) (unmounted <-chan struct{}, err error) {
-	server, err := fuse.Mount(d.Dir, root, fuse.Options{Name: "harness", AllowOther: d.Home.Config.AllowOther, Log: d.Log})
+func (d *daemon) mount(root fs.Dir, host *sandbox.Host) (unmounted <-chan struct{}, err error) {
+	server, err := fuse.Mount(d.Dir, root, fuse.Options{Name: "harness", AllowOther: d.Home.Config.AllowOther, Log: d.Log,
+		WatchLinks: host.WatchHistory})
 	if err != nil {
 		return nil, err
 	}

@@ -102,6 +102,7 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer h.historyMoved()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ctx.Err() != nil {

@@ -100,6 +100,7 @@ type Host struct {
 	garbage    chan struct{}
 	kernel     atomic.Pointer[string] // its digest
 	gauge      gauge
+	watcher    atomic.Pointer[func()]
 
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox
@@ -254,6 +255,7 @@ func (h *Host) register(s *Sandbox) error {
 }
 
 func (h *Host) unregister(s *Sandbox) {
+	defer h.historyMoved()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.sandboxes[s.name] == s {

@@ -176,6 +176,7 @@ func (c *change) apply() error {
 		s.host.noteGarbage()
 	}
 	c.show()
+	s.host.historyMoved()
 	return nil
 }
 
