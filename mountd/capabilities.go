@@ -1,8 +1,11 @@
 package mountd
 
-import "harness/mountd/internal/capability"
+import (
+	"harness/mountd/internal/capability"
+	"harness/mountd/internal/desktop"
+)
 
 // capabilities returns what a new sandbox may ask for.
 func (d *daemon) capabilities() []capability.Capability {
-	return capability.Basic()
+	return append(capability.Basic(), desktop.Capability())
 }

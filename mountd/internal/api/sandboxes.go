@@ -17,8 +17,8 @@ func describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 	described := wire.Sandbox{ID: s.ID(), Name: s.Name(), Status: string(info.Status), State: string(info.State),
 		Head: idText(info.Head), Branch: info.Branch, Backend: info.Backend,
 		Image: info.Shape.Image, CPUs: info.Shape.CPUs, Memory: info.Shape.Memory, Disk: info.Shape.Disk,
-		Capabilities: append([]string{}, info.Shape.Capabilities...),
-		Autocommit:   info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
+		Capabilities: append([]string{}, info.Shape.Capabilities...), WorkDir: cmp.Or(info.Shape.WorkDir, "/root"),
+		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
 	if info.Status == sandbox.Broken {
 		described.Error = strings.TrimSpace(s.Refusal())

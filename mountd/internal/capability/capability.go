@@ -23,8 +23,8 @@ type Capability struct {
 	// Env is set for every command, and Path is a folder that ends their PATH.
 	Env  []string
 	Path string
-	// Start is a script that runs once in the template. What it leaves running
-	// is running in every new sandbox, but not after a boot from the disk.
+	// Start is a script that runs after every boot. So what it leaves running in
+	// a template is running in each new sandbox.
 	Start string
 }
 

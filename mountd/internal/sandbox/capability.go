@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -64,16 +65,22 @@ func (h *Host) checkInstalled(asked, commit Shape) error {
 	return nil
 }
 
-// serviceTime is how long an image's start script may take, under emulation.
+// serviceTime is how long a start script may take, under emulation.
 const serviceTime = 15 * time.Minute
 
-// startServices runs an image's start script in the guest that becomes its template.
+// startServices runs a start script in a guest that has just booted.
 func (v *vm) startServices(ctx context.Context, script string) error {
 	if script == "" {
 		return nil
 	}
-	return v.ask(ctx, serviceTime, func(ctx context.Context) error {
-		_, err := runUnlisted(ctx, v.client, guest.Command{Script: []byte(script), Env: v.shape.Env}, maxComplaint)
-		return err
-	})
+	if _, err := runUnlisted(ctx, v.client, guest.Command{Script: []byte(script), Env: v.shape.Env, Timeout: serviceTime}, 0); err != nil {
+		return fmt.Errorf("starting what the capabilities add: %w", err)
+	}
+	return nil
+}
+
+// startServicesLater does so without holding up the commands that wait for the boot.
+func (s *Sandbox) startServicesLater() {
+	booted := vm{client: s.vm.client, shape: s.vm.shape}
+	go func() { s.warnIf(booted.startServices(s.host.ctx, booted.shape.Start), "a start script failed") }()
 }

@@ -20,6 +20,9 @@ func (s *Sandbox) pause(ctx context.Context, resumeAtStart bool) error {
 	if s.vm == nil {
 		return nil
 	}
+	if s.host.Pausing != nil && s.awake() {
+		s.host.Pausing(ctx, s)
+	}
 	c := s.begin()
 	defer c.close()
 	return s.observe("pause", time.Now(), s.saveAndEnd(ctx, c, func(snap snapshot) error {

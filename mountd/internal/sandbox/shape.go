@@ -20,6 +20,8 @@ type Shape struct {
 	WorkDir string `json:"work_dir,omitempty"`
 	// Capabilities holds the IDs that were asked for, each once.
 	Capabilities []string `json:"capabilities,omitempty"`
+	// Start is their script, which runs after every boot.
+	Start string `json:"start,omitempty"`
 }
 
 // DefaultShape is a sandbox of which nothing was asked.

@@ -1,0 +1,124 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/kballard/go-shellquote"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"harness/fs"
+)
+
+const (
+	defaultCommits = 20
+	maxMessage     = 400 // of each, in a log
+)
+
+func (s *server) historyTools() []tool {
+	return []tool{
+		define(s, "commit", changes, "Save a sandbox's files, memory and running processes as of this instant. It carries on.", s.commit),
+		define(s, "log", reads, "List a sandbox's commits, newest first, and its branches.", s.log),
+		define(s, "diff", reads, "List the files that were added (A), modified (M) or deleted (D), or show a patch.", s.diff),
+		define(s, "checkout", changes, "Put a sandbox's files, memory and processes back as they were at a commit. The ref - undoes the last checkout.", s.checkout),
+	}
+}
+
+type commitInput struct {
+	target
+	Message string `json:"message,omitempty"`
+}
+
+func (s *server) commit(ctx context.Context, in commitInput) ([]sdk.Content, error) {
+	box, err := s.find(ctx, in.target)
+	if err != nil {
+		return nil, err
+	}
+	commit, err := s.Daemon.Commit(ctx, box.ID, in.Message, "")
+	return say(fmt.Sprintf("Committed %.12s", commit.ID)), err
+}
+
+type logInput struct {
+	target
+	Ref   string `json:"ref,omitempty" jsonschema:"whose history to list; HEAD if left out"`
+	Limit int    `json:"limit,omitempty" jsonschema:"20 if left out"`
+}
+
+func (s *server) log(ctx context.Context, in logInput) ([]sdk.Content, error) {
+	if in.Limit < 0 {
+		return nil, fs.Errorf(syscall.EINVAL, "limit cannot be negative")
+	}
+	box, err := s.findAt(ctx, in.target, &in.Ref)
+	if err != nil {
+		return nil, err
+	}
+	commits, err := s.Daemon.Commits(ctx, box.ID, cmp.Or(in.Ref, "HEAD"))
+	if err != nil {
+		return nil, err
+	}
+	var lines []string
+	for _, commit := range commits[:min(len(commits), cmp.Or(in.Limit, defaultCommits))] {
+		lines = append(lines, fmt.Sprintf("%.12s %s %.*q", commit.ID, commit.CreatedAt.Format(time.RFC3339), maxMessage, commit.Message))
+	}
+	if older := len(commits) - len(lines); older > 0 {
+		lines = append(lines, fmt.Sprintf("[and %d older]", older))
+	}
+	branches, err := s.Daemon.Branches(ctx, box.ID)
+	for _, branch := range branches {
+		line := fmt.Sprintf("branch %s is at %.12s", branch.Name, branch.SnapshotID)
+		if branch.Current {
+			line += ", and is the current one"
+		}
+		lines = append(lines, line)
+	}
+	return sayLines(lines, ""), err
+}
+
+type diffInput struct {
+	target
+	From  string `json:"from,omitempty" jsonschema:"a ref; HEAD if left out"`
+	To    string `json:"to,omitempty" jsonschema:"a ref; the files as they are now if left out"`
+	Patch bool   `json:"patch,omitempty" jsonschema:"show what changed in them"`
+}
+
+func (s *server) diff(ctx context.Context, in diffInput) ([]sdk.Content, error) {
+	box, err := s.findAt(ctx, in.target, &in.From, &in.To)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := s.Daemon.Diff(ctx, box.ID, in.From, in.To, in.Patch)
+	var lines []string
+	for _, change := range changed {
+		lines = append(lines, cmp.Or(change.Patch, change.Status+"\t"+change.Path))
+	}
+	return sayLines(lines, "No file differs."), err
+}
+
+type checkoutInput struct {
+	target
+	Ref    string `json:"ref,omitempty" jsonschema:"a branch, a commit's ID or HEAD, with ~N after it to go N back, or NAME@ before it for another sandbox's"`
+	Branch string `json:"new_branch,omitempty" jsonschema:"switch to a new branch of this name, made at ref or else here"`
+}
+
+func (s *server) checkout(ctx context.Context, in checkoutInput) ([]sdk.Content, error) {
+	box, err := s.findAt(ctx, in.target, &in.Ref, &in.Branch)
+	if err != nil {
+		return nil, err
+	}
+	words := []string{"checkout", in.Ref}
+	switch {
+	case in.Branch != "":
+		words = slices.DeleteFunc([]string{"checkout", "-b", in.Branch, in.Ref}, func(word string) bool { return word == "" })
+	case in.Ref == "":
+		return nil, fs.Errorf(syscall.EINVAL, "ref is missing; HEAD goes back to the last commit")
+	}
+	if err := s.Daemon.Ctl(ctx, box.ID, shellquote.Join(words...)); err != nil {
+		return nil, err
+	}
+	box, err = s.Daemon.Sandbox(ctx, box.ID)
+	return say(describe(box)), err
+}

@@ -1,0 +1,85 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"harness/fs"
+	"harness/mountd/client"
+)
+
+const (
+	defaultSeconds = 120
+	maxSeconds     = 24 * 60 * 60
+	maxCommand     = 100 << 10 // it is one argument, of which Linux takes 128 KiB
+	exitTimedOut   = 124
+	// killTime is how long a cancelled command gets to be seen to end.
+	killTime = time.Minute
+)
+
+func (s *server) runTools() []tool {
+	return []tool{define(s, "run", changes, "Run an sh script in a sandbox, and get its exit code and output. Of long output you get the start and the end. "+
+		"Each call is a new shell. What is started with & keeps running.", s.run)}
+}
+
+type runInput struct {
+	target
+	Command string            `json:"command" jsonschema:"the script"`
+	Cwd     string            `json:"cwd,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Stdin   string            `json:"stdin,omitempty"`
+	Seconds int               `json:"timeout_seconds,omitempty" jsonschema:"after which it is killed; 120 if left out"`
+}
+
+func (s *server) run(ctx context.Context, in runInput) ([]sdk.Content, error) {
+	switch {
+	case strings.TrimSpace(in.Command) == "":
+		return nil, fs.Errorf(syscall.EINVAL, "command is empty")
+	case len(in.Command) > maxCommand:
+		return nil, fs.Errorf(syscall.E2BIG, "command is over the limit of %d KiB; write it to a file, and run that", maxCommand>>10)
+	case in.Seconds < 0 || in.Seconds > maxSeconds:
+		return nil, fs.Errorf(syscall.EINVAL, "timeout_seconds is %d, and must be from 1 to %d", in.Seconds, maxSeconds)
+	}
+	box, err := s.find(ctx, in.target)
+	if err != nil {
+		return nil, err
+	}
+	stdout, stderr := &ends{limit: maxAnswer * 2 / 3}, &ends{limit: maxAnswer / 3}
+	limit, started := time.Duration(cmp.Or(in.Seconds, defaultSeconds))*time.Second, time.Now()
+	code, err := s.runOrKill(ctx, box.ID, client.Command{Args: []string{"/bin/sh", "-c", in.Command}, Dir: in.Cwd, Env: in.Env,
+		Timeout: limit, Stdin: strings.NewReader(in.Stdin), Stdout: stdout, Stderr: stderr})
+	if err != nil {
+		return nil, err
+	}
+	answer := fmt.Sprint("exit code ", code)
+	if code == exitTimedOut && time.Since(started) >= limit {
+		answer += fmt.Sprintf(": killed after %s; raise timeout_seconds, or start it with &", limit)
+	}
+	if text := stdout.String(); text != "" {
+		answer += "\nstdout:\n" + text
+	}
+	if text := stderr.String(); text != "" {
+		answer += "\nstderr:\n" + text
+	}
+	return say(answer), nil
+}
+
+// runOrKill ends the command if its call is cancelled. A job would outlive its client.
+func (s *server) runOrKill(ctx context.Context, sandbox string, command client.Command) (int, error) {
+	signals := make(chan os.Signal, 1)
+	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() {
+		signals <- syscall.SIGKILL
+		time.AfterFunc(killTime, giveUp)
+	})()
+	command.Signals = signals
+	return s.Daemon.Run(waiting, sandbox, command)
+}

@@ -1,0 +1,107 @@
+package mcp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"harness/fs"
+	"harness/mountd/client"
+)
+
+func (s *server) sandboxTools() []tool {
+	return []tool{
+		define(s, "list", reads, "List the sandboxes that you may use.", s.list),
+		define(s, "create", changes, "Make a running sandbox. The images are "+strings.Join(s.Images, ", ")+"; the first is the default.", s.create),
+		define(s, "fork", changes, "Make a new running sandbox that is a copy of one, with its files, memory and processes.", s.fork),
+		define(s, "remove", changes, "Destroy a sandbox that you made, and its history.", s.remove),
+	}
+}
+
+func describe(box client.Sandbox) string {
+	line := fmt.Sprintf("%s: %s, image %s, branch %s, head %.12s, commands start in %s",
+		box.Name, box.State, box.Image, cmp.Or(box.Branch, "(none)"), box.Head, box.WorkDir)
+	if len(box.Capabilities) > 0 {
+		line += ", capabilities " + strings.Join(box.Capabilities, ",")
+	}
+	return line
+}
+
+func (s *server) list(ctx context.Context, _ struct{}) ([]sdk.Content, error) {
+	all, err := s.Daemon.Sandboxes(ctx)
+	var lines []string
+	for _, box := range all {
+		if s.offers(box) {
+			lines = append(lines, describe(box))
+		}
+	}
+	return sayLines(lines, "There are none."), err
+}
+
+type createInput struct {
+	Name         string   `json:"name,omitempty" jsonschema:"generated if left out"`
+	Image        string   `json:"image,omitempty"`
+	CPUs         int      `json:"cpus,omitempty" jsonschema:"1 if left out"`
+	Memory       string   `json:"memory,omitempty" jsonschema:"such as 512M; 1G if left out"`
+	Disk         string   `json:"disk,omitempty" jsonschema:"8G if left out"`
+	Capabilities []string `json:"capabilities,omitempty" jsonschema:"computer_use gives it a desktop with a browser"`
+}
+
+// Neither create nor fork gives up when its call is cancelled: the daemon would
+// finish all the same, and the sandbox would be nobody's.
+func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, error) {
+	image := cmp.Or(strings.TrimSpace(in.Image), s.Images[0])
+	if !slices.Contains(s.Images, image) {
+		return nil, fs.Errorf(syscall.EPERM, "the image %.200q is not on offer; use one of %s", image, strings.Join(s.Images, ", "))
+	}
+	box, err := s.Daemon.Create(context.WithoutCancel(ctx), client.NewSandbox{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
+		Memory: client.ByteSize(in.Memory), Disk: client.ByteSize(in.Disk), Capabilities: in.Capabilities})
+	if err != nil {
+		return nil, err
+	}
+	s.made.add(box.ID, false)
+	return say(describe(box)), nil
+}
+
+type forkInput struct {
+	target
+	Name string `json:"name,omitempty" jsonschema:"of the copy; generated if left out"`
+	Ref  string `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
+}
+
+func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) {
+	box, err := s.findAt(ctx, in.target, &in.Ref)
+	if err != nil {
+		return nil, err
+	}
+	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, in.Name, in.Ref)
+	if err != nil {
+		return nil, err
+	}
+	s.made.add(fork.ID, true)
+	s.views.inherit(fork.ID, box.ID)
+	return say(describe(fork)), nil
+}
+
+type removeInput struct {
+	Sandbox string `json:"sandbox" jsonschema:"its name"`
+}
+
+func (s *server) remove(ctx context.Context, in removeInput) ([]sdk.Content, error) {
+	if strings.TrimSpace(in.Sandbox) == "" {
+		return nil, fs.Errorf(syscall.EINVAL, "sandbox is empty; name the one to remove")
+	}
+	box, err := s.find(ctx, target(in))
+	if err != nil {
+		return nil, err
+	}
+	if !s.made.has(box.ID) {
+		return nil, fs.Errorf(syscall.EPERM, "you did not make %s, so only the user may remove it", box.Name)
+	}
+	return say("Removed " + box.Name + "."), s.Daemon.Remove(ctx, box.ID)
+}
