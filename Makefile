@@ -5,7 +5,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps test-deps setup run test lint bench test-firecracker clean
+.PHONY: build install dist deps test-deps setup run test lint bench test-desktop test-firecracker clean
 .NOTPARALLEL:
 
 # The agent is stripped because it lives in each guest's memory. It has no VCS
@@ -50,6 +50,9 @@ bench: test-deps setup
 	$(TEST_ENV) go test ./cmd/harness -run '^$$' -bench . -benchtime 1x -timeout 60m -v
 	@if command -v firecracker >/dev/null && bin/harness doctor | grep -q '^backend  *firecracker'; then \
 		sh testdata/firecracker/run.sh bench; fi
+
+test-desktop: test-deps setup
+	$(TEST_ENV) go test -tags desktop -count 1 -timeout 60m ./cmd/harness -run '^TestDesktop$$'
 
 test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh

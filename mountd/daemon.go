@@ -17,6 +17,7 @@ import (
 	"harness/fs/fuse"
 	"harness/mountd/internal/api"
 	"harness/mountd/internal/capability"
+	"harness/mountd/internal/desktop"
 	"harness/mountd/internal/egress"
 	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
@@ -151,7 +152,7 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 	d.onClose(d.world.Close)
 	return sandbox.Open(sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
 		Backends: d.Home.backends(cache, d.Log), Images: capability.Images{Cache: cache, Offered: d.capabilities()}, Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
-		Observe: observe, ServeGuest: serveGuest})
+		Pausing: desktop.Remember, Observe: observe, ServeGuest: serveGuest})
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {

@@ -36,7 +36,7 @@ func commands() []command {
 	return slices.Concat(
 		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), removeCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
-		grouped("Commands and files", execCommand(), copyCommand(), diffCommand()),
+		grouped("Commands and files", execCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),
 		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),

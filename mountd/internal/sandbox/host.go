@@ -52,7 +52,7 @@ type Images interface {
 // An Image is a root filesystem.
 type Image struct {
 	Name      string // differs from the one asked for if capabilities added to it
-	Start     string // a script that runs in its template
+	Start     string // a script that runs after every boot
 	Digest    string
 	Env       []string
 	WorkDir   string
@@ -84,6 +84,8 @@ type Config struct {
 	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
 	ServeGuest func(*Sandbox, net.Conn)
 	Observe    func(Event) // may be nil
+	// Pausing gets a last look at a guest, in the sandbox's turn. It may be nil.
+	Pausing func(context.Context, *Sandbox)
 }
 
 // A Host is all the sandboxes of one daemon.

@@ -125,7 +125,7 @@ func (h *Host) source(shape Shape, backend string, pin func(snapshot)) (snapshot
 	if err := h.checkInstalled(shape, from); err != nil {
 		return snapshot{}, err
 	}
-	shape.Disk, shape.Env, shape.WorkDir, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Capabilities
+	shape.Disk, shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Start, from.Capabilities
 	snap := snapshot{Format: format, Shape: shape, Trees: map[string]cas.Root{DiskTree: commit.Disk()}, Unfrozen: commit.Unfrozen()}
 	pin(snap)
 	return snap, nil

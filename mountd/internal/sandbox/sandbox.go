@@ -39,7 +39,8 @@ const (
 // A Sandbox is one machine and its history.
 type Sandbox struct {
 	job.LastRefusal
-	Backlog Backlog
+	DesktopRefusal job.LastRefusal
+	Backlog        Backlog
 
 	host     *Host
 	id, name string

@@ -53,7 +53,7 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	if err != nil {
 		return snapshot{}, err
 	}
-	shape.Env, shape.WorkDir, shape.Capabilities = image.Env, image.WorkDir, nil
+	shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = image.Env, image.WorkDir, image.Start, nil
 	platform := backend.Platform()
 	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, templateKey(image.Name), shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
 	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, image.Start, image.Env, platform)))

@@ -102,6 +102,7 @@ func (s *Sandbox) boot(ctx context.Context) error {
 		s.dropMachine()
 		return s.fail(err)
 	}
+	s.startServicesLater()
 	return nil
 }
 

@@ -18,7 +18,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 	created := s.Info().Created
 	children := func() []child {
 		describe := func(ctx context.Context) string { return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) }
-		return []child{
+		return t.withDesktop(s, []child{
 			{"branches", branchesDir(s, "")},
 			{"commits", t.commitsDir(s)},
 			{"ctl", ctlFile{ctl.Sandbox(s, t.world), &s.Backlog, describe}},
@@ -34,7 +34,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"screen", screenFile(s)},
 			{"secrets", t.secretsDir(t.world.Secrets(s), s)},
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
-		}
+		})
 	}
 	return controlDir{folder{modified: created, children: children, steadiness: s.Listed}, t.temporary, s.ID()}
 }

@@ -60,6 +60,7 @@ type Sandbox struct {
 	Error      string    `json:"error,omitempty"` // why the status is error
 
 	Capabilities []string `json:"capabilities"`
+	WorkDir      string   `json:"work_dir"` // where commands start
 }
 
 // Fork is the body of POST /sandboxes/{id}/forks, which answers with a Sandbox.
