@@ -125,7 +125,7 @@ func (c *Client) acceptShare(stream *yamux.Stream, body []byte) bool {
 	}
 	s.stream = stream
 	go func() {
-		_ = ninep.Serve(protocol.Socket{Stream: stream}, s.dir, ninep.ServeOptions{}) // the guest sees it end
+		_ = ninep.Serve(protocol.Socket{Stream: stream}, s.dir, ninep.ServeOptions{Untrusted: true}) // the guest sees it end
 		dismiss(stream)
 		p.mu.Lock()
 		defer p.mu.Unlock()

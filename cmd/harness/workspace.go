@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -100,13 +102,29 @@ func open(c *call) error {
 }
 
 func closeSandbox(c *call) error {
+	var name string
 	if len(c.args) > 0 {
-		return c.tell(client.KeyName(c.arg(0), c.String("prefix")), "closing", "close")
-	}
-	if c.IsSet("prefix") {
+		name = client.KeyName(c.arg(0), c.String("prefix"))
+	} else if c.IsSet("prefix") {
 		return c.misuse("--prefix needs a key")
 	}
-	return c.tell("", "closing", "close")
+	if err := c.tell(name, "closing", "close"); err != nil {
+		return err
+	}
+	s, err := c.connect()
+	if err == nil {
+		s.forgetRemoved(c.ctx())
+	}
+	return err
+}
+
+// forgetRemoved leaves no current sandbox if that one is gone, by whatever name.
+func (s session) forgetRemoved(ctx context.Context) {
+	if name := s.current(); name != "" {
+		if _, err := s.Sandbox(ctx, name); errors.Is(err, syscall.ENOENT) {
+			_ = os.Remove(s.currentFile())
+		}
+	}
 }
 
 func syncWorkspace(c *call) error {

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -51,6 +52,15 @@ func (n shareNode) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node
 
 func (n shareNode) Link(ctx context.Context, name string, existing fs.Node) (fs.Node, error) {
 	return asShareNode(n.Tree.Link(ctx, name, existing))
+}
+
+// GetXattr spares ls -l two calls to the host for each file. No share has labels,
+// capabilities or access lists.
+func (n shareNode) GetXattr(ctx context.Context, name string) ([]byte, error) {
+	if !strings.HasPrefix(name, "user.") {
+		return nil, unix.ENODATA
+	}
+	return n.Tree.GetXattr(ctx, name)
 }
 
 func (n shareNode) Open(ctx context.Context, flags int) (fs.Handle, error) {

@@ -2,11 +2,13 @@ package agent
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,6 +17,9 @@ import (
 	"harness/fs/ninep"
 	"harness/guest/internal/protocol"
 )
+
+// hold spares most round trips between the kernel and the agent.
+const hold = 200 * time.Millisecond
 
 // A shareTable has the host's folders that are mounted. A mount outlives the
 // host that asked for it, and finds the current one at each operation.
@@ -61,10 +66,22 @@ func (t *shareTable) serve(name, dir string) (*share, error) {
 	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
 	err := os.MkdirAll(dir, 0o755)
 	if err == nil {
-		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true})
+		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, Hold: hold})
 	}
-	root.mounted.Store(true)
+	if root.mounted.Store(true); err == nil {
+		readFarAhead(dir)
+	}
 	return s, failed("mount a share at "+dir, err)
+}
+
+// readFarAhead raises what FUSE itself can only lower. A share works without it.
+func readFarAhead(dir string) {
+	const kibibytes = "512"
+	var at unix.Statx_t
+	// With this flag the kernel does not ask the agent.
+	if unix.Statx(unix.AT_FDCWD, dir, unix.AT_STATX_DONT_SYNC, 0, &at) == nil {
+		_ = os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", at.Dev_major, at.Dev_minor), []byte(kibibytes), 0)
+	}
 }
 
 func (t *shareTable) mount(dir string) error {

@@ -1,8 +1,7 @@
 # Real clients use a credential that the guest never holds: curl, and git with a real server.
 . "$E2E/outside.bash"
 value=$(openssl rand -hex 20)
-openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=host.internal \
-	-addext subjectAltName=DNS:host.internal -keyout key.pem -out cert.pem 2>/dev/null
+certify host.internal
 serve guarded cert.pem key.pem "$value"
 serve other cert.pem key.pem "$value"
 serve plain
@@ -10,16 +9,15 @@ echo "net = 'host.internal:$guarded,host.internal:$other,host.internal:$plain'" 
 SSL_CERT_FILE=$WORK/cert.pem start_daemon
 
 git init -q -b trunk seed
-for n in 1 2; do
-	echo "$n" >seed/file
-	git -C seed add file
-	git -C seed -c user.name=test -c user.email=test@localhost commit -qm "$n"
-done
+commit_file seed 1
+commit_file seed 2
 git clone -q --bare seed git/app.git
 
 clone="git=https://host.internal:$guarded/git/app.git branch=work base=trunk depth=1 token=FORGE push=on"
 refused "$H/ctl" "create $BOX $clone" 'No such file' FORGE
 echo "$value" >"$H/.secrets/FORGE"
+echo secret FORGE host.internal:443 >"$H/ctl"
+refused "$H/ctl" "create $BOX $clone" 'Invalid argument' "not sent to host.internal:$guarded"
 echo secret FORGE "host.internal:$guarded" >"$H/ctl"
 echo create "$BOX" "$clone" >"$H/ctl"
 cd "$H/$BOX"

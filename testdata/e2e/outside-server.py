@@ -1,7 +1,7 @@
 """usage: outside-server.py PORTFILE [CERT KEY TOKEN]
 
-Serves the current folder on a free port of loopback. With a certificate it is
-HTTPS and wants the token: /echo repeats it, and /git/ is git's own server.
+Serves the current folder on a free port of loopback, and /git/ by git's own
+server. With a certificate it is HTTPS and wants the token, which /echo repeats.
 """
 import base64
 import http.server
@@ -24,16 +24,16 @@ class Handler(http.server.SimpleHTTPRequestHandler):
         self.wfile.write(body)
 
     def do_GET(self):
-        if len(sys.argv) == 2:
-            return super().do_GET()
         scheme, _, given = self.headers.get("Authorization", "").partition(" ")
         if scheme == "Basic":
             given = base64.b64decode(given).decode().partition(":")[2]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if given != sys.argv[4]:
+        if len(sys.argv) > 2 and given != sys.argv[4]:
             return self.answer(401, b"stranger", [("WWW-Authenticate", 'Basic realm="test"')])
         if self.path == "/echo":
             return self.answer(200, f"welcome {given}\n".encode())
+        if not self.path.startswith("/git/"):
+            return super().do_GET()
         path, _, query = self.path.partition("?")
         env = dict(os.environ, GIT_PROJECT_ROOT=os.getcwd(), GIT_HTTP_EXPORT_ALL="1", REMOTE_USER="test", PATH_INFO=path,
                    QUERY_STRING=query, REQUEST_METHOD=self.command, CONTENT_TYPE=self.headers.get("Content-Type", ""))

@@ -7,6 +7,8 @@ echo outside >outside
 small=(--image busybox --memory 256M --disk 1G --net none)
 
 refused "$H/ctl" "create $BOX workspace=project" 'Invalid argument' absolute
+refused "$H/ctl" "create $BOX workspace=/" 'Permission denied' "the daemon's home"
+refused "$H/ctl" "create $BOX workspace=$H" 'Invalid argument' 'own tree'
 has "$(harness create "$BOX" "${small[@]}" --setup 'echo no luck; exit 3' 2>&1 || true)" 'no luck'
 not test -e "$H/$BOX"
 
@@ -45,6 +47,21 @@ in_state stopped "$H/$BOX-twin/ctl"
 harness share -d /data
 not guest 'test -e /data/fact'
 
+# What holds the secrets is not shared, by any path.
+ln -s "$HARNESS_HOME" "$WORK/alias"
+refused ctl "share $WORK/alias/secrets /keys ro" 'Permission denied' "the daemon's home"
+refused ctl "share $H/$name/fs /self" 'Invalid argument' 'own tree'
+
+# A guest that swaps a shared folder for a link gets nothing by it at a restore.
+mkdir "$WORK/data/inner"
+ln -s data "$WORK/typed"
+harness share "$WORK/typed" /outer
+harness share "$WORK/data/inner" /inner
+guest 'rmdir /outer/inner && ln -s .. /outer/inner'
+echo checkout -f main >ctl
+is "$(guest 'cat /outer/fact; ls /inner')" newer
+has "$(cat "$HARNESS_HOME/daemon.log")" 'behind a link now'
+
 # A conflict keeps the sandbox, and the host as it was.
 guest 'echo guest >b; echo three >a'
 refused ctl close 'busy' '"b"'
@@ -55,3 +72,4 @@ cd "$WORK"
 harness close 'any key/at all' --prefix "$BOX"
 is "$(cat project/a)" three
 not test -e "$H/$name"
+has "$(HARNESS_SANDBOX= harness current 2>&1 || true)" 'no current sandbox'

@@ -79,16 +79,24 @@ func (q *request) asSocket(serve func(*request) error) error {
 	return serve(q)
 }
 
-// inBulk runs a guest's calls one at a time, where the memory that they take
-// follows what the guest has put on its disk.
+// maxBulkCalls is how many diffs and archives a token or a session gets at once.
+const maxBulkCalls = 4
+
+// inBulk has a call wait for its turn, where the memory that it takes follows
+// what a guest has put on its disk.
 func (q *request) inBulk(serve func() error) error {
-	if guest := q.caller.guest; guest != nil {
-		release, err := q.bulkTurns.take(q.context(), guest.ID())
-		if err != nil {
-			return err
-		}
-		defer release()
+	if q.caller.account == "" {
+		return serve()
 	}
+	most := maxBulkCalls
+	if q.caller.guest != nil {
+		most = 1
+	}
+	release, err := q.bulkTurns.takeOneOf(q.context(), q.caller.account, most)
+	if err != nil {
+		return err
+	}
+	defer release()
 	return serve()
 }
 

@@ -33,25 +33,54 @@ func (t *tally) leave(key string) {
 	}
 }
 
-// turns is a lock for each key. The zero value is ready to use.
+// turns is a semaphore for each key. The zero value is ready to use.
 type turns struct {
-	held sync.Map // key → chan struct{}, closed when the turn is over
+	mu     sync.Mutex
+	queues map[string]*queue
 }
 
+type queue struct {
+	holders chan struct{}
+	members int // holding or waiting
+}
+
+// take waits until nobody else holds the key.
 func (t *turns) take(ctx context.Context, key string) (release func(), err error) {
-	over := make(chan struct{})
-	for {
-		other, busy := t.held.LoadOrStore(key, over)
-		if !busy {
-			return func() {
-				t.held.Delete(key)
-				close(over)
-			}, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	return t.takeOneOf(ctx, key, 1)
+}
+
+// takeOneOf waits until fewer than most hold the key. A key always has the same most.
+func (t *turns) takeOneOf(ctx context.Context, key string, most int) (release func(), err error) {
+	q := t.join(key, most)
+	select {
+	case q.holders <- struct{}{}:
+		return func() {
+			<-q.holders
+			t.leave(key)
+		}, nil
+	case <-ctx.Done():
+		t.leave(key)
+		return nil, ctx.Err()
+	}
+}
+
+func (t *turns) join(key string, most int) *queue {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.queues == nil {
+		t.queues = map[string]*queue{}
+	}
+	if t.queues[key] == nil {
+		t.queues[key] = &queue{holders: make(chan struct{}, most)}
+	}
+	t.queues[key].members++
+	return t.queues[key]
+}
+
+func (t *turns) leave(key string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.queues[key].members--; t.queues[key].members == 0 {
+		delete(t.queues, key)
 	}
 }

@@ -18,7 +18,7 @@ func serveCommitFiles(w http.ResponseWriter, r *http.Request, host *sandbox.Host
 	}
 	defer disk.release()
 	if socket, err := websocket.Accept(w, r, nil); err == nil {
-		_ = ninep.Serve(websocket.NetConn(r.Context(), socket, websocket.MessageBinary), disk.root, ninep.ServeOptions{Log: host.Log})
+		_ = ninep.Serve(websocket.NetConn(r.Context(), socket, websocket.MessageBinary), disk.root, ninep.ServeOptions{Untrusted: true, Log: host.Log})
 	}
 	return nil
 }

@@ -103,6 +103,20 @@ func TestACutArchiveKeepsTheFileItWouldReplace(t *testing.T) {
 	}
 }
 
+func TestACutArchiveLeavesWholeEntriesAndSaysSo(t *testing.T) {
+	dir, root := newGuest(t)
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	must(t, errors.Join(archive.WriteHeader(&tar.Header{Name: "whole"}), archive.WriteHeader(&tar.Header{Name: "cut", Size: 100})))
+	if err := Unpack(t.Context(), root, "/root", &packed); !errors.Is(err, syscall.EINVAL) || !strings.Contains(err.Error(), "stay unpacked (1 in all)") {
+		t.Errorf("got %v", err)
+	}
+	_, wholeErr := os.Stat(dir + "/root/whole")
+	if _, cutErr := os.Stat(dir + "/root/cut"); wholeErr != nil || !errors.Is(cutErr, os.ErrNotExist) {
+		t.Errorf("the whole entry: %v; the cut one: %v", wholeErr, cutErr)
+	}
+}
+
 func TestFoldersKeepTheirTimes(t *testing.T) {
 	dir, root := newGuest(t)
 	then := time.Unix(1e9, 0)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"path/filepath"
@@ -20,7 +21,8 @@ import (
 
 // Unpack puts an archive's entries into destination, if that is a folder.
 // Otherwise the archive must hold one file or folder, which gets that name.
-// What it makes belongs to the guest's root.
+// What it makes belongs to the guest's root. After a failure the whole entries
+// before it stay, and the error counts them; no file is left in part.
 func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) error {
 	u := &unpacker{archive: tar.NewReader(r), buffer: make([]byte, bufferSize)}
 	header, err := u.next()
@@ -30,11 +32,16 @@ func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) e
 	if err := u.aim(ctx, root, destination, header); err != nil {
 		return err
 	}
-	for header != nil {
-		if err := u.add(ctx, header); err != nil {
-			return about(header.Name, err)
+	for whole := 0; header != nil; {
+		if err = u.add(ctx, header); err != nil {
+			err = about(header.Name, err)
+		} else {
+			whole++
+			header, err = u.next()
 		}
-		if header, err = u.next(); err != nil {
+		if err != nil && whole > 0 {
+			return fmt.Errorf("%w; the entries before that stay unpacked (%d in all)", err, whole)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -193,12 +200,16 @@ func (u *unpacker) replaceFile(ctx context.Context, dir *place, name string, hea
 		err = rename(ctx, dir, draft, name)
 	}
 	if err != nil {
-		// The client may have left, which is what ended ctx.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		_ = remove(ctx, dir, draft)
+		discard(ctx, dir, draft)
 	}
 	return err
+}
+
+// discard works even if the client has left, which ends ctx.
+func discard(ctx context.Context, dir *place, name string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	_ = remove(ctx, dir, name)
 }
 
 func (u *unpacker) make(ctx context.Context, dir *place, name string, header *tar.Header) (fs.Node, error) {
@@ -238,7 +249,10 @@ func (u *unpacker) makeFile(ctx context.Context, dir *place, name string) (fs.No
 			err = write(ctx, handle, u.buffer[:n], offset)
 		}
 	}
-	return node, errors.Join(err, handle.Close())
+	if err = errors.Join(err, handle.Close()); err != nil {
+		discard(ctx, dir, name)
+	}
+	return node, err
 }
 
 // fill reads a whole buffer, as each write to the guest costs a round trip.

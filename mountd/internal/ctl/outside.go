@@ -108,7 +108,7 @@ func (t sandboxVerbs) share(ctx context.Context, c call) error {
 			return c.misuse("unknown option " + excerpt(word))
 		}
 	}
-	return outside.Share(ctx, t.s, share)
+	return t.world.Share(ctx, t.s, share)
 }
 
 // DescribeOutside returns the rest of a sandbox's ctl, which is for those who

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -9,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -23,6 +25,16 @@ type Secret struct {
 	Value func() string
 }
 
+// GoesTo reports whether a guest that asks for an https URL would have the value sent there.
+func (s Secret) GoesTo(u *url.URL) bool {
+	host, problem := parseRule(strings.ToLower(u.Host))
+	return problem == "" && s.matches(target{name: host.name, addr: host.prefix.Addr(), port: cmp.Or(host.low, 443)})
+}
+
+func (s Secret) matches(t target) bool {
+	return slices.ContainsFunc(s.Hosts, func(r Rule) bool { return r.matches(t) })
+}
+
 // secretsFor goes by what the guest asked for. That a name resolves to the
 // address of a secret's host does not make it that host.
 func (n *Network) secretsFor(t target) (secrets []Secret) {
@@ -31,7 +43,7 @@ func (n *Network) secretsFor(t target) (secrets []Secret) {
 		asked = target{addr: t.addr, port: t.port}
 	}
 	for _, secret := range n.secrets() {
-		if slices.ContainsFunc(secret.Hosts, func(r Rule) bool { return r.matches(asked) }) {
+		if secret.matches(asked) {
 			secrets = append(secrets, secret)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"harness/fs"
+	"harness/mountd/internal/atomicfile"
 )
 
 // A nameTable gives names their synthetic addresses, in 240.0.0.0/5. All
@@ -23,7 +24,7 @@ import (
 // can guess what another has looked up.
 //
 // The file is the key on a line, then a line "ADDRESS NAME" for each entry. It
-// is a cache: never synced, and damaged lines are skipped.
+// is a cache: new lines are not synced, and damaged ones are skipped.
 type nameTable struct {
 	path     string
 	capacity int
@@ -115,10 +116,7 @@ func (t *nameTable) rewrite() error {
 		name, _ := t.names.Peek(addr)
 		text = fmt.Appendln(text, addr, name)
 	}
-	err := os.WriteFile(t.path+".new", text, 0o600)
-	if err == nil {
-		err = os.Rename(t.path+".new", t.path)
-	}
+	err := atomicfile.Write(t.path, text)
 	if err == nil {
 		t.file, err = os.OpenFile(t.path, os.O_WRONLY|os.O_APPEND, 0)
 	}

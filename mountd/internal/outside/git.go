@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/egress"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/secret"
 )
@@ -18,7 +19,6 @@ func (w *World) checkGit(git sandbox.Git) error {
 		return nil
 	}
 	remote, err := url.Parse(git.URL)
-	usable := func(info secret.Info) bool { return info.Name == git.Secret && info.HasValue && len(info.Hosts) > 0 }
 	switch {
 	case err != nil || remote.Host == "" || !slices.Contains([]string{"https", "http", "git"}, remote.Scheme):
 		return fs.Errorf(syscall.EINVAL, "git needs the URL of a repository, such as https://example.com/team/app.git")
@@ -30,8 +30,19 @@ func (w *World) checkGit(git sandbox.Git) error {
 		return nil
 	case remote.Scheme != "https":
 		return fs.Errorf(syscall.EINVAL, "a secret is sent only over HTTPS; give git an https URL")
-	case !slices.ContainsFunc(w.vault.List(secret.All), usable):
-		return fs.Errorf(syscall.ENOENT, "no secret %.40q with hosts and a value is there for all sandboxes; set it first", git.Secret)
+	}
+	return w.checkToken(git.Secret, remote)
+}
+
+// checkToken spares the user a bare "Authentication failed" from git.
+func (w *World) checkToken(name string, remote *url.URL) error {
+	all := w.vault.Secrets(secret.All)
+	at := slices.IndexFunc(all, func(s egress.Secret) bool { return s.Name == name })
+	switch {
+	case at < 0:
+		return fs.Errorf(syscall.ENOENT, "no secret %.40q with hosts and a value is there for all sandboxes; set it first", name)
+	case !all[at].GoesTo(remote):
+		return fs.Errorf(syscall.EINVAL, "the secret %s is not sent to %.200s; add that to its hosts", name, remote.Host)
 	}
 	return nil
 }
@@ -52,12 +63,19 @@ cd ` + workspaceDir + `
 [ -z "$branch" ] || [ "$(git symbolic-ref --short -q HEAD)" = "$branch" ] || git checkout -q -b "$branch"
 `
 
+// With nothing new there is no push, which the server would refuse if it had moved on.
 const pushScript = `set -e
 git add -A
 git config user.name >/dev/null || export GIT_AUTHOR_NAME=harness GIT_COMMITTER_NAME=harness
 git config user.email >/dev/null || export EMAIL=harness@localhost
 git diff --cached --quiet || git commit -q -m "Save the work of sandbox $sandbox"
-git push -q origin "HEAD${branch:+:refs/heads/$branch}"
+git rev-parse -q --verify HEAD >/dev/null || exit 0
+target=${branch:-$(git symbolic-ref --short -q HEAD || true)}
+known=refs/remotes/origin/${target:-HEAD}
+! git merge-base --is-ancestor HEAD "$known" 2>/dev/null || exit 0
+git push -q origin "HEAD${target:+:refs/heads/$target}"
+# A shallow clone follows only the branch that it began on.
+git update-ref "$known" HEAD
 `
 
 func clone(ctx context.Context, s *sandbox.Sandbox, git sandbox.Git) error {

@@ -40,7 +40,7 @@ func (m *moduleFolders) open(ctx context.Context, release string) (fs.Dir, error
 		if err != nil {
 			return nil, err
 		}
-		if m.folder, err = workspace.OpenShare("", kernel.Modules, true); err != nil {
+		if m.folder, err = workspace.OpenShare("", resolved(kernel.Modules), true); err != nil {
 			return nil, err
 		}
 		m.release = kernel.Version

@@ -14,9 +14,14 @@ import (
 )
 
 // Share mounts a folder of the host in the guest, in place of any share there.
-func Share(ctx context.Context, s *sandbox.Sandbox, share sandbox.Share) error {
+func (w *World) Share(ctx context.Context, s *sandbox.Sandbox, share sandbox.Share) (err error) {
 	if share.Env != "" && !sandbox.IsVariable(share.Env) {
 		return fs.Errorf(syscall.EINVAL, "%.40q cannot name a variable; use letters, digits and '_'", share.Env)
+	}
+	if path.IsAbs(share.Host) {
+		if share.Host, err = w.hostFolder(share.Host); err != nil {
+			return err
+		}
 	}
 	share.Guest = path.Clean(share.Guest)
 	return s.ConfigureGuest(ctx, func(ctx context.Context, settings *sandbox.Settings, client *guest.Client) error {

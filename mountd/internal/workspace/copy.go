@@ -8,7 +8,6 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/fs/local"
 )
 
 // Copy copies the host's folder into the guest's, with permissions, times and
@@ -84,12 +83,4 @@ func remove(ctx context.Context, dir fs.Node, name string, isFolder bool) error 
 		return err
 	}
 	return remover.Remove(ctx, name, isFolder)
-}
-
-func openFolder(dir string) (*local.Root, error) {
-	root, err := local.Open(dir)
-	if err != nil {
-		return nil, fs.Errorf(fs.Errno(err), "cannot use the host's folder: %w", err)
-	}
-	return root, nil
 }

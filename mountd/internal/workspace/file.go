@@ -2,8 +2,9 @@
 // changes are synced back, or by a live share.
 //
 // The guest is hostile. The host's folder is reached only through fs/local, so
-// nothing is read or written through a link or outside it. No set-ID bit,
-// device or owner comes from the guest, and all that it sends is bounded.
+// nothing is read or written through a link or outside it, and its own path may
+// have no link in it. No set-ID bit, device or owner comes from the guest, and
+// all that it sends is bounded.
 package workspace
 
 import (

@@ -132,8 +132,8 @@ func TestRelativeShare(t *testing.T) {
 	set(t, workspace, "inside", "-> a")
 	want := list(t, top)
 	check(t, second(openShare(t, workspace, "a/b", false).Make(t.Context(), "made", fs.Spec{Mode: syscall.S_IFDIR | 0o755})))
-	child(t, openShare(t, workspace, "inside/b", true), "made")
-	for _, dir := range []string{"..", "a/../../new", "up", "up/new", "absolute", "absolute/new", "dangling", "dangling/new"} {
+	child(t, openShare(t, workspace, "./a/b/", true), "made")
+	for _, dir := range []string{"..", "a/../../new", "up", "up/new", "absolute", "absolute/new", "dangling", "dangling/new", "inside", "inside/new"} {
 		wantKind(t, dir, second(OpenShare(workspace, dir, false)), syscall.EACCES)
 	}
 	wantKind(t, "a file", second(OpenShare(workspace, "file", false)), syscall.ENOTDIR)
@@ -141,4 +141,20 @@ func TestRelativeShare(t *testing.T) {
 	wantKind(t, "absent", second(OpenShare(workspace, top+"/absent", false)), syscall.ENOENT)
 	want["workspace/a"], want["workspace/a/b"], want["workspace/a/b/made"] = "/", "/", "/"
 	wantListing(t, top, want)
+}
+
+func TestAFolderThatBecameALinkIsRefused(t *testing.T) {
+	top := t.TempDir()
+	set(t, top, "private/below/key", "text")
+	set(t, top, "project/data", "-> ../private")
+	guest := openShare(t, "", t.TempDir(), false)
+	base, err := Copy(t.Context(), t.TempDir(), guest)
+	check(t, err)
+	for _, dir := range []string{top + "/project/data", top + "/project/data/below"} {
+		wantKind(t, "share", second(OpenShare("", dir, true)), syscall.EACCES)
+		wantKind(t, "relative share", second(OpenShare(dir, "new", true)), syscall.EACCES)
+		wantKind(t, "copy", second(Copy(t.Context(), dir, guest)), syscall.EACCES)
+		wantKind(t, "sync", second(Sync(t.Context(), dir, guest, base)), syscall.EACCES)
+	}
+	wantListing(t, top+"/private", listing{"below": "/", "below/key": "text"})
 }
