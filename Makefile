@@ -5,7 +5,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps test-deps setup run test lint bench test-desktop test-firecracker clean
+.PHONY: build install dist deps test-deps setup run test lint bench test-desktop test-firecracker test-tools clean
 .NOTPARALLEL:
 
 # The agent is stripped because it lives in each guest's memory. It has no VCS
@@ -56,6 +56,10 @@ test-desktop: test-deps setup
 
 test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh
+
+# Package managers and container engines in guests, which take minutes under emulation.
+test-tools: test-deps setup
+	$(TEST_ENV) HARNESS_TEST_SLOW=4 go test -tags slow ./cmd/harness -run TestTools -count 1 -timeout 60m -v
 
 clean:
 	rm -rf bin dist

@@ -95,23 +95,6 @@ func BenchmarkGuest(b *testing.B) {
 		sink := fmt.Sprintf("nc %s 1 -e dd of=/dev/null bs=1M", guest.Gateway)
 		b.ReportMetric(mebibytes/median(b, func() { g.sh(b, sink) }).Seconds(), "MiB/s")
 	})
-	b.Run("Share", func(b *testing.B) {
-		const files = 100
-		dir := b.TempDir()
-		check(b, os.WriteFile(filepath.Join(dir, "large"), noise(mebibytes<<20), 0o644))
-		for n := range files {
-			check(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("small", n)), []byte("x"), 0o644))
-		}
-		check(b, g.Mount(b.Context(), "/share", openLocal(b, dir)))
-		b.Run("Job", func(b *testing.B) { median(b, func() { g.run(b, args("/bin/true")) }) })
-		b.Run("Read", func(b *testing.B) {
-			b.ReportMetric(mebibytes/median(b, func() { g.sh(b, "dd if=/share/large of=/dev/null bs=1M") }).Seconds(), "MiB/s")
-		})
-		b.Run("SmallFiles", func(b *testing.B) {
-			b.ReportMetric(median(b, func() { g.sh(b, "cd /share; cat small*") }).Seconds()*1000/files, "ms/file")
-		})
-		check(b, g.Unmount(b.Context(), "/share"))
-	})
 	b.Run("Files", func(b *testing.B) {
 		handle, block := g.create(b, "large"), noise(1<<20)
 		for _, way := range []struct {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -172,12 +170,8 @@ func remove(c *call) error {
 	defer c.progress("removing").stop()
 	var failures []error
 	for _, name := range slices.Concat([]string{s.sandbox}, c.args[min(1, len(c.args)):]) {
-		name = strings.TrimSuffix(name, "/")
-		err := s.Remove(c.ctx(), name)
-		if name == s.current() && (err == nil || errors.Is(err, syscall.ENOENT)) {
-			_ = os.Remove(s.currentFile())
-		}
-		failures = append(failures, err)
+		failures = append(failures, s.Remove(c.ctx(), strings.TrimSuffix(name, "/")))
 	}
+	s.forgetRemoved(c.ctx())
 	return errors.Join(failures...)
 }

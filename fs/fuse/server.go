@@ -40,6 +40,10 @@ const (
 
 // Options adjust a mount. The zero value is usable.
 type Options struct {
+	// Hold is for a tree of Live nodes that is costly to ask. For so long, the
+	// kernel may keep the names of folders and the attributes of open files.
+	Hold time.Duration
+
 	Name         string // the filesystem's type is fuse.NAME
 	AllowOther   bool   // let in other users than the one who mounts
 	ReadOnly     bool
@@ -94,7 +98,7 @@ func Mount(dir string, root fs.Dir, opts Options) (*Server, error) {
 		log:           cmp.Or(opts.Log, slog.Default()),
 	}
 	h.mounted, h.stop = context.WithCancel(context.Background())
-	h.kernel, err = gofuse.NewServer(h, fmt.Sprintf("/dev/fd/%d", device), &gofuse.MountOptions{
+	h.kernel, err = gofuse.NewServer(h.holding(opts.Hold), fmt.Sprintf("/dev/fd/%d", device), &gofuse.MountOptions{
 		MaxWrite:             maxTransfer,
 		MaxBackground:        maxBackground,
 		MaxReadAhead:         opts.MaxReadAhead,

@@ -21,6 +21,10 @@ type ServeOptions struct {
 	// agreed, a client gets eight messages of 4 KiB and 30 seconds. The names
 	// choose nothing: every attach gets the root.
 	Authorize func(uname, aname string) bool
+	// Untrusted holds a client to 4,096 open files, fids up to 16,384, extended
+	// attributes of 4 KiB, and 32 calls at once, behind which the rest wait. It
+	// is for a tree in which no call waits for another.
+	Untrusted bool
 	Log       *slog.Logger
 }
 
@@ -39,5 +43,5 @@ func Serve(conn io.ReadWriteCloser, root fs.Dir, opts ServeOptions) error {
 	if opts.Log == nil {
 		opts.Log = slog.New(slog.DiscardHandler)
 	}
-	return server.Serve(conn, server.Config{Root: root, Authorize: opts.Authorize, Log: opts.Log})
+	return server.Serve(conn, server.Config{Root: root, Authorize: opts.Authorize, Untrusted: opts.Untrusted, Log: opts.Log})
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/atomicfile"
 )
 
 // A Listing describes an image in the cache.
@@ -175,12 +176,5 @@ func (a alias) write(path string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	partial := filepath.Join(filepath.Dir(path), "partial")
-	if err := os.WriteFile(partial, text, 0o644); err != nil {
-		return err
-	}
-	if err := seal(partial, 0o644); err != nil {
-		return err
-	}
-	return os.Rename(partial, path)
+	return atomicfile.Write(path, text)
 }

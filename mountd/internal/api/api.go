@@ -58,7 +58,7 @@ type Server struct {
 	nursery   nursery
 	links     tally // of open connections, by guest
 	sockets   tally // of open WebSockets, by guest
-	bulkTurns turns // by guest
+	bulkTurns turns // by account
 	fileTurns turns // by sandbox
 	terminals terminals
 	probe     singleflight.Group

@@ -72,7 +72,10 @@ func shapeOf(body wire.Create) (sandbox.Shape, error) {
 	var memoryErr, diskErr error
 	shape.Memory, memoryErr = sizeOr(body.Memory, cmp.Or(int64(body.MemoryMB)<<20, shape.Memory))
 	shape.Disk, diskErr = sizeOr(body.Disk, cmp.Or(int64(body.DiskGB)<<30, shape.Disk))
-	return shape, cmp.Or(blame("memory", memoryErr), blame("disk", diskErr))
+	return shape, cmp.Or(blame("memory", memoryErr), blame("disk", diskErr),
+		blame("cpu_cores", sandbox.Shape{CPUs: body.CPUCores}.CheckGiven()),
+		blame("memory_mb", sandbox.Shape{Memory: int64(body.MemoryMB) << 20}.CheckGiven()),
+		blame("disk_gb", sandbox.Shape{Disk: int64(body.DiskGB) << 30}.CheckGiven()))
 }
 
 func sizeOr(size wire.ByteSize, otherwise int64) (int64, error) {

@@ -3,7 +3,6 @@ package outside
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -44,6 +43,12 @@ func (w *World) Create(plan Plan) (*sandbox.Sandbox, error) {
 	if err := cmp.Or(plan.check(), w.checkGit(settings.Git)); err != nil {
 		return nil, err
 	}
+	if settings.Workspace != "" {
+		var err error
+		if settings.Workspace, err = w.hostFolder(settings.Workspace); err != nil {
+			return nil, err
+		}
+	}
 	if settings.Workspace != "" || settings.Git.URL != "" {
 		plan.Shape.WorkDir = workspaceDir
 	}
@@ -71,9 +76,6 @@ func (p Plan) check() error {
 		return fs.Errorf(syscall.EINVAL, "workspace and git would both fill %s; give one", workspaceDir)
 	case !filepath.IsAbs(dir):
 		return fs.Errorf(syscall.EINVAL, "the workspace %.200q is relative, and the daemon does not know to what; give an absolute path", dir)
-	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return fs.Errorf(cmp.Or(fs.Errno(err), syscall.ENOTDIR), "the workspace %.200q is not a folder that the daemon can use; check the path", dir)
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ import (
 // Config is what a World is made of.
 type Config struct {
 	Dir    string // the home
+	Tree   string // where the file tree is mounted, if it is
 	Images image.Cache
 	Net    egress.Policy // of sandboxes that have none of their own
 	Log    *slog.Logger

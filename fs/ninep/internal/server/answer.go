@@ -10,6 +10,9 @@ import (
 
 // answer serves a request, or has the library serve it.
 func (s *session) answer(r *request) (wire.Message, error) {
+	if err := s.checkRation(r); err != nil {
+		return nil, err
+	}
 	switch r.Type() {
 	case wire.Tflush:
 		return flush(r), nil

@@ -64,6 +64,7 @@ func (f *file) list(ctx context.Context, at place, afresh bool) ([]fs.Entry, err
 		return nil, err
 	}
 	listing = slices.DeleteFunc(slices.Clone(listing), func(entry fs.Entry) bool { return !fs.ValidName(entry.Name) })
+	defer f.session.ration.noteListing(f)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.listing = listing

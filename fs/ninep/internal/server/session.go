@@ -33,6 +33,7 @@ const maxRequests = 4096
 type Config struct {
 	Root      fs.Dir
 	Authorize func(uname, aname string) bool // nil admits everyone
+	Untrusted bool
 	Log       *slog.Logger
 }
 
@@ -45,6 +46,7 @@ type session struct {
 	seed    maphash.Seed // of qid paths; secret, so that a guest cannot aim at a collision
 	library *library
 	buffers buffers
+	ration  *ration
 	running sync.WaitGroup
 	sending sync.Mutex
 
@@ -67,7 +69,7 @@ type request struct {
 // Serve answers conn until it ends, and closes it and all that it opened.
 func Serve(conn io.ReadWriteCloser, config Config) error {
 	s := &session{
-		Config: config, conn: conn, seed: maphash.MakeSeed(),
+		Config: config, conn: conn, seed: maphash.MakeSeed(), ration: newRation(config.Untrusted),
 		requests: map[uint16]*request{}, open: map[uint32]*openFile{},
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
@@ -117,7 +119,7 @@ func (s *session) run() error {
 		if err != nil {
 			return err
 		}
-		if err := s.start(m); err != nil {
+		if err := s.startRationed(m); err != nil {
 			return err
 		}
 	}
@@ -141,6 +143,7 @@ func (s *session) start(m wire.Message) error {
 	}
 	s.requests[m.Tag()] = r
 	s.running.Go(func() {
+		defer s.ration.endCall()
 		reply, err := answer(r)
 		s.finish(r, reply, err)
 	})
