@@ -73,16 +73,17 @@ func (d *daemon) awaitLock(ctx context.Context, lock homeLock) error {
 
 // askToShutDown reports false if the home's daemon is not listening yet, or any more.
 func askToShutDown(ctx context.Context, home string) bool {
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true,
+	client := http.Client{Timeout: yieldPatience, Transport: &http.Transport{DisableKeepAlives: true,
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			return wire.DialUnix(ctx, wire.SocketPath(home))
 		}}}
-	response, err := client.Post("http://harness/shutdown", "", nil)
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, "http://harness/shutdown", nil) // it is well formed
+	response, err := client.Do(request)
 	if err != nil {
 		return false
 	}
 	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK
+	return true
 }
 
 func (l homeLock) holder() string {

@@ -36,7 +36,7 @@ func doctorCommand() command {
 
 func shutdownCommand() command {
 	return command{name: "shutdown", summary: "end the daemon", flags: quietFlags(), run: shutdown,
-		about: "Its sandboxes are paused, and go on when they are next used.", examples: "harness shutdown"}
+		about: "Its sandboxes are paused, and go on when they are next used. It fails if one\ncould not be saved; that one will boot from its disk.", examples: "harness shutdown"}
 }
 
 func shutdown(c *call) error {

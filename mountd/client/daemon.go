@@ -123,18 +123,17 @@ func (c *Client) daemonEnv() []string {
 }
 
 // Shutdown ends the daemon, and reports whether there was one. For a local one
-// it waits until the sandboxes are saved and the home is free.
-func (c *Client) Shutdown(ctx context.Context) (ran bool, err error) {
+// it waits until the home is free. Its error names the sandboxes that were not saved.
+func (c *Client) Shutdown(ctx context.Context) (ran bool, unsaved error) {
 	for {
 		if !ran {
-			_, err = ask[wire.Done](ctx, c, http.MethodPost, "/shutdown")
-			if _, absent := errors.AsType[noDaemonError](err); err != nil && !absent {
-				return true, err
+			_, err := ask[wire.Done](ctx, c, http.MethodPost, "/shutdown")
+			if _, absent := errors.AsType[noDaemonError](err); !absent {
+				ran, unsaved = true, err
 			}
-			ran = err == nil
 		}
 		if c.home == "" || !c.homeInUse() {
-			return ran, nil
+			return ran, unsaved
 		}
 		select {
 		case <-ctx.Done():

@@ -38,4 +38,10 @@ is "$(cat jobs/writer/wait)" "exit 0"
 echo commit after >ctl
 is "$(stat -c %s head/fs/root/late)" 5000000
 echo check >"$H/ctl"
-stop_daemon
+
+# A shutdown that can't save a sandbox says so, and so does the daemon.
+cd "$WORK"
+fallocate -l "$(($(free) - 1000))K" small/filler
+exits 1 harness shutdown 2>said
+has "$(cat said)" "sandbox $BOX was not saved"
+exits 1 wait "$DAEMON"

@@ -14,6 +14,7 @@ type process interface {
 	Kill()
 	Done() <-chan struct{}
 	Err() error
+	Output() string
 	// DialUnix waits until the VMM listens.
 	DialUnix(ctx context.Context, name string) (net.Conn, error)
 }

@@ -49,6 +49,7 @@ func (r *replay) Pid() int              { return 0 }
 func (r *replay) Kill()                 {}
 func (r *replay) Done() <-chan struct{} { return nil }
 func (r *replay) Err() error            { return nil }
+func (r *replay) Output() string        { return "" }
 
 func (r *replay) DialUnix(_ context.Context, name string) (net.Conn, error) {
 	r.mu.Lock()

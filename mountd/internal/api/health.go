@@ -1,8 +1,6 @@
 package api
 
 import (
-	"net/http"
-	"strconv"
 	"syscall"
 	"time"
 
@@ -32,17 +30,4 @@ func getReadiness(q *request) (wire.Health, error) {
 		q.retryAfter(probePatience)
 		return wire.Health{}, fs.Errorf(syscall.EAGAIN, "the back ends are still being tried; ask again")
 	}
-}
-
-// shutDown answers first, as the daemon may be gone a moment later.
-func shutDown(q *request) error {
-	defer q.Shutdown()
-	q.Drain()
-	const answer = `{"ok":true}` + "\n"
-	q.w.Header().Set("Content-Type", "application/json")
-	q.w.Header().Set("Content-Length", strconv.Itoa(len(answer)))
-	if _, err := q.w.Write([]byte(answer)); err != nil {
-		return err
-	}
-	return http.NewResponseController(q.w).Flush()
 }

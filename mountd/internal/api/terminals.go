@@ -21,10 +21,10 @@ func (t *terminals) add(j *job.Job, disconnect context.CancelFunc) (remove func(
 	return func() { t.open.Delete(j) }
 }
 
-// HangUp ends the connections of commands on terminals, and waits a while for
+// hangUp ends the connections of commands on terminals, and waits a while for
 // those to end. It comes before the host closes, since no signal reaches a job
 // after that, and a shell would be saved with nobody left to type in it.
-func (s *Server) HangUp() {
+func (s *Server) hangUp() {
 	ctx, cancel := context.WithTimeout(s.ctx, hangUpPatience)
 	defer cancel()
 	var ended sync.WaitGroup

@@ -14,10 +14,13 @@ import (
 func (s *Sandbox) use(ctx context.Context) (client *guest.Client, release func(), err error) {
 	for {
 		s.mu.Lock()
-		if client = s.live; client != nil {
+		if client, err = s.live, s.silence; client != nil && err == nil {
 			s.users++
 		}
 		s.mu.Unlock()
+		if err != nil {
+			return nil, nil, err
+		}
 		if client != nil {
 			return client, sync.OnceFunc(s.endUse), nil
 		}

@@ -1,0 +1,174 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+
+	gofs "github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+// A platter is a filesystem that can lose power. It promises what POSIX does
+// and no more: a file's content is safe once the file is synced, and a name
+// once its folder is.
+type platter struct {
+	t                  *testing.T
+	mount, live, saved string
+	server             *fuse.Server
+
+	mu      sync.Mutex
+	folders map[string]listing // as last synced, by path
+}
+
+// A listing has the inode number of each file, and 0 for a folder.
+type listing map[string]uint64
+
+// newPlatter takes over the folder live.
+func newPlatter(t *testing.T, live string) *platter {
+	p := &platter{t: t, live: live, mount: t.TempDir(), saved: filepath.Join(t.TempDir(), "saved")}
+	p.powerOn()
+	t.Cleanup(func() { _ = p.server.Unmount() })
+	return p
+}
+
+func (p *platter) powerOn() {
+	p.folders = map[string]listing{}
+	must(p.t, errors.Join(os.RemoveAll(p.saved), os.Mkdir(p.saved, 0o700)))
+	must(p.t, filepath.WalkDir(p.live, func(path string, _ os.DirEntry, err error) error { return errors.Join(err, p.sync(path)) }))
+	root := &platterNode{&gofs.LoopbackNode{RootData: &gofs.LoopbackRoot{Path: p.live}}, p}
+	var err error
+	// With passthrough, an msync would not come here.
+	p.server, err = gofs.Mount(p.mount, root, &gofs.Options{
+		MountOptions: fuse.MountOptions{DirectMount: true, DisabledCapabilities: fuse.CAP_PASSTHROUGH}})
+	must(p.t, err)
+	must(p.t, unix.CloseRange(3, math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)) // go-fuse leaves /dev/fuse to children
+}
+
+// cutPower discards what was not synced, except in the files and folders that are lucky.
+func (p *platter) cutPower(lucky func() bool) {
+	must(p.t, p.server.Unmount())
+	must(p.t, filepath.WalkDir(p.live, func(path string, _ os.DirEntry, err error) error {
+		if err == nil && lucky() {
+			err = p.sync(path)
+		}
+		return err
+	}))
+	must(p.t, os.RemoveAll(p.live))
+	must(p.t, p.rebuild(p.live))
+	p.powerOn()
+}
+
+func (p *platter) rebuild(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	for name, inode := range p.folders[dir] {
+		path := filepath.Join(dir, name)
+		if inode == 0 {
+			err = errors.Join(err, p.rebuild(path))
+		} else if os.Rename(p.content(inode), path) != nil {
+			err = errors.Join(err, os.WriteFile(path, nil, 0o600)) // it was never synced
+		}
+	}
+	return err
+}
+
+func (p *platter) content(inode uint64) string { return filepath.Join(p.saved, fmt.Sprint(inode)) }
+
+// identify keeps a link to the file, so that no later one gets its number.
+func (p *platter) identify(path string) (inode uint64, err error) {
+	var stat unix.Stat_t
+	if err := unix.Lstat(path, &stat); err != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		return 0, err
+	}
+	if err := os.Link(path, p.content(stat.Ino)+".link"); !errors.Is(err, os.ErrExist) {
+		return stat.Ino, err
+	}
+	return stat.Ino, nil
+}
+
+func (p *platter) sync(path string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	inode, err := p.identify(path)
+	if err != nil {
+		return err
+	}
+	if inode != 0 {
+		return copySparse(p.content(inode)+".link", p.content(inode))
+	}
+	entries, err := os.ReadDir(path)
+	names := listing{}
+	for _, entry := range entries {
+		if inode, err := p.identify(filepath.Join(path, entry.Name())); err == nil { // or it has just gone
+			names[entry.Name()] = inode
+		}
+	}
+	p.folders[path] = names
+	return err
+}
+
+func copySparse(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	_ = os.Remove(to) // ext4 would flush a file that is emptied and written again
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	for start, end := int64(0), int64(0); err == nil; {
+		if start, err = source.Seek(end, unix.SEEK_DATA); err == nil {
+			end, err = source.Seek(start, unix.SEEK_HOLE)
+		}
+		if err == nil {
+			_, err = io.Copy(io.NewOffsetWriter(target, start), io.NewSectionReader(source, start, end-start))
+		}
+	}
+	if !errors.Is(err, unix.ENXIO) {
+		return err
+	}
+	size, err := source.Seek(0, io.SeekEnd)
+	return errors.Join(err, target.Truncate(size))
+}
+
+type platterNode struct {
+	*gofs.LoopbackNode
+	platter *platter
+}
+
+func (n *platterNode) WrapChild(_ context.Context, child gofs.InodeEmbedder) gofs.InodeEmbedder {
+	return &platterNode{child.(*gofs.LoopbackNode), n.platter}
+}
+
+func (n *platterNode) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
+	if err := n.platter.sync(filepath.Join(n.platter.live, n.Path(nil))); !errors.Is(err, os.ErrNotExist) {
+		return gofs.ToErrno(err)
+	}
+	return 0
+}
+
+type folderReader interface {
+	gofs.FileReaddirenter
+	gofs.FileSeekdirer
+	gofs.FileReleasedirer
+}
+
+// OpendirHandle hides the handle's own sync, so that Fsync is called for folders too.
+func (n *platterNode) OpendirHandle(ctx context.Context, flags uint32) (gofs.FileHandle, uint32, syscall.Errno) {
+	handle, fuseFlags, errno := n.LoopbackNode.OpendirHandle(ctx, flags)
+	if errno != 0 {
+		return nil, 0, errno
+	}
+	return struct{ folderReader }{handle.(folderReader)}, fuseFlags, 0
+}
