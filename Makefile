@@ -5,7 +5,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps test-deps setup run test lint bench test-desktop test-firecracker test-tools clean
+.PHONY: build install dist deps test-deps setup run test soak lint bench test-desktop test-firecracker test-tools clean
 .NOTPARALLEL:
 
 # The agent is stripped because it lives in each guest's memory. It has no VCS
@@ -40,6 +40,11 @@ run: setup
 # Two packages at a time: most of them boot emulated guests, which take a core each.
 test: test-deps setup
 	$(TEST_ENV) go test -p 2 -count 1 -timeout 15m $(PACKAGES)
+
+SEED ?= 1
+
+soak: test-deps setup
+	$(TEST_ENV) go test ./testdata/soak -v -count 1 -timeout 0 -run TestSoak -full -seed $(SEED)
 
 lint:
 	go vet $(PACKAGES)

@@ -102,10 +102,8 @@ func (d *daemon) serve(ctx context.Context) error {
 		}
 		d.Log.Info("pausing the sandboxes")
 	}
-	server.Drain()
-	server.HangUp()
 	// The views go last, so whoever sees the tree gone can start the next daemon.
-	return errors.Join(err, server.Host.Close())
+	return errors.Join(err, server.End())
 }
 
 func (d *daemon) openAPI(network networkSettings, shutDown func()) (server *api.Server, err error) {

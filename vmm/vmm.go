@@ -65,8 +65,8 @@ type Kernel struct {
 	Initrd string
 }
 
-// A Machine is a running VMM. Dial, Done, Err and Kill may be called at any
-// time; the other methods are called one at a time.
+// A Machine is a running VMM. Dial, Done, Err, Output and Kill may be called at
+// any time; the other methods are called one at a time.
 type Machine interface {
 	// Dial connects to the guest's end of the link, replacing any earlier
 	// connection. It may fail while the guest is not listening yet.
@@ -84,6 +84,9 @@ type Machine interface {
 	// Kill, else a sentence with the last words of the VMM or the console.
 	Done() <-chan struct{}
 	Err() error
+	// Output is the end of what the guest's console and the VMM have printed,
+	// safe to show on a terminal. It outlasts the VMM.
+	Output() string
 }
 
 // A Capture is a paused machine.

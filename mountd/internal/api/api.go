@@ -61,6 +61,7 @@ type Server struct {
 	bulkTurns turns // by account
 	fileTurns turns // by sandbox
 	terminals terminals
+	ending    ending
 	probe     singleflight.Group
 	draining  atomic.Bool
 
@@ -100,9 +101,6 @@ func (s *Server) serve(ctx context.Context, listener net.Listener, identify func
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_ = server.Serve(listener)
 }
-
-// Drain makes /health and /readyz say that the daemon is on its way out.
-func (s *Server) Drain() { s.draining.Store(true) }
 
 // Close ends every listener, connection and call.
 func (s *Server) Close() error {

@@ -35,6 +35,7 @@ func sandboxRoutes() []route {
 		{"DELETE /sandboxes/{id}", writing, "Remove a sandbox and its history", gives(deleteSandbox)},
 		{"GET /sandboxes/{id}/ctl", reading, "Read a sandbox's ctl", streams(plainText, readSandboxCtl)},
 		{"POST /sandboxes/{id}/ctl", writing, "Run lines of a sandbox's ctl", gives(writeSandboxCtl).reading(reflect.TypeFor[wire.Ctl]())},
+		{"GET /sandboxes/{id}/console", reading, "Read the last words of the guest's kernel", streams(plainText, readConsole)},
 		{"POST /sandboxes/{id}/exec", writing, "Run a command to its end", takes(http.StatusOK, runCommand)},
 		{"GET /sandboxes/{id}/exec/ws", writing, "Run a command over a WebSocket", upgrades(serveExec)},
 	}

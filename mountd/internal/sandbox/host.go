@@ -12,6 +12,7 @@ package sandbox
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -277,10 +278,11 @@ func (h *Host) Close() error {
 	h.mu.Unlock()
 	var group errgroup.Group
 	group.SetLimit(4)
-	for _, s := range all {
-		group.Go(s.close)
+	errs := make([]error, len(all))
+	for i, s := range all {
+		group.Go(func() error { errs[i] = s.close(); return nil })
 	}
-	err := group.Wait()
+	_ = group.Wait()
 	h.background.Wait()
-	return err
+	return errors.Join(errs...)
 }

@@ -32,7 +32,7 @@ func (s *Sandbox) CheckRunnable() error {
 	if s.status == Broken {
 		return s.breaker.check(time.Now())
 	}
-	return nil
+	return s.silence
 }
 
 // StartJob returns at once. Later commands on the sandbox find the job begun.

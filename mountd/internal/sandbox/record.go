@@ -97,6 +97,7 @@ func (s *Sandbox) openDisk() (err error) {
 		if s.disk, err = s.host.Store.OpenView(s.record.Disk, s.diskDir(), s.record.FirstOverlay); err != nil {
 			return fmt.Errorf("opening the disk of %s: %w", s.name, err)
 		}
+		return s.host.syncFolders()
 	}
 	return nil
 }

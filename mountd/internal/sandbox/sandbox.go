@@ -48,6 +48,7 @@ type Sandbox struct {
 	log      *slog.Logger
 	jobs     *job.Table
 	queue    queue
+	console  console
 	made     chan struct{} // closed when creation has succeeded or failed
 
 	// These belong to whoever has the turn.
@@ -71,7 +72,8 @@ type Sandbox struct {
 
 	// These need mu alone.
 	breaker  breaker
-	users    int // calls under way in the guest
+	silence  error // set while a running guest does not answer
+	users    int   // calls under way in the guest
 	lastUsed time.Time
 	idle     *time.Timer
 }
@@ -123,6 +125,9 @@ func (s *Sandbox) Info() Info {
 	if r.Unfurnished && s.status == Ready {
 		info.Status = Starting
 	}
+	if s.silence != nil {
+		info.Status = Broken
+	}
 	return info
 }
 
@@ -139,6 +144,7 @@ func (s *Sandbox) setStatus(status Status) {
 func (s *Sandbox) fail(err error) error {
 	s.log.Error("sandbox failed", "error", err)
 	s.Report(err)
+	s.console.noteFailure(err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.status = Broken

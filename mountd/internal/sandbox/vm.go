@@ -82,7 +82,7 @@ func (h *Host) boot(backend vmm.Backend, shape Shape, disk *cas.View) (*vm, erro
 	}
 	if err := v.connect(h.ctx, bootTime); err != nil {
 		v.discard()
-		return nil, err
+		return nil, startError{err, v.machine}
 	}
 	return v, nil
 }

@@ -26,10 +26,7 @@ func (s *Sandbox) wake(ctx context.Context) error {
 
 // revive gives a machine to a sandbox that has none.
 func (s *Sandbox) revive(ctx context.Context) error {
-	s.mu.Lock()
-	err := s.breaker.check(time.Now())
-	s.mu.Unlock()
-	if err := cmp.Or(err, s.host.admit(s, s.record.Shape.Memory)); err != nil {
+	if err := cmp.Or(s.checkBreaker(), s.host.admit(s, s.record.Shape.Memory)); err != nil {
 		return err
 	}
 	if s.record.State == Paused {
@@ -90,7 +87,7 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 	}
 	s.vm.client = link
 	if err := s.vm.connect(ctx, restoreTime); err != nil {
-		return err
+		return startError{err, s.vm.machine}
 	}
 	return s.release(ctx)
 }
@@ -156,6 +153,7 @@ func (s *Sandbox) release(ctx context.Context) error {
 // adopt makes v the sandbox's machine, and watches for its end.
 func (s *Sandbox) adopt(v *vm) {
 	s.vm = v
+	s.attend(v)
 	client := v.client
 	go func() {
 		select {
@@ -195,6 +193,7 @@ func (s *Sandbox) noticeCrash() {
 // dropMachine ends the VMM and the link, if there are any, without saving.
 func (s *Sandbox) dropMachine() {
 	s.offer(nil)
+	s.setSilence(nil)
 	s.jobs.Disconnect()
 	s.suspended = nil
 	if v := s.vm; v != nil {

@@ -21,6 +21,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 		return t.withDesktop(s, []child{
 			{"branches", branchesDir(s, "")},
 			{"commits", t.commitsDir(s)},
+			{"console", instantFile(s.Console)},
 			{"ctl", ctlFile{ctl.Sandbox(s, t.world), &s.Backlog, describe}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
 			{"exec", execFile{s: s}},
