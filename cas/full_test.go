@@ -118,6 +118,12 @@ func TestViewOnFullDisk(t *testing.T) {
 		if must(t, v.Sync()); !bytes.Equal(readView(t, v), content) {
 			t.Fatal("a refused write changed the disk")
 		}
+		_, err = v.Seal()
+		must(t, err)
+		_, err = v.WriteAt(content[:overlayAllowance], 0)
+		must(t, err)
+		_, err = v.WriteAt([]byte("refused"), overlayAllowance)
+		wantKind(t, err, syscall.ENOSPC)
 		must(t, os.Remove(filler))
 		must(t, errors.Join(v.Zero(0, ChunkSize), tx.Commit(), v.Close()))
 	})

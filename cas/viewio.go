@@ -110,7 +110,7 @@ func (v *View) prepare(off, n, cost int64) (*overlay.Overlay, error) {
 	case n == 0:
 		return nil, nil
 	}
-	if err := v.store.guard.Admit(v.dir, cost); err != nil {
+	if err := v.admit(n, cost); err != nil {
 		return nil, err
 	}
 	if v.below(v.active) == len(v.numbers) {

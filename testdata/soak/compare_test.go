@@ -88,7 +88,7 @@ func (p *player) seeSurvivor(name string) (found machine, checkedOut bool, err e
 	if err != nil {
 		return found, false, err
 	}
-	if s.Status != "error" || s.State == "paused" && !strings.Contains(s.Error, "ended") {
+	if s.Status != "error" {
 		found, err = p.seeMachine(name)
 		return found, false, err
 	}

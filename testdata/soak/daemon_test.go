@@ -58,7 +58,7 @@ func withoutRoutine(log []byte) []byte {
 			kept = append(kept, line...)
 		}
 	}
-	most := 6000
+	most := 3000
 	if bytes.Contains(kept, []byte("\ngoroutine ")) {
 		most = 200_000
 	}

@@ -51,7 +51,8 @@ func (d *daemon) makeSample(r *rand.Rand) sample {
 	d.create("box")
 	must(d.t, tree{d}.write("box", "disk", s.blobs["/root/disk"]))
 	must(d.t, tree{d}.write("box", "memory", s.blobs["/run/memory"]))
-	d.run("box", "mv memory /run; sync; echo 1 >/proc/sys/vm/drop_caches")
+	// The zeros go over the pages that cached the disk's blob.
+	d.run("box", "mv memory /run; sync; echo 1 >/proc/sys/vm/drop_caches; head -c 25000000 /dev/zero >/run/zeros")
 	d.tell("box", "commit")
 	box, err := get[sandbox](d, "/sandboxes/box")
 	must(d.t, err)

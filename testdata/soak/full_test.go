@@ -45,6 +45,7 @@ func testFullDisk(t *testing.T, d *daemon) {
 			if err := (api{d}).ctl("ballast", "commit"); !errors.Is(err, syscall.ENOSPC) {
 				t.Errorf("on a full disk a commit gave %v", err)
 			}
+			d.tell("ballast", "checkout -f HEAD")
 			before := d.packed()
 			d.tell("", "rm ballast")
 			d.tell("", "gc")

@@ -20,7 +20,7 @@ const (
 	maxArguments = 1 << 20   // of all of them
 )
 
-const jobLost = "the job was lost: the machine was checked out, stopped or removed while it ran"
+const jobLost = "the job was lost: the machine crashed, or was checked out, stopped or removed while it ran"
 
 func runCommand(q *request, body wire.Exec) (wire.ExecResult, error) {
 	inputs, options, err := planJob(body)
