@@ -20,8 +20,8 @@ func describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 		Capabilities: append([]string{}, info.Shape.Capabilities...), WorkDir: cmp.Or(info.Shape.WorkDir, "/root"),
 		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
-	if info.Status == sandbox.Broken {
-		described.Error = strings.TrimSpace(s.Refusal())
+	if info.Failure != nil {
+		described.Error = info.Failure.Error()
 	}
 	return described
 }

@@ -72,6 +72,7 @@ type Sandbox struct {
 
 	// These need mu alone.
 	breaker  breaker
+	failure  error // the last, which counts while the status is Broken
 	silence  error // set while a running guest does not answer
 	users    int   // calls under way in the guest
 	lastUsed time.Time
@@ -103,6 +104,7 @@ func (s *Sandbox) Name() string { return s.name }
 type Info struct {
 	State    State
 	Status   Status
+	Failure  error    // why the status is Broken
 	Head     cas.Hash // zero until it is made
 	Branch   string   // empty when detached
 	Backend  string
@@ -125,8 +127,10 @@ func (s *Sandbox) Info() Info {
 	if r.Unfurnished && s.status == Ready {
 		info.Status = Starting
 	}
-	if s.silence != nil {
-		info.Status = Broken
+	if s.status == Broken {
+		info.Failure = s.failure
+	} else if s.silence != nil {
+		info.Status, info.Failure = Broken, s.silence
 	}
 	return info
 }
@@ -147,7 +151,7 @@ func (s *Sandbox) fail(err error) error {
 	s.console.noteFailure(err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.status = Broken
+	s.status, s.failure = Broken, err
 	s.breaker.note(time.Now())
 	return err
 }

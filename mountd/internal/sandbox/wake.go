@@ -104,6 +104,9 @@ func (s *Sandbox) boot(ctx context.Context) error {
 }
 
 func (s *Sandbox) tryBoot(ctx context.Context) error {
+	if err := s.host.Store.Room(); err != nil {
+		return err // its writes would wait until its time was over
+	}
 	backend, err := s.bootBackend(ctx)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
@@ -58,10 +59,17 @@ func (p *Process) ended(status error, outOfMemory bool) {
 		return
 	case outOfMemory:
 		how = "ran out of memory"
+	case endedBy(status, syscall.SIGBUS):
+		how = "could not read its guest's memory (check names any damage in the store)"
 	case status != nil:
 		how = fmt.Sprintf("ended (%v)", status)
 	}
 	p.err = report{Text: p.name + " " + how + p.output.lastWords(), Errno: syscall.EIO}
+}
+
+func endedBy(status error, signal syscall.Signal) bool {
+	exit, ok := errors.AsType[*exec.ExitError](status)
+	return ok && exit.Sys().(syscall.WaitStatus).Signal() == signal
 }
 
 // DialUnix connects to a socket in the program's folder, waiting until the
