@@ -49,6 +49,11 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 	default:
 		check("backend", describePlatform(chosen.Platform())+", the first above that boots", nil)
 	}
+	if runtime, err := chooser.TryContainer(ctx); err != nil {
+		check("container", "unusable: "+err.Error(), nil)
+	} else {
+		check("container", "starts under "+runtime+"; it shares the host's kernel, so only backend=container gives one", nil)
+	}
 	check("confinement", vmm.Confinement(), nil)
 	if err == nil && chosen.Platform().Accel != "kvm" {
 		check("note", "QEMU does not treat software emulation as a security boundary; run hostile code on a host with KVM", nil)

@@ -126,7 +126,7 @@ func flagValues(flag string) suggester {
 	case "image":
 		return oneOf("debian", "busybox")
 	case "backend":
-		return oneOf("firecracker", "qemu")
+		return oneOf("firecracker", "qemu", "container")
 	case "ca-file", "tls-cert", "tls-key":
 		return hostFiles
 	}

@@ -15,7 +15,7 @@ const aboutRefs = `A REF is a branch, a commit's ID or 4 or more of its first di
 func commitCommand() command {
 	return command{name: "commit", args: "[-m MESSAGE]", most: -1, run: commit,
 		summary:  "save memory, processes and disk as of this instant",
-		about:    "Prints the commit's ID, and advances the branch. The sandbox carries on.",
+		about:    "Prints the commit's ID, and advances the branch. The sandbox carries on. Of a container it saves the disk alone.",
 		examples: `harness commit -m "before the risky part"`,
 		flags: outputFlags("its ID, and no progress",
 			&cli.StringFlag{Name: "message", Aliases: []string{"m"}, Usage: "describe it with `MESSAGE`"},

@@ -64,7 +64,11 @@ func showLog(c *call) error {
 }
 
 func timeAndMessage(commit client.Commit) string {
-	return commit.CreatedAt.UTC().Format(time.RFC3339) + " " + oneLine(commit.Message)
+	text := commit.CreatedAt.UTC().Format(time.RFC3339) + " " + oneLine(commit.Message)
+	if commit.DiskOnly {
+		text += " (disk only)"
+	}
+	return text
 }
 
 // labels returns the names that point at each commit.

@@ -16,6 +16,8 @@ const (
 	rootDevice = "/dev/vda"
 	cgroupRoot = "/sys/fs/cgroup"
 	devicesDue = time.Minute
+
+	diskMount, rootMount = "/disk", "/system" // in the initramfs
 )
 
 type mount struct {
@@ -46,6 +48,9 @@ func systemMounts() []mount {
 
 // boot makes the disk this process's root, and returns a view of the disk alone.
 func boot() (*local.Root, error) {
+	if contained() {
+		return bootContainer()
+	}
 	if err := mountAll(kernelMounts()); err != nil {
 		return nil, err
 	}
@@ -65,10 +70,7 @@ func boot() (*local.Root, error) {
 
 func mountAll(mounts []mount) error {
 	for _, m := range mounts {
-		if info, err := os.Lstat(m.dir); err == nil && !info.IsDir() {
-			_ = os.Remove(m.dir) // if this fails, so does what follows
-		}
-		err := os.MkdirAll(m.dir, 0o755)
+		err := makeMountPoint(m.dir)
 		if err == nil {
 			err = unix.Mount(m.kind, m.dir, m.kind, m.flags, m.options)
 		}
@@ -77,6 +79,13 @@ func mountAll(mounts []mount) error {
 		}
 	}
 	return nil
+}
+
+func makeMountPoint(dir string) error {
+	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+		_ = os.Remove(dir) // if this fails, so does what follows
+	}
+	return os.MkdirAll(dir, 0o755)
 }
 
 func loadModules() {
@@ -98,28 +107,31 @@ func loadModule(path string) error {
 	return unix.FinitModule(int(file.Fd()), "", 0)
 }
 
-// switchRoot mounts the disk twice. One mount goes on top of the initramfs, so
-// that jobs are not in a chroot, where user namespaces and pivot_root fail. The
-// other stays below, where jobs can mount nothing on it.
 func switchRoot() (*local.Root, error) {
-	const bare, root = "/disk", "/system"
-	if err := errors.Join(os.Mkdir(bare, 0o755), os.Mkdir(root, 0o755)); err != nil {
+	if err := errors.Join(os.Mkdir(diskMount, 0o755), os.Mkdir(rootMount, 0o755)); err != nil {
 		return nil, err
 	}
 	if !eventually(devicesDue, func() bool { return unix.Access(rootDevice, unix.F_OK) == nil }) {
 		return nil, failed("find "+rootDevice, unix.ENODEV)
 	}
 	// Access times and zeroed inode tables would be changes for commits to store.
-	if err := unix.Mount(rootDevice, bare, "ext4", unix.MS_NOATIME, "discard,noinit_itable"); err != nil {
+	if err := unix.Mount(rootDevice, diskMount, "ext4", unix.MS_NOATIME, "discard,noinit_itable"); err != nil {
 		return nil, failed("mount "+rootDevice+" as ext4", err)
 	}
-	disk, err := local.Open(bare)
+	return enterDisk()
+}
+
+// enterDisk mounts the disk a second time, on top of the initramfs, so that jobs
+// are not in a chroot, where user namespaces and pivot_root fail. The first mount
+// stays below, where jobs can mount nothing on it.
+func enterDisk() (*local.Root, error) {
+	disk, err := local.Open(diskMount)
 	if err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{
-		func() error { return unix.Mount(bare, root, "", unix.MS_BIND, "") },
-		func() error { return unix.Chdir(root) },
+		func() error { return unix.Mount(diskMount, rootMount, "", unix.MS_BIND, "") },
+		func() error { return unix.Chdir(rootMount) },
 		func() error { return unix.Mount(".", "/", "", unix.MS_MOVE, "") },
 		func() error { return unix.Chroot(".") },
 	} {
@@ -134,18 +146,22 @@ func switchRoot() (*local.Root, error) {
 func furnish() error {
 	// Unlike the one in unix, this limit is what children inherit.
 	err := syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
-	for _, dir := range []string{"/tmp", "/run/lock"} {
-		if os.Mkdir(dir, 0o777) == nil {
-			err = errors.Join(err, unix.Chmod(dir, 0o1777))
-		}
-	}
 	return errors.Join(err,
-		os.MkdirAll(home, 0o700),
+		makeFolders(),
 		os.Symlink("/proc/self/fd", "/dev/fd"),
 		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
 		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
 		os.Symlink("/proc/self/fd/2", "/dev/stderr"),
 	)
+}
+
+func makeFolders() (err error) {
+	for _, dir := range []string{"/tmp", "/run/lock"} {
+		if os.Mkdir(dir, 0o777) == nil {
+			err = errors.Join(err, unix.Chmod(dir, 0o1777))
+		}
+	}
+	return errors.Join(err, os.MkdirAll(home, 0o700))
 }
 
 // eventually waits for something that is about to happen and sends no event.

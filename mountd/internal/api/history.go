@@ -13,7 +13,7 @@ import (
 
 func describeSnapshot(s *sandbox.Sandbox, commit *sandbox.Commit) wire.Snapshot {
 	described := wire.Snapshot{ID: commit.ID.String(), Message: commit.Message, CreatedAt: commit.Time.UTC(),
-		Automatic: s.Automatic(commit.ID), Unfrozen: commit.Unfrozen()}
+		Automatic: s.Automatic(commit.ID), Unfrozen: commit.Unfrozen(), DiskOnly: commit.DiskOnly()}
 	// A damaged ancestor must not hide the commits after it.
 	if parent, _ := s.Before(commit); parent != nil {
 		described.Parent = parent.ID.String()

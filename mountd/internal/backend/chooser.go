@@ -23,6 +23,7 @@ type Options struct {
 	Home              string // holds installed binaries and trial machines
 	Cache             image.Cache
 	Firecracker, QEMU string // configured binaries, or ""
+	ContainerRuntime  string // likewise
 	ReleaseURL        string // where Firecracker's releases lie; "" is the official place
 	Log               *slog.Logger
 }
@@ -80,6 +81,11 @@ func New(opts Options) *Chooser {
 
 // Backend returns the best working back end with that name; "" is any.
 func (c *Chooser) Backend(ctx context.Context, name string) (vmm.Backend, error) {
+	if SharesKernel(name) {
+		return c.container(ctx)
+	} else if name == "tee" {
+		return nil, errNoTEE()
+	}
 	var reasons error
 	for _, k := range kinds() {
 		if name != "" && name != k.name {
@@ -104,7 +110,7 @@ func (c *Chooser) Backend(ctx context.Context, name string) (vmm.Backend, error)
 	}
 	switch {
 	case reasons == nil:
-		return nil, fs.Errorf(syscall.EINVAL, "there is no back end %q; use firecracker or qemu", name)
+		return nil, fs.Errorf(syscall.EINVAL, "there is no back end %q; use firecracker, qemu or container", name)
 	case name == "":
 		return nil, fs.Errorf(syscall.ENOTSUP, "no back end works here: %w", reasons)
 	}

@@ -17,6 +17,7 @@ type Snapshot struct {
 	CreatedAt time.Time `json:"created_at"`
 	Automatic bool      `json:"automatic"` // made by a checkout, and due to expire
 	Unfrozen  bool      `json:"unfrozen"`  // the guest did not settle, so its disk is as after a power cut
+	DiskOnly  bool      `json:"disk_only"` // of a container or a stopped sandbox: going back to it is a boot
 }
 
 // NewBranch is the body of POST /sandboxes/{id}/branches.

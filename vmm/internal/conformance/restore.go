@@ -6,7 +6,7 @@ import (
 )
 
 // mountRAM gives a guest files that live in its memory alone.
-const mountRAM = "mkdir -p /ram; mount -t tmpfs ram /ram; "
+const mountRAM = "ln -sfn /dev/shm /ram; "
 
 const dropCaches = "sync; echo 3 >/proc/sys/vm/drop_caches; "
 

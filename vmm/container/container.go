@@ -1,0 +1,115 @@
+// Package container runs a machine's agent and disk under crun or runc, on the
+// host's own kernel and at its speed. It needs root.
+//
+// A container has no memory or device state to capture: a capture pauses it and
+// settles its disk, and going back to one is a boot. The host's kernel mounts
+// the disk, so each boot first has a confined e2fsck check it.
+package container
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"harness/vmm"
+	"harness/vmm/internal/host"
+	"harness/vmm/internal/keeper"
+)
+
+// A Config chooses a runtime.
+type Config struct {
+	Runtime string // crun or runc, by name or path; "" takes the first of them on PATH
+}
+
+type backend struct {
+	runtime, e2fsck string
+	platform        vmm.Platform
+	cgroups         keeper.Cgroups
+}
+
+// New checks that the host has what containers need. Only a boot shows that it allows them.
+func New(ctx context.Context, config Config) (vmm.Backend, error) {
+	if os.Geteuid() != 0 {
+		return nil, fmt.Errorf("mounting a container's disk needs root; run the daemon as root: %w", syscall.EPERM)
+	}
+	if _, err := os.Stat("/dev/loop-control"); err != nil {
+		return nil, fmt.Errorf("this host has no loop devices; run modprobe loop: %w", syscall.ENODEV)
+	}
+	runtimes := []string{"crun", "runc"}
+	if config.Runtime != "" {
+		runtimes = []string{config.Runtime}
+	}
+	machine, err := host.Read()
+	if err != nil {
+		return nil, err
+	}
+	b := &backend{platform: vmm.Platform{VMM: vmm.Container, Accel: "none", CPU: machine.CPU, HostKernel: machine.Kernel}}
+	if b.runtime, err = findProgram("crun", runtimes...); err != nil {
+		return nil, err
+	}
+	if b.platform.Version, err = askVersion(ctx, b.runtime); err != nil {
+		return nil, err
+	}
+	if b.e2fsck, err = findProgram("e2fsprogs", "e2fsck"); err != nil {
+		return nil, err
+	}
+	if b.cgroups, err = keeper.FindCgroups(); err != nil {
+		return nil, err
+	}
+	b.cgroups.Sweep()
+	return b, nil
+}
+
+// findProgram also looks in the sbin folders, which a service's PATH may lack.
+func findProgram(debianPackage string, names ...string) (string, error) {
+	for _, name := range names {
+		for _, prefix := range []string{"", "/usr/sbin/", "/sbin/"} {
+			if path, err := exec.LookPath(prefix + name); err == nil {
+				return filepath.Abs(path)
+			}
+		}
+	}
+	return "", fmt.Errorf("%s was not found; apt-get install %s: %w", strings.Join(names, " or "), debianPackage, syscall.ENOENT)
+}
+
+var versionLine = regexp.MustCompile(`^(crun|runc) version (\S+)`)
+
+func askVersion(ctx context.Context, runtime string) (string, error) {
+	said, _ := exec.CommandContext(ctx, runtime, "--version").Output() // one that fails says nothing
+	found := versionLine.FindStringSubmatch(string(said))
+	if found == nil {
+		return "", fmt.Errorf("%s is neither crun nor runc; apt-get install crun: %w", runtime, syscall.ENOEXEC)
+	}
+	return found[1] + " " + found[2], nil
+}
+
+func (b *backend) Platform() vmm.Platform { return b.platform }
+
+// Boot takes only the agent from the kernel's files.
+func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (vmm.Machine, error) {
+	if spec.CPUs < 1 || spec.MemorySize <= 0 {
+		return nil, fmt.Errorf("a container needs a CPU and some memory: %w", syscall.EINVAL)
+	}
+	plan := keeper.Plan{Runtime: b.runtime, Runc: strings.HasPrefix(b.platform.Version, "runc"),
+		CPUs: spec.CPUs, Memory: spec.MemorySize, Cgroups: b.cgroups.NewChild()}
+	var err error
+	if plan.Initrd, err = filepath.Abs(kernel.Initrd); err != nil {
+		return nil, err
+	}
+	if plan.Disk, err = filepath.Abs(spec.Disk); err != nil {
+		return nil, err
+	}
+	if err := b.check(ctx, spec); err != nil {
+		return nil, err
+	}
+	return start(ctx, spec.Dir, plan)
+}
+
+func (b *backend) Restore(context.Context, vmm.Spec, []byte) (vmm.Machine, error) {
+	return nil, fmt.Errorf("a container has no memory to restore; boot it from the disk: %w", syscall.ENOTSUP)
+}
