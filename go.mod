@@ -26,6 +26,7 @@ require (
 	github.com/mark3labs/mcp-go v1.6.0
 	github.com/mdlayher/vsock v1.4.0
 	github.com/modelcontextprotocol/go-sdk v1.8.0
+	github.com/opencontainers/runtime-spec v1.2.1
 	github.com/pierrec/lz4/v4 v4.1.34
 	github.com/pkg/sftp v1.13.12
 	github.com/prometheus/client_golang v1.25.0

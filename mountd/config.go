@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"harness/mountd/internal/api"
+	"harness/mountd/internal/backend"
 	"harness/mountd/internal/ctl"
 	"harness/mountd/internal/egress"
 	"harness/mountd/internal/sandbox"
@@ -19,6 +20,7 @@ type Config struct {
 	Firecracker         string `toml:"firecracker"`          // the binary
 	FirecrackerReleases string `toml:"firecracker_releases"` // a mirror to download it from
 	QEMU                string `toml:"qemu"`                 // the binary
+	ContainerRuntime    string `toml:"container_runtime"`    // crun or runc
 	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
 	Net                 string `toml:"net"`                  // the policy of sandboxes that have none; empty for public
 	NoSpare             bool   `toml:"no_spare"`             // keep no machine running ahead of a create
@@ -93,6 +95,9 @@ func parseConfig(saved []byte) (config Config, err error) {
 	}
 	if unknown := meta.Undecoded(); len(unknown) > 0 {
 		return config, fmt.Errorf("unknown key %q; remove it, or check its spelling and the [section] that it is under", unknown[0].String())
+	}
+	if backend.SharesKernel(config.Backend) {
+		return config, fmt.Errorf("backend: a container shares the host's kernel, so it can't be the default; give backend=container to create")
 	}
 	if meta.IsDefined("net") {
 		if _, err := egress.ParsePolicy(config.Net); err != nil {

@@ -33,7 +33,7 @@ func createFlags() []cli.Flag {
 		&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
 		&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
 		&cli.StringSliceFlag{Name: "capabilities", Usage: "give it the capabilities `A,B`, such as computer_use"},
-		&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker or qemu", DefaultText: "the best that works"}}, contentFlags()...)
+		&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker, qemu or container", DefaultText: "the best that works"}}, contentFlags()...)
 }
 
 func create(c *call) error {

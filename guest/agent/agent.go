@@ -73,7 +73,11 @@ func run() error {
 		go a.tunnel.send(a.host.Load)
 	}
 	report(failed("make "+deviceName, err))
-	report(offerModules(a.shares))
+	if !contained() {
+		report(offerModules(a.shares))
+	} else if err := confineJobs(); err != nil {
+		return err
+	}
 	return port.serve(&link.Guest{About: about(), Accept: a.welcome})
 }
 

@@ -24,7 +24,7 @@ func (m *machine) freeze() error {
 	m.frozen = true
 	m.jobs.gate.shut()
 	err := m.freezeProcesses()
-	if err == nil {
+	if err == nil && !contained() {
 		err = m.freezeDisk()
 	}
 	if err != nil {
@@ -87,6 +87,9 @@ func (m *machine) shutdown() error {
 	if !eventually(termGrace, childless) {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		eventually(killGrace, childless)
+	}
+	if contained() {
+		return failed("write out its disk", unix.Syncfs(m.root))
 	}
 	// Either way the journal is emptied and the disk marked clean. Only the
 	// second works while the host has a file open for writing.

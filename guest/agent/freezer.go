@@ -49,7 +49,9 @@ func (f *freezer) ensure() error {
 		closeAll(f.self.dir, f.self.events)
 	}
 	f.self = self
-	report(failed("limit the number of processes", f.reserveThreads()))
+	if !contained() {
+		report(failed("limit the number of processes", f.reserveThreads()))
+	}
 	return nil
 }
 

@@ -110,6 +110,9 @@ func (m *machine) carryOut(o order) {
 // reseed credits the seed and then makes the generator use it at once, which it
 // would otherwise put off for up to a minute.
 func (m *machine) reseed(seed []byte) error {
+	if contained() {
+		return nil
+	}
 	info := binary.NativeEndian.AppendUint32(nil, uint32(8*len(seed)))
 	info = append(binary.NativeEndian.AppendUint32(info, uint32(len(seed))), seed...)
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(m.random), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&info[0]))); errno != 0 {
@@ -121,7 +124,7 @@ func (m *machine) reseed(seed []byte) error {
 // setClock leaves alone a clock that is a little ahead of the host's reading,
 // which has aged on its way: programs dislike time that runs backwards.
 func setClock(hostNanos int64) error {
-	if ahead := time.Duration(time.Now().UnixNano() - hostNanos); hostNanos == 0 || ahead >= 0 && ahead < time.Second {
+	if ahead := time.Duration(time.Now().UnixNano() - hostNanos); hostNanos == 0 || contained() || ahead >= 0 && ahead < time.Second {
 		return nil
 	}
 	now := unix.NsecToTimespec(hostNanos)

@@ -29,6 +29,9 @@ type port interface {
 }
 
 func openPort() (port, error) {
+	if contained() {
+		return doorPort{}, nil
+	}
 	line, err := os.ReadFile("/proc/cmdline")
 	if err != nil {
 		return nil, err

@@ -53,8 +53,5 @@ func backendOf(body wire.Create) (string, error) {
 	default:
 		backend = runtime
 	}
-	if backend == "docker" || backend == "tee" {
-		return "", fs.Errorf(syscall.ENOTSUP, "this host lacks the back end %q; sandboxes run on firecracker or qemu", backend)
-	}
 	return backend, nil
 }

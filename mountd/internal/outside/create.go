@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/backend"
 	"harness/mountd/internal/egress"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/sandbox/job"
@@ -21,9 +22,11 @@ type Plan struct {
 }
 
 // Privileged names what in a plan touches the policy, secrets, or the host's
-// files or credentials. It returns "" if nothing does.
+// kernel, files or credentials. It returns "" if nothing does.
 func (p Plan) Privileged() string {
 	switch {
+	case backend.SharesKernel(p.Backend):
+		return "a container"
 	case p.Settings.Net != "":
 		return "net"
 	case p.Settings.Workspace != "":

@@ -109,6 +109,9 @@ func (c pageCopy) ReadAt(p []byte, off int64) (int, error) {
 // store writes the machine's three trees.
 func (c *capture) store(tx *cas.Tx) (snapshot, error) {
 	v := c.vm
+	if v.diskOnly() {
+		return c.storeDisk(tx)
+	}
 	changed := make([]cas.Extent, len(c.Changed))
 	for i, extent := range c.Changed {
 		changed[i] = cas.Extent(extent)
@@ -131,6 +134,9 @@ func (c *capture) store(tx *cas.Tx) (snapshot, error) {
 // stored makes the durable snapshot what the next capture builds on.
 func (c *capture) stored(snap snapshot) error {
 	v := c.vm
+	if v.diskOnly() {
+		return v.disk.Rebase(snap.Trees[DiskTree], c.overlay)
+	}
 	previous := v.memory
 	v.memory = v.host.Store.OpenTree(snap.Trees[MemoryTree])
 	return errors.Join(previous.Close(), v.machine.Stored(), v.disk.Rebase(snap.Trees[DiskTree], c.overlay))

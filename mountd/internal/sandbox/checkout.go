@@ -156,6 +156,9 @@ func (s *Sandbox) abandon(c *change) error {
 }
 
 func (s *Sandbox) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {
+	if err := s.checkMemoryFits(commit); err != nil {
+		return nil, err
+	}
 	backend, err := s.host.Backends.For(ctx, commit.snapshot.Platform)
 	if err != nil {
 		return nil, fs.Errorf(syscall.ENOTSUP, "this host cannot restore the memory of commit %s: %w; checkout --boot starts it from its disk",

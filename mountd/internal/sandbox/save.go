@@ -40,6 +40,9 @@ func (s *Sandbox) saveAndEnd(ctx context.Context, c *change, edit func(snapshot)
 	if s.vm == nil {
 		return s.saveAtRest(c, edit)
 	}
+	if s.vm.diskOnly() {
+		return s.shutDownAndSave(ctx, c, edit)
+	}
 	client := s.vm.client
 	s.withdraw()
 	taken, jobs, err := s.capture(ctx)
@@ -75,6 +78,9 @@ func (s *Sandbox) capture(ctx context.Context) (*capture, job.Mark, error) {
 	}
 	if taken.unfrozen {
 		s.log.Warn("the guest did not freeze in time, and is saved as it is")
+	}
+	if s.vm.diskOnly() {
+		return taken, job.Mark{}, nil
 	}
 	return taken, s.jobs.Mark(), nil
 }

@@ -49,6 +49,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	}
 	v := &vm{host: h, backend: backend, shape: shape, disk: disk, memory: h.Store.OpenTree(memory)}
 	v.discard = sync.OnceFunc(func() {
+		v.unmount()
 		// Releasing comes first, as it ends any write that waits for space.
 		release()
 		if v.machine != nil {

@@ -37,6 +37,9 @@ func (s *Sandbox) revive(ctx context.Context) error {
 
 func (s *Sandbox) resume(ctx context.Context) error {
 	snap := *s.record.Paused
+	if !snap.hasMemory() {
+		return s.boot(ctx)
+	}
 	backend, err := s.host.Backends.For(ctx, snap.Platform)
 	if err != nil {
 		return s.fail(fs.Errorf(syscall.ENOTSUP, "this host cannot resume %s: %w; stop and start boot it from its disk", s.name, err))
@@ -112,7 +115,7 @@ func (s *Sandbox) tryBoot(ctx context.Context) error {
 		return err
 	}
 	if name := backend.Platform().VMM; s.record.State != Running || s.record.Backend != name {
-		if err := s.update(func(r *record) { r.State, r.Backend = Running, name }); err != nil {
+		if err := s.update(func(r *record) { r.State, r.Paused, r.Backend = Running, nil, name }); err != nil {
 			return err
 		}
 	}

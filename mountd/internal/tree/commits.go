@@ -63,6 +63,9 @@ func (t *tree) commitDir(s *sandbox.Sandbox, commit *sandbox.Commit) node {
 			{"parent", fact(parent)},
 			{"time", fact(commit.Time.UTC().Format(time.RFC3339))},
 		}
+		if commit.DiskOnly() {
+			children = append(children, child{"disk-only", fact("This commit holds no memory or processes, so checking it out boots its disk.")})
+		}
 		for _, name := range machineTrees() {
 			if root, ok := commit.Tree(name); ok {
 				children = append(children, child{name, storedFile{store: t.host.Store, root: root, modified: commit.Time}})

@@ -23,6 +23,7 @@ type Process struct {
 	output    tail
 	killed    atomic.Bool
 	done      chan struct{}
+	status    error // of waiting for it
 	err       error
 }
 
@@ -53,6 +54,7 @@ func (p *Process) Err() error {
 func (p *Process) Output() string { return p.output.String() }
 
 func (p *Process) ended(status error, outOfMemory bool) {
+	p.status = status
 	how := "exited"
 	switch {
 	case p.killed.Load():

@@ -143,6 +143,9 @@ func (p *Point) Lost() {
 func detach(dir string) error {
 	err := unix.Unmount(dir, unix.MNT_FORCE|unix.MNT_DETACH)
 	if errors.Is(err, unix.EPERM) {
+		err = unix.Unmount(dir, unix.MNT_DETACH) // older kernels let no user namespace force it
+	}
+	if errors.Is(err, unix.EPERM) {
 		return unmountByHelper(dir)
 	}
 	if err != nil {
