@@ -202,3 +202,6 @@ func (m *machine) Err() error {
 		return nil
 	}
 }
+
+// Output is what the agent and the runtime have printed.
+func (m *machine) Output() string { return m.output.String() }
