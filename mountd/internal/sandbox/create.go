@@ -81,7 +81,7 @@ func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *c
 	if err := c.apply(); err != nil {
 		return err
 	}
-	if commit.snapshot.template != nil {
+	if commit.snapshot.template != nil && backend != nil {
 		return s.runFromTemplate(ctx, backend, commit.snapshot)
 	}
 	return s.runFrom(ctx, commit.snapshot, backend)
