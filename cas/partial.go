@@ -102,10 +102,16 @@ func (s *Store) Complete(ctx context.Context, source Source) error {
 			roots = append(roots, tree.root)
 		}
 	}
+	// What cannot be had must not keep the rest from coming.
+	var failure error
 	err = walk{store: s, load: s.loadNodes, visit: func(objects []Object, _ []node) error {
-		return s.fetchChunks(ctx, source, objects)
+		err := s.fetchChunks(ctx, source, objects)
+		if failure = cmp.Or(failure, err); errors.Is(err, syscall.ENOSPC) {
+			return err
+		}
+		return ctx.Err()
 	}}.run(ctx, roots, nil)
-	return cmp.Or(err, s.objects.Flush(nil))
+	return cmp.Or(err, failure, s.objects.Flush(nil))
 }
 
 // openAll opens the trees that are in use at one instant, the newest commits' first.

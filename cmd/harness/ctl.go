@@ -81,7 +81,7 @@ func ctlCommand() command {
 		summary: "run any ctl line",
 		about: `The words are joined with spaces, as echo would. Without any, lines are read from
 stdin. They go to the sandbox's ctl, or to the daemon's with --root or when the
-first word is create, open, rm, rmi, gc or check.`,
+first word is create, open, rm, rmi, gc, check, remote, clone, import or fetch.`,
 		examples: "harness ctl resize 120 40\nharness ctl create box memory=2G\nharness ctl -s box <commands.txt",
 		flags:    quietFlags(switchFlag("root", "", "send the lines to the daemon's own ctl"))}
 }
@@ -99,7 +99,7 @@ func ctl(c *call) error {
 		lines = string(text)
 	}
 	words := strings.Fields(strings.ToLower(lines))
-	if c.Bool("root") || len(words) > 0 && slices.Contains([]string{"create", "open", "rm", "rmi", "gc", "check"}, words[0]) {
+	if c.Bool("root") || len(words) > 0 && slices.Contains([]string{"create", "open", "rm", "rmi", "gc", "check", "remote", "clone", "import", "fetch"}, words[0]) {
 		return c.tellRoot("working", lines)
 	}
 	s, err := c.connectTo("")

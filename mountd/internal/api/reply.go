@@ -98,6 +98,8 @@ func statusOf(kind syscall.Errno) int {
 		return http.StatusTooManyRequests
 	case syscall.EAGAIN, syscall.ESHUTDOWN:
 		return http.StatusServiceUnavailable
+	case syscall.EHOSTUNREACH, syscall.ENXIO:
+		return http.StatusBadGateway
 	case syscall.ETIMEDOUT:
 		return http.StatusGatewayTimeout
 	case syscall.ENOSPC:

@@ -32,8 +32,11 @@ func Find(ctx context.Context, root fs.Dir, name string) (Source, error) {
 // out, and each name of a hard-linked file gets a copy. After an error the
 // archive is broken, so that no reader takes it for whole.
 func (s Source) Pack(ctx context.Context, w io.Writer, name string) error {
-	p := packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize)}
-	err := p.add(ctx, s.top, name)
+	return packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize)}.pack(ctx, w, s.top, name)
+}
+
+func (p packer) pack(ctx context.Context, w io.Writer, top *place, name string) error {
+	err := p.add(ctx, top, name)
 	if err == nil {
 		return p.archive.Close()
 	}
@@ -46,11 +49,20 @@ func (s Source) Pack(ctx context.Context, w io.Writer, name string) error {
 type packer struct {
 	archive *tar.Writer
 	buffer  []byte
+	linked  map[uint64]string // the first name of each inode; nil except in PackRoot
 }
 
 func (p packer) add(ctx context.Context, at *place, name string) (err error) {
 	header := &tar.Header{Name: name, Format: tar.FormatPAX, Mode: int64(at.attr.Mode & permissions),
 		Uid: int(at.attr.UID), Gid: int(at.attr.GID), ModTime: at.attr.Mtime, AccessTime: at.attr.Atime}
+	if p.linked != nil {
+		if err := p.describeFully(ctx, at, header); err != nil {
+			return about(at.path, err)
+		}
+		if header.Typeflag == tar.TypeLink {
+			return p.archive.WriteHeader(header)
+		}
+	}
 	switch at.attr.Type() {
 	case syscall.S_IFDIR:
 		return p.addFolder(ctx, at, header)
