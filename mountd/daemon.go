@@ -144,7 +144,7 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 	if err != nil {
 		return nil, err
 	}
-	if d.world, err = outside.Open(outside.Config{Dir: d.Home.Dir, Tree: d.Dir, Images: cache, Net: policy, Log: d.Log}); err != nil {
+	if d.world, err = outside.Open(outside.Config{Dir: d.Home.Dir, Tree: d.Dir, Images: cache, Store: store, Net: policy, Log: d.Log}); err != nil {
 		return nil, err
 	}
 	d.onClose(d.world.Close)

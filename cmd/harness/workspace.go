@@ -90,8 +90,6 @@ func workspaceCommands() []command {
 		{name: "share", args: "HOSTDIR GUESTDIR [ro] [env=NAME]", least: 1, most: 4, run: passOn, flags: []cli.Flag{deleteFlag("end the share at GUESTDIR")},
 			summary: "mount a folder of the daemon's host in the guest", about: "A relative HOSTDIR is under the workspace, and is made if it is missing.",
 			examples: "harness share ~/datasets /data ro\nharness share out /out env=OUT\nharness share -d /data"},
-		{name: "push", run: passOn, summary: "commit and push the clone of a sandbox made with --git",
-			about: "It commits all that git does not ignore.", examples: "harness push"},
 	}
 }
 

@@ -13,7 +13,13 @@ import (
 	"harness/mountd/internal/wire"
 )
 
-func readRootCtl(q *request) error { return q.sendText(ctl.DescribeRoot(q.Host)) }
+func readRootCtl(q *request) error {
+	text := ctl.DescribeRoot(q.Host)
+	if q.caller.unlimited() {
+		text += ctl.DescribeRemotes(q.World)
+	}
+	return q.sendText(text)
+}
 
 func readSandboxCtl(q *request) error {
 	text := ctl.DescribeSandbox(q.context(), q.sandbox)

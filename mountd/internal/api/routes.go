@@ -9,7 +9,7 @@ import (
 )
 
 func routes() []route {
-	return slices.Concat(daemonRoutes(), sandboxRoutes(), historyRoutes(), fileRoutes(), operatorRoutes(), outsideRoutes(), desktopRoutes())
+	return slices.Concat(daemonRoutes(), sandboxRoutes(), historyRoutes(), fileRoutes(), operatorRoutes(), outsideRoutes(), desktopRoutes(), remoteRoutes())
 }
 
 func daemonRoutes() []route {

@@ -63,7 +63,7 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	for _, add := range equip {
 		add(t, &config)
 	}
-	world, err := outside.Open(outside.Config{Dir: dir, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
+	world, err := outside.Open(outside.Config{Dir: dir, Store: store, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
 	must(t, err)
 	t.Cleanup(func() { must(t, world.Close()) })
 	config.World = world

@@ -12,13 +12,14 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/outside"
+	"harness/mountd/internal/remote"
 	"harness/mountd/internal/sandbox"
 )
 
 // outside returns the commands that tie a sandbox to what lies beyond it.
 func (t sandboxVerbs) outside() verbs {
 	s, world := t.s, t.world
-	return verbs{
+	return append(verbs{
 		{usage: "allow HOST[:PORT]…", least: 1, most: -1, run: func(ctx context.Context, c call) error { return world.Allow(ctx, s, c.words) }},
 		{usage: "deny HOST[:PORT]…", least: 1, most: -1, run: func(ctx context.Context, c call) error { return world.Deny(ctx, s, c.words) }},
 		{usage: "env KEY=VALUE…, or env -d KEY…", flags: []string{"-d"}, least: 1, most: -1, run: t.env},
@@ -33,9 +34,8 @@ func (t sandboxVerbs) outside() verbs {
 		}},
 		{usage: "share HOSTDIR GUESTDIR [ro] [env=NAME], or share -d GUESTDIR", flags: []string{"-d"}, least: 1, most: 4, run: t.share},
 		plain("sync", func(ctx context.Context) error { return world.SyncAll(context.WithoutCancel(ctx), s, false) }),
-		plain("push", func(ctx context.Context) error { return outside.Push(ctx, s) }),
 		plain("close", func(ctx context.Context) error { return world.CloseSandbox(context.WithoutCancel(ctx), s) }),
-	}
+	}, transfers{s: s, world: world, orGit: true}.verbs()...)
 }
 
 func secretVerb(secrets outside.Secrets) verb {
@@ -130,6 +130,7 @@ func DescribeOutside(world *outside.World, s *sandbox.Sandbox) string {
 	if settings.Git.PushOnExit {
 		line("push", "on")
 	}
+	line("upstream", remote.Upstream(s))
 	line("key", settings.Key)
 	if settings.Disposable {
 		line("persist", "workspace")

@@ -13,7 +13,7 @@ import (
 
 // Root returns the commands that concern no one sandbox.
 func Root(host *sandbox.Host, world *outside.World) Target {
-	return Target{report: host.Report, verbs: verbs{
+	return Target{report: host.Report, verbs: append(verbs{
 		{usage: "create NAME [KEY=VALUE…]", least: 1, most: -1, run: func(_ context.Context, c call) error {
 			plan, err := ParseCreate(c.words[0], c.words[1:])
 			if err == nil {
@@ -43,7 +43,7 @@ func Root(host *sandbox.Host, world *outside.World) Target {
 			return err
 		}),
 		plain("check", func(context.Context) error { return host.Check() }),
-	}}
+	}, remoteVerbs(host, world)...)}
 }
 
 func parseOpen(key string, words []string) (outside.Plan, error) {

@@ -16,9 +16,11 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"harness/cas"
 	"harness/guest"
 	"harness/mountd/image"
 	"harness/mountd/internal/egress"
+	"harness/mountd/internal/remote"
 	"harness/mountd/internal/sandbox"
 	"harness/mountd/internal/secret"
 	"harness/mountd/internal/sshd"
@@ -29,6 +31,7 @@ type Config struct {
 	Dir    string // the home
 	Tree   string // where the file tree is mounted, if it is
 	Images image.Cache
+	Store  *cas.Store
 	Net    egress.Policy // of sandboxes that have none of their own
 	Log    *slog.Logger
 }
@@ -39,6 +42,7 @@ type World struct {
 	host    *sandbox.Host
 	gateway *egress.Gateway
 	vault   *secret.Vault
+	remotes *remote.Remotes
 	trust   func() []byte
 	modules moduleFolders
 	opening singleflight.Group // by name
@@ -63,11 +67,15 @@ func Open(config Config) (*World, error) {
 	if err != nil {
 		return nil, err
 	}
+	remotes, err := remote.Open(config.Dir, config.Store, config.Log)
+	if err != nil {
+		return nil, err
+	}
 	gateway, err := egress.Open(egress.Config{NamesFile: filepath.Join(config.Dir, "names"), Certificate: vault.Certificate})
 	if err != nil {
 		return nil, err
 	}
-	return &World{config: config, gateway: gateway, vault: vault, ties: map[*sandbox.Sandbox]*ties{},
+	return &World{config: config, gateway: gateway, vault: vault, remotes: remotes, ties: map[*sandbox.Sandbox]*ties{},
 		trust: sync.OnceValue(func() []byte { return trustBundle(vault.CA()) }), modules: moduleFolders{cache: config.Images}}, nil
 }
 
@@ -75,6 +83,7 @@ func Open(config Config) (*World, error) {
 // forwarded ports again.
 func (w *World) Adopt(host *sandbox.Host) {
 	w.host = host
+	w.remotes.Adopt(host)
 	for _, s := range host.List() {
 		for _, forward := range s.Info().Settings.Forwards {
 			w.reopen(s, forward)
@@ -89,7 +98,7 @@ func (w *World) Close() error {
 	for _, t := range w.ties {
 		t.stopListening()
 	}
-	return errors.Join(w.gateway.Close(), w.modules.close())
+	return errors.Join(w.remotes.Close(), w.gateway.Close(), w.modules.close())
 }
 
 func (w *World) tiesOf(s *sandbox.Sandbox) *ties {
@@ -141,6 +150,7 @@ func (w *World) Forget(s *sandbox.Sandbox) error {
 	if t != nil {
 		t.stopListening()
 	}
+	w.remotes.Forget()
 	return w.vault.Forget(s.ID())
 }
 

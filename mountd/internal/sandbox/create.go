@@ -76,7 +76,7 @@ func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *c
 			return err
 		}
 	}
-	c.record.Head, c.refs[firstBranch] = commit.ID, commit.ID
+	c.record.Head, c.refs[c.record.Branch] = commit.ID, commit.ID
 	c.record.moveTo(commit.snapshot, backend)
 	if err := c.apply(); err != nil {
 		return err

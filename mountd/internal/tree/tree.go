@@ -34,7 +34,7 @@ type tree struct {
 func New(host *sandbox.Host, world *outside.World, runner []string) fs.Dir {
 	t := &tree{host: host, world: world, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
 		fingerprintKey: rand.Text()}
-	describe := func(context.Context) string { return ctl.DescribeRoot(host) }
+	describe := func(context.Context) string { return ctl.DescribeRoot(host) + ctl.DescribeRemotes(world) }
 	files := folder{modified: t.started, children: func() []child {
 		children := []child{
 			{"ctl", ctlFile{ctl.Root(host, world), &host.Backlog, describe}},

@@ -2,7 +2,6 @@ package vmfiles
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"syscall"
 	"time"
@@ -34,13 +33,12 @@ func (d *disk) detach() {
 	d.view = nil
 }
 
-// use makes a guest wait while the host's disk is full: it survives that, and
-// its filesystem would not survive an error.
+// use makes a guest wait where an error would cost it its filesystem.
 func (d *disk) use(ctx context.Context, call func(*cas.View) error) error {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	for d.view != nil {
-		if err := call(d.view); !errors.Is(err, syscall.ENOSPC) {
+		if err := call(d.view); !mustWait(err) {
 			return err
 		}
 		select {

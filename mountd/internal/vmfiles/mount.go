@@ -73,7 +73,7 @@ func (m *Mount) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 	disk := newDisk(view)
 	m.disks[disk] = view
 	sink := &sink{path: filepath.Join(m.dir, sinkName), size: memory.Size, spillDir: filepath.Dir(spec.Dir)}
-	nodes := map[string]fs.Node{memoryName: m.newMemoryFile(spec, memory), diskName: disk, sinkName: sink}
+	nodes := map[string]fs.Node{memoryName: m.patient(memoryName, m.newMemoryFile(spec, memory)), diskName: disk, sinkName: sink}
 	for name, node := range nodes {
 		if m.files[name] == nil {
 			m.files[name] = &shared{node: node}
