@@ -26,18 +26,19 @@ reaches() {
 # survives ENGINE PORT: the container is part of a commit.
 survives() {
 	echo commit "with $1" >ctl
-	guest "$1 rm -f web" >/dev/null 2>&1
+	guest "$1 kill web" >/dev/null
 	echo checkout -f main >ctl
 	reaches "$@"
 }
 
+echo commit no engine yet >ctl
 echo branch bare >ctl
+runs podman 8081
+survives podman 8081
+
+echo branch -f main bare >ctl
 guest 'dockerd >/var/log/dockerd.log 2>&1 &'
 eventually guest 'docker version >/dev/null 2>&1'
 runs docker 8080
 survives docker 8080
-
-echo branch -f main bare >ctl
-runs podman 8081
-survives podman 8081
 stop_daemon

@@ -105,7 +105,8 @@ func (v *Vault) Set(owner, name string, hosts []string, value []byte) error {
 		return err
 	}
 	if value != nil {
-		value = bytes.Clone(bytes.TrimSuffix(bytes.TrimSuffix(value, []byte("\n")), []byte("\r")))
+		// As an editor saves it or a user pastes it.
+		value = bytes.Clone(bytes.Trim(bytes.TrimPrefix(value, []byte("\ufeff")), " \t\r\n"))
 		if len(value) < minValue || len(value) > maxValue {
 			return fs.Errorf(syscall.EINVAL, "the value of %s must have from %d to %d bytes", name, minValue, maxValue)
 		}

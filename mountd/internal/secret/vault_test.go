@@ -40,7 +40,7 @@ func wantSecrets(t *testing.T, v *secret.Vault, owner, want string) {
 
 func TestOwners(t *testing.T) {
 	v := must(secret.Open(t.TempDir()))
-	check(v.Set(secret.All, "A", []string{"a.test"}, []byte("shared\n")))
+	check(v.Set(secret.All, "A", []string{"a.test"}, []byte("\ufeff shared \r\n\n")))
 	check(v.Set("box", "A", []string{"*.b.test:443"}, nil))
 	check(v.Set("box", "B", nil, []byte("mine")))
 	wantSecrets(t, v, "other", "A=shared[a.test]")
