@@ -55,6 +55,7 @@ func testCrowd(t *testing.T, d *daemon) {
 		}
 	}
 	d.tell("", "check")
+	d.hasLoggedNoError()
 	d.leaksNothing(rest)
 	defer func() {
 		if log, _ := os.ReadFile(d.logs); bytes.Contains(log, []byte("DATA RACE")) {

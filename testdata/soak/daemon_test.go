@@ -160,6 +160,19 @@ func (d *daemon) watch(what string) (done func()) {
 	return func() { timer.Stop() }
 }
 
+// hasLoggedNoError catches a failure that the next use of a sandbox has mended.
+func (d *daemon) hasLoggedNoError() {
+	d.t.Helper()
+	if log, _ := os.ReadFile(d.logs); bytes.Contains(log, []byte("level=ERROR")) {
+		consoles, _ := filepath.Glob(filepath.Join(d.mount, "*/console"))
+		for _, path := range consoles {
+			words, _ := os.ReadFile(path)
+			d.t.Logf("%s:\n%s", path, words)
+		}
+		d.t.Fatalf("the daemon logged %.300s", log[bytes.Index(log, []byte("level=ERROR")):])
+	}
+}
+
 func (d *daemon) create(name string) {
 	d.t.Helper()
 	d.tell("", "create "+name+" "+shape)

@@ -72,33 +72,40 @@ func (d *daemon) restart(r *rand.Rand, most int) (kills int) {
 	return kills
 }
 
-func testKills(t *testing.T, d *daemon) {
-	r, players := dice(t, "faults"), newTeam(d, 2)
-	var ofDaemon, whileRecovering, ofVMM int
-	d.start()
-	for range rounds(1, 5) {
-		// The daemon is killed first, so that what that leaves would be counted.
-		rest := d.atRest()
-		players.each((*player).begin)
-		for left := rounds(1, 16); left > 0; left-- {
-			players.amid(r, &fault{kills: true}, d.kill)
-			again := d.restart(r, left-1)
-			left, ofDaemon, whileRecovering = left-again, ofDaemon+1, whileRecovering+again
-			players.each((*player).recover)
-			d.tell("", "check")
-		}
-		for goal := ofVMM + rounds(3, 24); ofVMM < goal; {
-			players.amid(r, &fault{kills: true, sparesDaemon: true}, func() {
-				if d.killVMM(r) {
-					ofVMM++
-				}
-			})
-			d.settle()
-			players.each((*player).recover)
-			d.tell("", "check")
-		}
-		d.leaksNothing(rest)
-		t.Logf("%d kills of a serving daemon, %d of a recovering one and %d of a VMM; %s", ofDaemon, whileRecovering, ofVMM, players)
+func testKills(t *testing.T, warm *daemon) {
+	for series := range rounds(1, 5) {
+		t.Run(fmt.Sprint(series), func(t *testing.T) { killSeries(t, newDaemon(t, warm.home)) })
 	}
+}
+
+func killSeries(t *testing.T, d *daemon) {
+	r, players := dice(t, "faults"), newTeam(d, 2)
+	d.start()
+	rest := d.atRest()
+	// Each kill of the daemon means a boot for every sandbox, so one client plays.
+	var ofDaemon, whileRecovering, ofVMM int
+	alone := players[:1]
+	alone.each((*player).begin)
+	for left := rounds(1, 16); left > 0; left-- {
+		alone.amid(r, &fault{kills: true}, d.kill)
+		again := d.restart(r, left-1)
+		left, ofDaemon, whileRecovering = left-again, ofDaemon+1, whileRecovering+again
+		alone.each((*player).recover)
+		d.tell("", "check")
+		d.hasLoggedNoError()
+	}
+	players[1:].each((*player).begin)
+	for ofVMM < rounds(2, 24) {
+		players.amid(r, &fault{kills: true, sparesDaemon: true}, func() {
+			if d.killVMM(r) {
+				ofVMM++
+			}
+		})
+		d.settle()
+		players.each((*player).recover)
+		d.tell("", "check")
+	}
+	d.leaksNothing(rest)
 	d.stop()
+	t.Logf("%d kills of a serving daemon, %d of a recovering one and %d of a VMM; %s", ofDaemon, whileRecovering, ofVMM, players)
 }

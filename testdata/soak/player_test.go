@@ -243,6 +243,7 @@ func testModel(t *testing.T, d *daemon) {
 		return err
 	})
 	d.tell("", "check")
+	d.hasLoggedNoError()
 	d.leaksNothing(rest)
 	d.stop()
 	t.Log(players)

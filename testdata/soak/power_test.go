@@ -36,6 +36,7 @@ func testPowerLoss(t *testing.T, d *daemon) {
 		d.start()
 		players.each((*player).recover)
 		d.tell("", "check")
+		d.hasLoggedNoError()
 	}
 	d.stop()
 	t.Logf("%d power cuts; %s", cuts, players)
