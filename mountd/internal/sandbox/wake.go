@@ -143,7 +143,7 @@ func (s *Sandbox) release(ctx context.Context) error {
 	}
 	held, err := s.vm.wake(ctx, s.name)
 	if err != nil {
-		return err
+		return startError{err, s.vm.machine}
 	}
 	if s.suspended == nil {
 		s.jobs.Connect(s.vm.client, held)
