@@ -19,7 +19,7 @@ func TestTools(t *testing.T) {
 	image, err := build.Output()
 	must(t, err)
 	t.Setenv("TOOLS_IMAGE", strings.TrimSpace(string(image)))
-	for _, name := range []string{"packages", "containers"} {
-		t.Run(name, func(t *testing.T) { newSite(t).runScript(t, filepath.Join(dir, name+".sh"), name) })
+	for name, script := range map[string]string{"packages": "packages.sh", "docker": "containers.sh", "podman": "containers.sh"} {
+		t.Run(name, func(t *testing.T) { newSite(t).runScript(t, filepath.Join(dir, script), name) })
 	}
 }
