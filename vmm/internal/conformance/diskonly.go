@@ -50,7 +50,7 @@ func bootBringsBackTheDisk(t *testing.T, b *bench) {
 		n := strconv.Itoa(generation)
 		v.sh("echo " + n + " >/note; chown " + n + ":65535 /note") // the capture must sync it
 		s := v.commit()
-		v.sh("echo later >/note; sync")
+		v.sh("echo later >/note; sync /note")
 		v.Kill()
 		v = b.restore(t, s)
 		v.expect("cat /note; stat -c %u:%g /note", n+"\n"+n+":65535")
@@ -64,7 +64,7 @@ func bootsAreIndependent(t *testing.T, b *bench) {
 	machines := []*vm{source, b.restore(t, s), b.restore(t, s)}
 	users := map[string]bool{}
 	for i, v := range machines {
-		v.sh("echo " + strconv.Itoa(i) + " >>/note; sync")
+		v.sh("echo " + strconv.Itoa(i) + " >>/note; sync /note")
 		users[v.sh("cat /proc/self/uid_map")] = true
 	}
 	if len(users) != len(machines) {
