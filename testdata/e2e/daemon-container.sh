@@ -89,6 +89,8 @@ cd "$H/$BOX"
 refused ctl "checkout $BOX-vm@HEAD" 'not supported' 'checkout --boot'
 echo checkout --boot "$BOX-vm@HEAD" >ctl
 is "$(key backend) $(guest "$owners")" "container $was"
+echo fork "$BOX-twin" HEAD >ctl
+is "$(key backend "$H/$BOX-twin/ctl")" container
 
 # The host mounts no disk that fails its check. Here the root folder's inode is wiped.
 cd "$H/$BOX-vm"

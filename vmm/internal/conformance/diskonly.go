@@ -3,12 +3,15 @@ package conformance
 import (
 	"context"
 	"errors"
+	"io"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"harness/fs"
+	"harness/guest"
 	"harness/testdata/rig"
 	"harness/vmm"
 )
@@ -29,8 +32,10 @@ func RunDiskOnly(t *testing.T, b vmm.Backend) {
 		{"KillIsQuiet", killIsQuiet},
 		{"KilledVMMIsReported", killedVMMIsReported},
 		{"KillEndsAPausedMachine", killEndsAPausedMachine},
+		{"KillEndsAnAgentThatWaitsForItself", killEndsAnAgentThatWaitsForItself},
 		{"JobsAreConfined", jobsAreConfined},
 		{"MemoryIsLimited", memoryIsLimited},
+		{"ProcessesAreLimited", processesAreLimited},
 	})
 }
 
@@ -125,6 +130,32 @@ func killEndsAPausedMachine(t *testing.T, b *bench) {
 	must(t, v.Err())
 }
 
+// A stalled folder never finishes a lookup.
+type stalled struct {
+	*shelf
+	asked, over chan struct{}
+}
+
+func (s stalled) Lookup(context.Context, string) (fs.Node, fs.Attr, error) {
+	select {
+	case s.asked <- struct{}{}:
+	case <-s.over:
+	}
+	<-s.over
+	return nil, fs.Attr{}, syscall.ENOENT
+}
+
+// The agent looks for a job's folder through the FUSE server that it is itself.
+func killEndsAnAgentThatWaitsForItself(t *testing.T, b *bench) {
+	v := b.restore(t, b.template)
+	share := stalled{b.shelf, make(chan struct{}), make(chan struct{})}
+	defer close(share.over)
+	must(t, v.client.Mount(v.ctx, "/share", share))
+	go func() { _, _ = v.client.Start(v.ctx, guest.Command{ID: "stalled", Args: []string{"true"}, Dir: "/share/slow"}) }()
+	<-share.asked
+	v.Kill()
+}
+
 func jobsAreConfined(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
 	v.expect(`awk '/^(CapEff|CapBnd|NoNewPrivs|Seccomp):/ { printf "%s ", $2 }' /proc/self/status`, "00000000a00425fb 00000000a00425fb 1 2")
@@ -142,4 +173,22 @@ func memoryIsLimited(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
 	v.expect(`dd if=/dev/zero of=/dev/null bs=256M count=1 & wait $! 2>/dev/null || echo $?`, "137")
 	v.sh("true")
+}
+
+func processesAreLimited(t *testing.T, b *bench) {
+	v := b.boot(t, 2, 2<<30)
+	// The shell ends at the first fork that fails. Its children share its memory.
+	const script = "mkfifo /run/never; n=0; while [ $n -lt 4200 ]; do read x </run/never & n=$((n + 1)); done"
+	hog, err := v.client.Start(v.ctx, guest.Command{ID: "hog", Script: []byte(script)})
+	must(t, err)
+	var said strings.Builder
+	if _, err := hog.Copy(&said, &said); err != nil || !strings.Contains(said.String(), "can't fork") {
+		t.Fatalf("4200 processes were started: %v, %s", err, &said)
+	}
+	must(t, v.client.Signal(v.ctx, "hog", syscall.SIGKILL))
+	v.commit()
+	v.await("room for a process", func() bool {
+		exit, err := v.start("true", false).Copy(io.Discard, io.Discard)
+		return err == nil && exit == guest.Exit{}
+	})
 }
