@@ -71,7 +71,7 @@ func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *c
 		return err
 	}
 	var backend vmm.Backend
-	if commit.snapshot.hasMemory() {
+	if commit.snapshot.hasMemory() && c.record.Backend != vmm.Container {
 		if backend, err = s.backendFor(ctx, commit); err != nil {
 			return err
 		}
