@@ -114,12 +114,13 @@ func (s *Store) Complete(ctx context.Context, source Source) error {
 	return cmp.Or(err, failure, s.objects.Flush(nil))
 }
 
-// openAll opens the trees that are in use at one instant, the newest commits' first.
+// openAll opens the trees that are in use at one instant: those most in use
+// first, and then the newest commits'.
 func (s *Store) openAll() (trees []*Tree, err error) {
 	s.historyMu.Lock()
 	defer s.historyMu.Unlock()
 	s.pins.mu.Lock()
-	open := slices.Collect(maps.Keys(s.pins.trees))
+	open := slices.SortedFunc(maps.Keys(s.pins.trees), func(a, b Root) int { return s.pins.trees[b] - s.pins.trees[a] })
 	s.pins.mu.Unlock()
 	for _, root := range open {
 		trees = append(trees, s.OpenTree(root))

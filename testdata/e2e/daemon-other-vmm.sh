@@ -45,6 +45,11 @@ is "$(cat head/fs/root/note)" kept
 refused ctl "checkout HEAD" "not supported" "checkout --boot"
 has "$(cat err)" "${version%.*}"
 refused ctl "fork $BOX-2 HEAD" "not supported" "cannot restore"
+echo "export '$WORK/old' HEAD" >ctl
+refused "$H/ctl" "import '$WORK/old' $BOX-2" "not supported" "add --boot"
+echo "import --boot '$WORK/old' $BOX-2 net=none" >"$H/ctl"
+is "$(cat "$H/$BOX-2/fs/root/note")" kept
+echo rm "$BOX-2" >"$H/ctl"
 echo checkout --boot HEAD >ctl
 guest 'grep -qx kept /root/note && test ! -e /run/in-memory'
 printf '%s\n' "commit new" "checkout HEAD" >ctl

@@ -69,8 +69,6 @@ func (r *Remotes) Clone(from string, order Order) (s *sandbox.Sandbox, err error
 		if err != nil {
 			return about(p.name, err)
 		}
-		// Whether or not it starts, there is a download to do or to call off.
-		defer r.download.restart()
 		defer c.close()
 		if err := r.need(p.remote, o.catalog, order.Lazy); err != nil {
 			return err
@@ -82,5 +80,8 @@ func (r *Remotes) Clone(from string, order Order) (s *sandbox.Sandbox, err error
 		}
 		return err
 	})
+	if err != nil {
+		r.Forget()
+	}
 	return s, err
 }

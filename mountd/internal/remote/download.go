@@ -3,7 +3,6 @@ package remote
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -12,10 +11,9 @@ import (
 )
 
 const (
-	// A clone that is starting has the network to itself, until it has asked
-	// for nothing for quietTime, or at most for headStart.
-	quietTime = 2 * time.Second
-	headStart = 10 * time.Second
+	// A clone that is starting has the network to itself for this long. If it
+	// needs longer the remote is far away, and fetching in bulk is the faster.
+	headStart = 3 * time.Second
 
 	firstRetry = time.Second
 	lastRetry  = 5 * time.Minute
@@ -23,9 +21,11 @@ const (
 
 // A downloader is the state of the one download that serves all clones.
 type downloader struct {
-	kick     chan struct{}
-	demanded atomic.Int64 // when a read last fetched, in Unix nanoseconds
-	clones   uint64       // how many have begun; guarded by Remotes.mu
+	kick chan struct{}
+
+	// Remotes.mu guards these.
+	clones    uint64 // how many have begun
+	notBefore time.Time
 
 	mu      sync.Mutex
 	stop    context.CancelFunc // ends the pass under way
@@ -55,6 +55,10 @@ func (r *Remotes) need(m *remote, catalog *depot.Catalog, lazy bool) error {
 	if r.remotes[m.name] != m {
 		return fs.Errorf(syscall.ESTALE, "remote %s was removed or changed meanwhile; try again", m.name)
 	}
+	// A download that is under way is not held up for each new clone.
+	if r.entries[m.name].Download != Background {
+		r.download.notBefore = time.Now().Add(headStart)
+	}
 	err := r.save(func(entries map[string]entry) {
 		e := entries[m.name]
 		if e.Download == "" && lazy {
@@ -68,9 +72,9 @@ func (r *Remotes) need(m *remote, catalog *depot.Catalog, lazy bool) error {
 		return err
 	}
 	r.download.clones++
-	r.download.demanded.Store(time.Now().UnixNano())
 	m.catalog.Store(catalog)
 	r.store.SetSource(onDemand{r})
+	r.download.restart()
 	return nil
 }
 
@@ -144,9 +148,12 @@ func (r *Remotes) downloadOnce(ctx context.Context, hurry bool) error {
 	}
 	switch {
 	case wanted[Background]:
-		for began := time.Now(); !hurry && time.Since(began) < headStart && time.Since(time.Unix(0, r.download.demanded.Load())) < quietTime; {
+		r.mu.Lock()
+		wait := time.Until(r.download.notBefore)
+		r.mu.Unlock()
+		if !hurry {
 			select {
-			case <-time.After(quietTime / 10):
+			case <-time.After(wait):
 			case <-ctx.Done():
 				return ctx.Err()
 			}

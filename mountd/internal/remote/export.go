@@ -78,16 +78,9 @@ func (r *Remotes) exportFiles(commit *sandbox.Commit) Export {
 	}
 }
 
-func checkAbsolute(path string) error {
-	if !filepath.IsAbs(path) {
-		return fs.Errorf(syscall.EINVAL, "%.200q is relative, and the daemon does not know to what; give an absolute path", path)
-	}
-	return nil
-}
-
 // Save writes an export to a file of the daemon's host, whole or not at all.
 func (r *Remotes) Save(export Export, path string) error {
-	if err := checkAbsolute(path); err != nil {
+	if err := r.checkPath(path); err != nil {
 		return err
 	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {

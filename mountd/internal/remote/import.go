@@ -18,7 +18,7 @@ import (
 
 // ImportFile makes a running sandbox of an export on the daemon's host.
 func (r *Remotes) ImportFile(path string, order Order) (*sandbox.Sandbox, error) {
-	if err := checkAbsolute(path); err != nil {
+	if err := r.checkPath(path); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)

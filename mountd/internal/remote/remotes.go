@@ -36,6 +36,7 @@ import (
 // Remotes are those of one daemon.
 type Remotes struct {
 	dir   string
+	tree  string // where the daemon is mounted, if it is
 	store *cas.Store
 	log   *slog.Logger
 	host  atomic.Pointer[sandbox.Host]
@@ -79,8 +80,8 @@ type remote struct {
 
 // Open reads the remotes of a home. It comes before the sandboxes, which may
 // need them to start, and Adopt follows those.
-func Open(home string, store *cas.Store, log *slog.Logger) (*Remotes, error) {
-	r := &Remotes{dir: home, store: store, log: log, remotes: map[string]*remote{}, entries: map[string]entry{},
+func Open(home, tree string, store *cas.Store, log *slog.Logger) (*Remotes, error) {
+	r := &Remotes{dir: home, tree: tree, store: store, log: log, remotes: map[string]*remote{}, entries: map[string]entry{},
 		pushing: map[string]chan struct{}{}, download: downloader{kick: make(chan struct{}, 1)}}
 	text, err := os.ReadFile(r.path())
 	if err == nil {
@@ -169,6 +170,9 @@ func (r *Remotes) save(edit func(map[string]entry)) error {
 // the name may be taken: that is for a remote that has moved.
 func (r *Remotes) Add(name, address string, replace bool) error {
 	m, plain, err := r.newRemote(name, address)
+	if err == nil && filepath.IsAbs(plain) {
+		err = r.checkPath(plain)
+	}
 	if err != nil {
 		return err
 	}

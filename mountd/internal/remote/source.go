@@ -113,21 +113,21 @@ func (m *remote) refresh(ctx context.Context) {
 
 const waitingPrefix = "the guest waits whenever it needs what is not downloaded yet: "
 
-// tellClones never hides why a command was refused.
+// tellClones adds its line after whatever else err says, or takes it away.
 func (r *Remotes) tellClones(m *remote, err error) {
 	host := r.host.Load()
 	if host == nil {
 		return
 	}
 	for _, s := range host.List() {
-		if said := s.Refusal(); said != "" && !strings.HasPrefix(said, waitingPrefix) || !strings.HasPrefix(Upstream(s), m.name+"/") {
+		if !strings.HasPrefix(Upstream(s), m.name+"/") {
 			continue
 		}
-		if err == nil {
-			s.Report(nil)
-		} else {
-			s.Report(errors.New(waitingPrefix + err.Error()))
+		said, _, _ := strings.Cut(s.Refusal(), waitingPrefix)
+		if said = strings.TrimSpace(said); err != nil {
+			said = strings.TrimSpace(said + "\n" + waitingPrefix + err.Error())
 		}
+		s.Report(errors.New(said))
 	}
 }
 
@@ -137,7 +137,6 @@ type onDemand struct{ r *Remotes }
 func (d onDemand) Offers(o cas.Object) bool { return d.r.offers(o) }
 
 func (d onDemand) Read(ctx context.Context, wanted []cas.Object, deliver func(cas.Object, []byte) error) error {
-	d.r.download.demanded.Store(time.Now().UnixNano())
 	return d.r.read(ctx, wanted, deliver, map[*remote]error{})
 }
 

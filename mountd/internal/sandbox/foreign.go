@@ -74,9 +74,12 @@ func (s snapshot) checkForeign() error {
 		return errors.New("its disk or memory is not of a size that a machine can have")
 	case s.hasMemory() && (s.Trees[MemoryTree].Size != shape.Memory || !hasState):
 		return errors.New("its memory does not fit its machine")
+	case s.hasMemory() && s.Platform.VMM != "qemu" && s.Platform.VMM != "firecracker":
+		// Memory picks its back end, and must not pick a weaker one than a VM.
+		return fmt.Errorf("its memory is said to be of %.40q", s.Platform.VMM)
 	}
 	p := s.Platform
-	for _, text := range []string{shape.Image, shape.WorkDir, s.Kernel, p.VMM, p.Version, p.Accel, p.CPU, p.HostKernel} {
+	for _, text := range append([]string{shape.Image, shape.WorkDir, s.Kernel, p.VMM, p.Version, p.Accel, p.CPU, p.HostKernel}, s.Shape.Capabilities...) {
 		if len(text) > maxForeignText || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }) {
 			return fmt.Errorf("it has %.40q for a name", text)
 		}

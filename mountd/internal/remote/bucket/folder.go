@@ -45,7 +45,10 @@ func (f folder) in(use func(*os.Root) error) error {
 		return fs.Errorf(syscall.EHOSTUNREACH, "its folder cannot be opened (%s); is its disk mounted?", err.Error())
 	}
 	defer root.Close()
-	return use(root)
+	if err = use(root); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fs.Errorf(syscall.ENOSPC, "it is full (%w); make room there, and try again", fs.Errno(err))
+	}
+	return err
 }
 
 // openPlain does not wait for a FIFO's writer.

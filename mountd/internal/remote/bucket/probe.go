@@ -11,7 +11,8 @@ import (
 	"harness/fs"
 )
 
-const racers = 8
+// racers is small because some servers make each loser wait a second.
+const racers = 2
 
 // Probe refuses a bucket on which two racing Swaps could both succeed. Many
 // servers take a condition and ignore it, or check it before they write.
@@ -28,7 +29,7 @@ func Probe(ctx context.Context, b Bucket) error {
 	return race(ctx, b, key, version)
 }
 
-// race has several writers swap one version at once.
+// race has writers swap one version at once.
 func race(ctx context.Context, b Bucket, key, version string) error {
 	var results [racers]error
 	var writers sync.WaitGroup
