@@ -67,7 +67,7 @@ func Open(config Config) (*World, error) {
 	if err != nil {
 		return nil, err
 	}
-	remotes, err := remote.Open(config.Dir, config.Store, config.Log)
+	remotes, err := remote.Open(config.Dir, config.Tree, config.Store, config.Log)
 	if err != nil {
 		return nil, err
 	}
