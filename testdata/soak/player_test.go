@@ -226,22 +226,25 @@ func (p *player) carryOn(seen map[string]machine, crashed map[string]bool) error
 	return nil
 }
 
+// playAlone makes moves with no fault, and compares as it goes.
+func (p *player) playAlone(moves int) error {
+	err := p.begin()
+	for i := 1; i <= moves && err == nil; i++ {
+		if err = p.make(p.nextMove()); err == nil && p.dice.IntN(3) == 0 {
+			err = p.compareMachine(pick(p.dice, sorted(p.model)))
+		}
+		if err == nil && i%20 == 0 {
+			err = p.compareCommits()
+		}
+	}
+	return err
+}
+
 func testModel(t *testing.T, d *daemon) {
 	d.start()
 	rest := d.atRest()
 	players := newTeam(d, rounds(2, 4))
-	players.each(func(p *player) error {
-		err := p.begin()
-		for i := 1; i <= rounds(20, 100) && err == nil; i++ {
-			if err = p.make(p.nextMove()); err == nil && p.dice.IntN(3) == 0 {
-				err = p.compareMachine(pick(p.dice, sorted(p.model)))
-			}
-			if err == nil && i%20 == 0 {
-				err = p.compareCommits()
-			}
-		}
-		return err
-	})
+	players.each(func(p *player) error { return p.playAlone(rounds(20, 100)) })
 	d.tell("", "check")
 	d.hasLoggedNoError()
 	d.leaksNothing(rest)
