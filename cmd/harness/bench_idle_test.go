@@ -46,7 +46,7 @@ func (b bench) numberAfter(word, path string) int {
 	text, err := os.ReadFile(path)
 	must(b, err)
 	words := strings.Fields(string(text))
-	number, err := strconv.Atoi(words[slices.Index(words, word)+1])
+	number, err := strconv.Atoi(strings.TrimSuffix(words[slices.Index(words, word)+1], ","))
 	must(b, err)
 	return number
 }

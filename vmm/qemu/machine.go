@@ -29,14 +29,16 @@ type machine struct {
 	dir    string
 	link   *link
 	memory *memory
+	// incoming takes the device state of a restore.
+	incoming *net.UnixConn
 
 	mu      sync.Mutex // guards the rest
 	monitor *monitor
 	paused  bool
 }
 
-// start runs QEMU, feeds it the state if there is one, and waits until the guest runs.
-func start(ctx context.Context, command launch.Spec, state []byte) (vmm.Machine, error) {
+// start runs QEMU, and waits until it has made the machine.
+func start(ctx context.Context, command launch.Spec) (*machine, error) {
 	if command.CPUs < 1 || command.Memory <= 0 || command.Memory%(1<<20) != 0 {
 		return nil, fmt.Errorf("a machine needs a CPU and a whole number of MiB of memory: %w", syscall.EINVAL)
 	}
@@ -45,21 +47,17 @@ func start(ctx context.Context, command launch.Spec, state []byte) (vmm.Machine,
 		return nil, err
 	}
 	m := &machine{
-		Process: process,
-		dir:     command.Dir,
-		link:    newLink(sockets[linkFD]),
-		memory:  newMemory(process.Pid(), command.Memory),
-		monitor: newMonitor(sockets[monitorFD]),
+		Process:  process,
+		dir:      command.Dir,
+		link:     newLink(sockets[linkFD]),
+		memory:   newMemory(process.Pid(), command.Memory),
+		monitor:  newMonitor(sockets[monitorFD]),
+		incoming: sockets[stateFD],
 	}
 	go m.tend()
-	go func() {
-		// QEMU reports state that is cut short.
-		_, _ = sockets[stateFD].Write(state)
-		sockets[stateFD].Close()
-	}()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.explain(m.monitor.awaitRunning(ctx)); err != nil {
+	if err := m.explain(m.monitor.greet(ctx)); err != nil {
 		m.Kill()
 		return nil, err
 	}
@@ -70,6 +68,7 @@ func start(ctx context.Context, command launch.Spec, state []byte) (vmm.Machine,
 func (m *machine) tend() {
 	defer m.monitor.conn.Close()
 	defer m.link.close()
+	defer m.incoming.Close()
 	var retry <-chan time.Time
 	for {
 		select {

@@ -29,7 +29,7 @@ const (
 type memory struct {
 	pid  int
 	size int64
-	base uintptr // found at the first capture
+	base uintptr // set by locate
 	seed maphash.Seed
 
 	mu sync.Mutex
@@ -42,14 +42,19 @@ func newMemory(pid int, size int64) *memory {
 	return &memory{pid: pid, size: size, seed: maphash.MakeSeed()}
 }
 
+func (m *memory) locate() (err error) {
+	if m.base == 0 {
+		m.base, err = findMapping(m.pid, m.size)
+	}
+	return err
+}
+
 // capture lists the pages that may differ from the stored capture. The machine is paused.
 func (m *memory) capture() (changed []vmm.Extent, stale bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.base == 0 {
-		if m.base, err = findMapping(m.pid, m.size); err != nil {
-			return nil, false, err
-		}
+	if err := m.locate(); err != nil {
+		return nil, false, err
 	}
 	private, err := privatePages(m.pid, m.base, m.size)
 	if err != nil {

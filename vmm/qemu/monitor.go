@@ -37,11 +37,10 @@ type saveArgs struct {
 
 // A message is a reply or an event, with the few fields that matter here.
 type message struct {
-	ID     int
-	Return struct{ Running bool }
-	Error  *struct{ Desc string }
-	Event  string
-	Data   struct{ Action string }
+	ID    int
+	Error *struct{ Desc string }
+	Event string
+	Data  struct{ Action string }
 }
 
 func newMonitor(conn net.Conn) *monitor {
@@ -122,16 +121,17 @@ func (m *monitor) call(ctx context.Context, r request) (message, error) {
 	}
 }
 
-// awaitRunning is the first exchange with a new VMM.
-func (m *monitor) awaitRunning(ctx context.Context) error {
+// greet is the first exchange with a new VMM. The answer comes once the machine
+// is made and, unless it waits for device state, running. Events follow it.
+func (m *monitor) greet(ctx context.Context) error {
 	if err := m.send(request{Execute: "qmp_capabilities"}); err != nil {
 		return err
 	}
-	// No event is sent before that, so ask as well as listen.
-	status, err := m.call(ctx, request{Execute: "query-status"})
-	if err != nil || status.Return.Running {
-		return err
-	}
+	_, err := m.call(ctx, request{Execute: "query-status"})
+	return err
+}
+
+func (m *monitor) awaitResumed(ctx context.Context) error {
 	select {
 	case <-m.resumed:
 		return nil

@@ -20,10 +20,13 @@ func findMapping(pid int, size int64) (uintptr, error) {
 		return 0, err
 	}
 	for line := range strings.Lines(string(maps)) {
+		if !strings.Contains(line, " rw-p 00000000 ") {
+			continue // parsing every library's lines would take a millisecond
+		}
 		var start, end, offset, inode uint64
 		var permissions, device string
 		_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &permissions, &offset, &device, &inode)
-		if err == nil && end-start == uint64(size) && permissions == "rw-p" && offset == 0 && inode != 0 {
+		if err == nil && end-start == uint64(size) && inode != 0 {
 			return uintptr(start), nil
 		}
 	}

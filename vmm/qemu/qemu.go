@@ -82,14 +82,21 @@ func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (v
 	command := b.command(spec)
 	command.ReadOnly[kernelFile], command.ReadOnly[initrdFile] = kernel.Image, kernel.Initrd
 	command.Args = append(command.Args, "-kernel", kernelFile, "-initrd", initrdFile, "-append", b.kernelCommandLine())
-	return start(ctx, command, nil)
+	m, err := start(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
 }
 
 func (b *backend) Restore(ctx context.Context, spec vmm.Spec, state []byte) (vmm.Machine, error) {
-	if len(state) == 0 {
-		return nil, fmt.Errorf("there is no device state to restore: %w", syscall.EINVAL)
+	m, err := b.Stage(ctx, spec)
+	if err != nil {
+		return nil, err
 	}
-	command := b.command(spec)
-	command.Args = append(command.Args, "-incoming", fmt.Sprint("fd:", stateFD))
-	return start(ctx, command, state)
+	if err := m.Run(ctx, state, nil, nil); err != nil {
+		m.Kill()
+		return nil, err
+	}
+	return m, nil
 }

@@ -29,6 +29,8 @@ func emulator(t *testing.T) vmm.Backend {
 
 func TestConformance(t *testing.T) { conformance.Run(t, emulator(t)) }
 
+func TestStaging(t *testing.T) { conformance.RunStaging(t, emulator(t)) }
+
 func TestThinDisk(t *testing.T) { conformance.RunThinDisk(t, emulator(t)) }
 
 func TestUnusableBinaryNamesTheRemedy(t *testing.T) {

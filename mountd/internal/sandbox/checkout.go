@@ -102,7 +102,11 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		}
 		c.record.moveTo(commit.snapshot, backend)
 	}
-	if s.noticeCrash(); options.Force {
+	if s.noticeCrash(); s.vm != nil && s.vm.backend == backend {
+		s.stageBeside(s.vm, commit.snapshot.Trees[MemoryTree])
+		defer s.unstage()
+	}
+	if options.Force {
 		arrive()
 		err = s.abandon(c)
 	} else {

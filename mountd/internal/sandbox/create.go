@@ -51,6 +51,7 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, turn
 func (s *Sandbox) make(step string, first turn, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
 	defer first.end()
 	defer close(s.made)
+	defer s.unstage()
 	err := s.observe(step, time.Now(), s.startFrom(context.Background(), origin))
 	if err == nil {
 		return nil

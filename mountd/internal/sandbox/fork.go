@@ -22,6 +22,9 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 				return err
 			}
 			if ref == "" {
+				if s.vm != nil {
+					fork.stageBeside(s.vm, s.vm.memory.Root())
+				}
 				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
 			} else {
 				commit, err = c.borrow(s, ref)

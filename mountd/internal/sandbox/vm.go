@@ -31,6 +31,7 @@ type vm struct {
 	client  *guest.Client
 	shape   Shape
 	disk    *cas.View
+	file    cas.Root  // the memory that the VMM maps
 	memory  *cas.Tree // what the next capture's changes apply to
 	discard func()    // ends the VMM and frees all the rest; may be repeated
 }
@@ -47,7 +48,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	v := &vm{host: h, backend: backend, shape: shape, disk: disk, memory: h.Store.OpenTree(memory)}
+	v := &vm{host: h, backend: backend, shape: shape, disk: disk, file: memory, memory: h.Store.OpenTree(memory)}
 	v.discard = sync.OnceFunc(func() {
 		v.unmount()
 		// Releasing comes first, as it ends any write that waits for space.

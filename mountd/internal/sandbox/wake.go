@@ -85,7 +85,7 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 			return err
 		}
 	}
-	if s.vm, err = s.host.restore(ctx, backend, snap, s.disk); err != nil {
+	if s.vm, err = s.restoreVMM(ctx, backend, snap); err != nil {
 		return err
 	}
 	s.vm.client = link
