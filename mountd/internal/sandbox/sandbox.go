@@ -54,6 +54,7 @@ type Sandbox struct {
 	// These belong to whoever has the turn.
 	disk       *cas.View
 	vm         *vm
+	stage      *stage
 	suspended  *guest.Client // the link of a paused machine, kept so that no stream notices
 	unreadable []cas.Hash    // commits whose records are damaged, which only prune can name
 	gone       error         // why no command can run any more
