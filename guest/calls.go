@@ -5,8 +5,7 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/hashicorp/yamux"
-
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -22,7 +21,7 @@ const maxCalls = 32
 // connection, a copy restored from that freeze answers the request with "restored".
 func (c *Client) HandleCalls(serve func(net.Conn)) { c.serveCall.Store(&serve) }
 
-func (c *Client) acceptCall(stream *yamux.Stream, slots chan struct{}) bool {
+func (c *Client) acceptCall(stream *mux.Stream, slots chan struct{}) bool {
 	serve := c.serveCall.Load()
 	if serve == nil || len(slots) == cap(slots) {
 		return false
@@ -49,7 +48,7 @@ func (c *call) Close() error {
 	return nil
 }
 
-func (c *call) LocalAddr() net.Addr  { return callAddr{c.client, c.StreamID()} }
+func (c *call) LocalAddr() net.Addr  { return callAddr{c.client, c.ID()} }
 func (c *call) RemoteAddr() net.Addr { return c.LocalAddr() }
 
 // A callAddr names a call. net/http puts it in the context of each request.

@@ -16,17 +16,12 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
 	"harness/fs/ninep"
 	"harness/guest/internal/link"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
-
-// maxStreams bounds what a guest can make the host hold. A job takes one
-// stream, and a second if it gets input.
-const maxStreams = 1024
 
 // A Dialer connects to the guest's end of the link. It is retried until the
 // context ends, and called again if the connection later breaks.
@@ -43,7 +38,7 @@ type Agent struct {
 // A Client talks to one guest.
 type Client struct {
 	link    *link.Host
-	mux     *yamux.Session
+	mux     *mux.Session
 	agent   Agent
 	control *control
 	starts  atomic.Uint64
@@ -73,7 +68,7 @@ func Connect(ctx context.Context, dial Dialer) (*Client, error) {
 }
 
 // begin never waits for the guest: its few bytes fit in the link's window.
-func (c *Client) begin() (err error) {
+func (c *Client) begin() error {
 	var about protocol.About
 	if err := protocol.Decode(c.link.About, &about); err != nil {
 		return err
@@ -82,9 +77,7 @@ func (c *Client) begin() (err error) {
 	for _, feature := range about.Features {
 		c.agent.Features = append(c.agent.Features, protocol.Printable(feature))
 	}
-	if c.mux, err = protocol.HostMux(c.link); err != nil {
-		return c.explain(err)
-	}
+	c.mux = protocol.HostMux(c.link)
 	stream, err := c.open(protocol.Append(nil, protocol.OpenControl, nil))
 	if err != nil {
 		return err
@@ -119,10 +112,10 @@ func (c *Client) Agent() Agent {
 
 // open makes a stream and sends its first message. It waits while the link does.
 func (c *Client) open(first []byte) (protocol.Socket, error) {
-	if c.mux.NumStreams() >= maxStreams {
+	if c.mux.Len() >= protocol.MaxStreams {
 		return protocol.Socket{}, fs.Errorf(syscall.EMFILE, "too many jobs are running in the guest; end some of them")
 	}
-	stream, err := c.mux.OpenStream()
+	stream, err := c.mux.Open()
 	if err != nil {
 		return protocol.Socket{}, c.explain(err)
 	}

@@ -9,17 +9,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/guest"
 	"harness/guest/internal/link"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
 // A puppet is an agent that does only what the test makes it do.
 type puppet struct {
-	*yamux.Session
-	control *yamux.Stream
+	*mux.Session
+	conn    *link.Conn
+	control *mux.Stream
 }
 
 func withPuppet(t *testing.T, play func(*testing.T, *guest.Client, puppet)) {
@@ -29,33 +29,33 @@ func withPuppet(t *testing.T, play func(*testing.T, *guest.Client, puppet)) {
 	go func() { _ = end.Serve(guestEnd) }()
 	client, err := guest.Connect(t.Context(), func(context.Context) (net.Conn, error) { return hostEnd, nil })
 	check(t, err)
-	session, err := protocol.GuestMux(<-accepted)
-	check(t, err)
+	conn := <-accepted
+	session := protocol.GuestMux(conn)
 	defer func() { check(t, errors.Join(client.Close(), session.Close())) }()
-	p := puppet{Session: session}
+	p := puppet{Session: session, conn: conn}
 	p.control = p.accept(t)
 	play(t, client, p)
 }
 
-func (p puppet) accept(t *testing.T) *yamux.Stream {
-	stream, err := p.AcceptStream()
+func (p puppet) accept(t *testing.T) *mux.Stream {
+	stream, err := p.Accept()
 	check(t, err)
 	next(t, stream)
 	return stream
 }
 
-func next(t *testing.T, stream *yamux.Stream) protocol.Kind {
+func next(t *testing.T, stream *mux.Stream) protocol.Kind {
 	kind, _, err := (&protocol.Reader{From: stream}).Next(protocol.MaxStart)
 	check(t, err)
 	return kind
 }
 
-func say(t *testing.T, stream *yamux.Stream, message []byte) {
+func say(t *testing.T, stream *mux.Stream, message []byte) {
 	_, err := stream.Write(message)
 	check(t, err)
 }
 
-func (p puppet) startJob(t *testing.T, c *guest.Client) (job *guest.Job, stream *yamux.Stream) {
+func (p puppet) startJob(t *testing.T, c *guest.Client) (job *guest.Job, stream *mux.Stream) {
 	started := make(chan error)
 	go func() {
 		var err error
@@ -125,7 +125,7 @@ func TestViolationsEndTheClient(t *testing.T) {
 		}
 	}
 	for name, misbehave := range map[string]func(*testing.T, *guest.Client, puppet){
-		"ping":            func(_ *testing.T, _ *guest.Client, p puppet) { go func() { _, _ = p.Ping() }() },
+		"unknown frame":   func(_ *testing.T, _ *guest.Client, p puppet) { p.conn.Offer(make([]byte, 9), nil) },
 		"control closed":  func(t *testing.T, _ *guest.Client, p puppet) { check(t, p.control.Close()) },
 		"oversized reply": func(t *testing.T, _ *guest.Client, p puppet) { say(t, p.control, oversized) },
 		"empty reply": func(t *testing.T, _ *guest.Client, p puppet) {
@@ -144,14 +144,14 @@ func TestViolationsEndTheClient(t *testing.T) {
 	}
 }
 
-func (p puppet) open(t *testing.T, kind protocol.Kind, body protocol.Body) *yamux.Stream {
-	stream, err := p.OpenStream()
+func (p puppet) open(t *testing.T, kind protocol.Kind, body protocol.Body) *mux.Stream {
+	stream, err := p.Open()
 	check(t, err)
 	say(t, stream, protocol.Append(nil, kind, body))
 	return stream
 }
 
-func refused(t *testing.T, stream *yamux.Stream) {
+func refused(t *testing.T, stream *mux.Stream) {
 	t.Helper()
 	_, err := stream.Read(make([]byte, 1))
 	equal(t, err, io.EOF)

@@ -6,9 +6,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -32,7 +31,7 @@ type Packets struct {
 
 	mu      sync.Mutex
 	changed sync.Cond
-	stream  *yamux.Stream // nil until the guest has had something to send
+	stream  *mux.Stream // nil until the guest has had something to send
 	queue   []byte
 	err     error
 }
@@ -48,7 +47,7 @@ func newPackets(c *Client) *Packets {
 }
 
 // accept takes the one stream that a guest may open for packets.
-func (p *Packets) accept(stream *yamux.Stream) bool {
+func (p *Packets) accept(stream *mux.Stream) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.stream != nil || p.err != nil {

@@ -6,10 +6,9 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
 	"harness/fs/ninep"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -18,7 +17,7 @@ const maxShares = 32
 // A share is a folder that the guest may open one stream to at a time.
 type share struct {
 	dir    fs.Dir
-	stream *yamux.Stream
+	stream *mux.Stream
 }
 
 // Mount shows dir, live, at an absolute path in the guest, in place of whatever
@@ -111,7 +110,7 @@ func (p *provisions) setShare(name string, dir fs.Dir) (replaced fs.Dir) {
 	return replaced
 }
 
-func (c *Client) acceptShare(stream *yamux.Stream, body []byte) bool {
+func (c *Client) acceptShare(stream *mux.Stream, body []byte) bool {
 	var asked protocol.Share
 	if protocol.Decode(body, &asked) != nil {
 		return false

@@ -7,9 +7,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -18,7 +17,7 @@ import (
 func (c *Client) acceptStreams() {
 	callSlots := make(chan struct{}, maxCalls)
 	for {
-		stream, err := c.mux.AcceptStream()
+		stream, err := c.mux.Accept()
 		if err != nil {
 			_ = c.packets.fail(c.explain(err))
 			return
@@ -41,7 +40,7 @@ func (c *Client) acceptStreams() {
 }
 
 // dismiss closes a stream, and returns once it holds no memory any more.
-func dismiss(stream *yamux.Stream) {
+func dismiss(stream *mux.Stream) {
 	_ = stream.Close()
 	_ = stream.SetDeadline(time.Time{})
 	_, _ = io.Copy(io.Discard, stream)

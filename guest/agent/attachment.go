@@ -3,11 +3,11 @@ package agent
 import (
 	"sync/atomic"
 
-	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
 	"harness/guest/internal/link"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -16,19 +16,19 @@ const smallOutput = 4 << 10
 
 // An attachment is the stream on which one host follows a job.
 type attachment struct {
-	stream    *yamux.Stream
+	stream    *mux.Stream
 	job       atomic.Pointer[job]
 	gone      chan struct{} // closed when the host says no more
 	abandoned bool          // valid once gone
 }
 
-func follow(stream *yamux.Stream) *attachment {
+func follow(stream *mux.Stream) *attachment {
 	at := &attachment{stream: stream, gone: make(chan struct{})}
 	go at.listen()
 	return at
 }
 
-func (a *agent) serveStart(conn *link.Conn, stream *yamux.Stream, body []byte) {
+func (a *agent) serveStart(conn *link.Conn, stream *mux.Stream, body []byte) {
 	var request protocol.Start
 	if protocol.Decode(body, &request) != nil || conn.Err() != nil {
 		return
@@ -46,7 +46,7 @@ func (a *agent) serveStart(conn *link.Conn, stream *yamux.Stream, body []byte) {
 	}
 }
 
-func (a *agent) serveAttach(stream *yamux.Stream, body []byte) {
+func (a *agent) serveAttach(stream *mux.Stream, body []byte) {
 	var request protocol.Attach
 	if protocol.Decode(body, &request) != nil {
 		return
@@ -112,7 +112,7 @@ func (j *job) attach(at *attachment, from protocol.Offsets) *protocol.Reply {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if j.attachment != nil {
-		protocol.Interrupt(j.attachment.stream)
+		j.attachment.stream.Interrupt()
 	}
 	j.attachment = at
 	j.token++

@@ -79,7 +79,7 @@ func (c *call) relay(h *host) {
 			reset(c)
 		case h.link.Err() == nil:
 			c.refuse("EAGAIN", "the daemon did not take this call, as this sandbox has too many open or is served no API; close some, and try again")
-		case h.cause.Load() == uint64(stream.StreamID()):
+		case h.cause.Load() == uint64(stream.ID()):
 			c.answer("200 OK", fmt.Sprintf(`{"restored":true,"sandbox":%s}`, quote(h.nextName())))
 		default:
 			c.refuse("ECONNRESET", "this sandbox was restored from a commit that was made during this call; see whether the call took effect, and make it again if need be")

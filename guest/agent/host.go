@@ -4,16 +4,15 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/guest/internal/link"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
 // A host is the other end of the link, from one start to the next.
 type host struct {
 	link *link.Conn
-	mux  *yamux.Session
+	mux  *mux.Session
 	// cause is the stream of the call for which the guest is frozen, or 0.
 	cause atomic.Uint64
 
@@ -27,12 +26,7 @@ type host struct {
 
 // welcome makes conn the current host's link. Calls to it never overlap.
 func (a *agent) welcome(conn *link.Conn) {
-	mux, err := protocol.GuestMux(conn)
-	if err != nil {
-		report(err)
-		return
-	}
-	h := &host{link: conn, mux: mux, woken: make(chan struct{}), replaced: make(chan struct{})}
+	h := &host{link: conn, mux: protocol.GuestMux(conn), woken: make(chan struct{}), replaced: make(chan struct{})}
 	if old := a.host.Swap(h); old != nil {
 		old.next = h
 		close(old.replaced)
@@ -68,8 +62,8 @@ func (h *host) nextName() string {
 	return h.next.awake().hostname
 }
 
-func (h *host) open(kind protocol.Kind, body protocol.Body) (*yamux.Stream, error) {
-	stream, err := h.mux.OpenStream()
+func (h *host) open(kind protocol.Kind, body protocol.Body) (*mux.Stream, error) {
+	stream, err := h.mux.Open()
 	if err != nil {
 		return nil, err
 	}

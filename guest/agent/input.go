@@ -3,15 +3,14 @@ package agent
 import (
 	"io"
 
-	"github.com/hashicorp/yamux"
-
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
 const endOfFileKey = "\x04"
 
 // serveInput feeds a job. Input that the job can't take any more is dropped.
-func (a *agent) serveInput(stream *yamux.Stream, body []byte) {
+func (a *agent) serveInput(stream *mux.Stream, body []byte) {
 	var name protocol.Attachment
 	if protocol.Decode(body, &name) != nil {
 		return

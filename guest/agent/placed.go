@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -18,7 +18,7 @@ type placedFiles struct {
 	labels map[string]string // by name
 }
 
-func (p *placedFiles) serve(stream *yamux.Stream, body []byte) {
+func (p *placedFiles) serve(stream *mux.Stream, body []byte) {
 	var request protocol.Put
 	if protocol.Decode(body, &request) == nil {
 		sendReply(stream, protocol.ReplyTo(0, failed("store "+request.Name+" in "+protocol.FilesDir, p.put(&request))))

@@ -49,6 +49,7 @@ func openPort() (port, error) {
 // A serialPort is a virtio-serial port, which outlasts every host.
 type serialPort struct {
 	raw syscall.RawConn
+	fd  int
 }
 
 func openSerial() (port, error) {
@@ -56,12 +57,12 @@ func openSerial() (port, error) {
 	if !eventually(devicesDue, func() bool { device = findSerial(); return device != "" }) {
 		return nil, failed("find the virtio-serial port named "+serialName, unix.ENODEV)
 	}
-	file, err := os.OpenFile(device, os.O_RDWR|unix.O_NONBLOCK, 0)
+	fd, err := unix.Open(device, unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, failed("open the link", err)
 	}
-	raw, err := file.SyscallConn()
-	return &serialPort{raw}, err
+	raw, err := pollable(fd).SyscallConn()
+	return &serialPort{raw, fd}, err
 }
 
 func findSerial() string {
@@ -78,7 +79,24 @@ func (s *serialPort) serve(guest *link.Guest) error { return failed("read the li
 
 // Read waits through the end of file that the port gives while the host is away.
 // Go's poller is edge-triggered, so it sleeps until something changes.
-func (s *serialPort) Read(p []byte) (int, error) { return transfer(s.raw.Read, unix.SYS_READ, p) }
+func (s *serialPort) Read(p []byte) (int, error) {
+	total, err := transfer(s.raw.Read, unix.SYS_READ, p)
+	// The driver gives one page at a time, so after a full one more may be waiting.
+	const page = 4096
+	for n := total; n == page && len(p)-total >= page; total += n {
+		n = s.readReady(p[total:])
+	}
+	return total, err
+}
+
+// readReady leaves any failure for the next Read to meet.
+func (s *serialPort) readReady(p []byte) int {
+	n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(s.fd), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
 
 func (s *serialPort) Write(p []byte) (int, error) {
 	for sent := 0; sent < len(p); {

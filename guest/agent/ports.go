@@ -7,17 +7,17 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
 // connectTime matters only when a listener's backlog is full.
 const connectTime = time.Minute
 
-func servePort(stream *yamux.Stream, body []byte) {
+func servePort(stream *mux.Stream, body []byte) {
 	var port protocol.Port
 	if protocol.Decode(body, &port) != nil {
 		return

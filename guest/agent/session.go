@@ -4,10 +4,9 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
 	"harness/fs/ninep"
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -17,7 +16,7 @@ func (a *agent) serve(h *host) {
 		a.tunnel.resetAll()
 	}
 	for {
-		stream, err := h.mux.AcceptStream()
+		stream, err := h.mux.Accept()
 		if err != nil {
 			return
 		}
@@ -25,7 +24,7 @@ func (a *agent) serve(h *host) {
 	}
 }
 
-func (a *agent) serveStream(h *host, stream *yamux.Stream) {
+func (a *agent) serveStream(h *host, stream *mux.Stream) {
 	defer func() { _ = stream.Close() }()
 	kind, body, err := (&protocol.Reader{From: stream}).Next(protocol.MaxStart)
 	if err != nil {
@@ -51,7 +50,7 @@ func (a *agent) serveStream(h *host, stream *yamux.Stream) {
 	}
 }
 
-func (a *agent) serveControl(h *host, stream *yamux.Stream) {
+func (a *agent) serveControl(h *host, stream *mux.Stream) {
 	messages := protocol.Reader{From: stream}
 	var replying sync.Mutex
 	reply := func(r *protocol.Reply) {
@@ -85,7 +84,7 @@ func (a *agent) serveControl(h *host, stream *yamux.Stream) {
 }
 
 // sendReply can fail only when the host has gone, and then nobody is left to tell.
-func sendReply(stream *yamux.Stream, reply *protocol.Reply) {
+func sendReply(stream *mux.Stream, reply *protocol.Reply) {
 	_, _ = stream.Write(protocol.Append(nil, protocol.Answer, reply))
 }
 

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"unsafe"
 
-	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
+	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
 )
 
@@ -91,7 +91,7 @@ func addDefaultRoute(socket int) error {
 // send passes on what programs send, to whichever host is current.
 func (t *tunnel) send(current func() *host) {
 	var to *host
-	var stream *yamux.Stream
+	var stream *mux.Stream
 	batch := make([]byte, 4*(protocol.PacketHeaderSize+protocol.MTU))
 	for {
 		size, err := t.collect(batch)
@@ -138,7 +138,7 @@ func (t *tunnel) collect(batch []byte) (size int, err error) {
 	return size, err
 }
 
-func (t *tunnel) receive(h *host, stream *yamux.Stream) {
+func (t *tunnel) receive(h *host, stream *mux.Stream) {
 	defer func() { _ = stream.Close() }()
 	packets := protocol.PacketReader{From: stream}
 	for {

@@ -14,16 +14,16 @@ const (
 	ackEvery = 16 // frames, when none goes the other way to carry the ack
 )
 
-// A Conn is one end of the byte stream. While it has no connection, reads wait,
-// and so do writes once the window is full.
+// A Conn is one end of the byte stream. While it has no connection, writes
+// wait once the window is full.
 type Conn struct {
 	hideMagic bool
 	done      chan struct{}
 
-	mu                                     sync.Mutex
-	readable, consumed, writable, sendable sync.Cond
-	err                                    error
-	wire                                   *wire
+	mu                              sync.Mutex
+	deliverable, writable, sendable sync.Cond
+	err                             error
+	wire                            *wire
 
 	// Frames from acked up to end are kept. Those below next have gone out on
 	// this wire, and those below sealed can't grow any more.
@@ -32,7 +32,7 @@ type Conn struct {
 	spare                    [][]byte // a stack, so that few pages get dirty
 
 	received, told uint32 // frames taken in, and how many the peer knows of
-	unread         []byte // part of an inbox
+	take           func([]byte) error
 }
 
 // A wire is the use of one connection by a Conn.
@@ -44,45 +44,56 @@ type wire struct {
 
 func newConn(hideMagic bool) *Conn {
 	c := &Conn{hideMagic: hideMagic, done: make(chan struct{})}
-	c.readable.L, c.consumed.L, c.writable.L, c.sendable.L = &c.mu, &c.mu, &c.mu, &c.mu
+	c.deliverable.L, c.writable.L, c.sendable.L = &c.mu, &c.mu, &c.mu
 	return c
 }
 
-func (c *Conn) Read(p []byte) (int, error) {
+// Deliver has each payload passed to take, in order. Until then they wait in the
+// connection. take must not wait or keep its argument, and its error ends the stream.
+func (c *Conn) Deliver(take func([]byte) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.unread) == 0 && c.err == nil {
-		c.readable.Wait()
-	}
-	if c.err != nil {
-		return 0, c.err
-	}
-	n := copyBytes(p, c.unread)
-	if c.unread = c.unread[n:]; len(c.unread) == 0 {
-		c.consumed.Broadcast()
-	}
-	return n, nil
+	c.take = take
+	c.deliverable.Broadcast()
 }
 
 // Write queues p. Writes in quick succession share a frame.
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := 0
-	for n < len(p) {
-		switch {
-		case c.err != nil:
+	n := c.queue(p)
+	for ; n < len(p); n += c.queue(p[n:]) {
+		if c.err != nil {
 			return n, c.err
-		case c.sealed != c.end:
-			n += c.extendFrame(p[n:])
-			c.sendable.Broadcast()
-		case c.end-c.acked < window:
-			c.openFrame()
-		default:
-			c.writable.Wait()
 		}
+		c.writable.Wait()
 	}
 	return n, nil
+}
+
+// Offer is a Write of head and body that stops where it would have to wait.
+func (c *Conn) Offer(head, body []byte) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n := c.queue(head)
+	if n == len(head) {
+		n += c.queue(body)
+	}
+	return n
+}
+
+func (c *Conn) queue(p []byte) (n int) {
+	for n < len(p) && c.err == nil {
+		if c.sealed == c.end {
+			if c.end-c.acked == window {
+				break
+			}
+			c.openFrame()
+		}
+		n += c.extendFrame(p[n:])
+		c.sendable.Broadcast()
+	}
+	return n
 }
 
 func (c *Conn) openFrame() {
@@ -97,7 +108,7 @@ func (c *Conn) openFrame() {
 func (c *Conn) extendFrame(p []byte) int {
 	slot := &c.frames[(c.end-1)%window]
 	had := len(*slot)
-	buf := (*slot)[:had+copyBytes((*slot)[had:headerSize+maxPayload], p)]
+	buf := (*slot)[:had+Copy((*slot)[had:headerSize+maxPayload], p)]
 	full := len(buf) == headerSize+maxPayload
 	if c.hideMagic {
 		from := max(headerSize, had-len(magic)+1)
@@ -126,8 +137,7 @@ func (c *Conn) Fail(reason error) {
 	}
 	c.err = reason
 	close(c.done)
-	c.readable.Broadcast()
-	c.consumed.Broadcast()
+	c.deliverable.Broadcast()
 	c.writable.Broadcast()
 	c.sendable.Broadcast()
 }

@@ -49,7 +49,7 @@ type inbox struct {
 	start, end int
 }
 
-func newInbox() *inbox { return &inbox{buf: make([]byte, 2*maxFrame)} }
+func newInbox() *inbox { return &inbox{buf: make([]byte, 4*maxFrame)} }
 
 func (in *inbox) bytes() []byte { return in.buf[in.start:in.end] }
 func (in *inbox) skip(n int)    { in.start += n }
@@ -58,7 +58,7 @@ func (in *inbox) clear()        { in.start = in.end }
 // fill reads once and returns the new bytes. Earlier payloads become invalid.
 func (in *inbox) fill(r io.Reader) ([]byte, error) {
 	if in.start == in.end || in.start > len(in.buf)-maxFrame {
-		in.start, in.end = 0, copyBytes(in.buf, in.bytes())
+		in.start, in.end = 0, Copy(in.buf, in.bytes())
 	}
 	n, err := r.Read(in.buf[in.end:])
 	in.end += n
@@ -76,18 +76,19 @@ func (in *inbox) frame(t tag) (f frame, whole bool, err error) {
 	}
 	end := headerSize + int(binary.LittleEndian.Uint16(b[8:]))
 	if b[10] != mark || end > headerSize+maxPayload {
-		return f, false, violation("a malformed frame")
+		return f, false, Violation("a malformed frame")
 	}
 	if len(b) < end+tagSize {
 		return f, false, nil
 	}
 	if tag(b[end:]) != t {
-		return f, false, violation("a frame with the wrong tag")
+		return f, false, Violation("a frame with the wrong tag")
 	}
 	in.skip(end + tagSize)
 	return frame{binary.LittleEndian.Uint32(b), binary.LittleEndian.Uint32(b[4:]), b[headerSize:end]}, true, nil
 }
 
-func violation(what string) error {
+// Violation is the error for something that the peer must never send.
+func Violation(what string) error {
 	return fs.Errorf(syscall.EPROTO, "the link to the guest carried %s; check out a commit or restart the sandbox", what)
 }

@@ -53,7 +53,7 @@ func FuzzGuestDecoder(f *testing.F) {
 	f.Add(append(first.encode(), sampleFrame(first.nonce, 0)[:14]...))
 	f.Fuzz(func(t *testing.T, before []byte) {
 		last := hello{stream: newNonce(), nonce: newNonce(), anew: true}
-		guest := &Guest{Accept: func(c *Conn) { go func() { _, _ = io.Copy(io.Discard, c) }() }}
+		guest := &Guest{Accept: func(c *Conn) { c.Deliver(func([]byte) error { return nil }) }}
 		var said bytes.Buffer
 		_ = guest.Serve(struct {
 			io.Reader

@@ -93,7 +93,7 @@ func (in *inbox) awaitWelcome(r io.Reader, n nonce) (welcome, error) {
 		if b := in.bytes(); len(b) >= welcomeSize {
 			size := int(binary.LittleEndian.Uint16(b[nonceSize+6:]))
 			if size > maxAbout {
-				return welcome{}, violation("an oversized welcome")
+				return welcome{}, Violation("an oversized welcome")
 			}
 			if len(b) >= welcomeSize+size {
 				in.skip(welcomeSize + size)

@@ -40,6 +40,26 @@ func serve(l *line, connections bool) (accepted chan *Conn, stop func()) {
 	}
 }
 
+// receive returns the first size bytes that arrive, and discards the rest.
+func receive(c *Conn, size int) ([]byte, error) {
+	var got []byte
+	whole := make(chan []byte, 1)
+	c.Deliver(func(p []byte) error {
+		if len(got) < size {
+			if got = append(got, p...); len(got) >= size {
+				whole <- got[:size]
+			}
+		}
+		return nil
+	})
+	select {
+	case first := <-whole:
+		return first, nil
+	case <-c.Done():
+		return nil, c.Err()
+	}
+}
+
 // traffic is random bytes among hellos, which must pass as data.
 func traffic(random *rand.Rand, size int) []byte {
 	var data []byte
@@ -96,11 +116,9 @@ func exchange(t *rapid.T, l *line, accepted chan *Conn, random *rand.Rand, size 
 		data := traffic(random, size+random.IntN(2*maxFrame))
 		go writeInPieces(ends[0], data, random.Uint64())
 		reading.Go(func() {
-			got := make([]byte, size)
-			if _, err := io.ReadFull(ends[1], got); err != nil || !bytes.Equal(got, data[:size]) {
+			if got, err := receive(ends[1], size); err != nil || !bytes.Equal(got, data[:size]) {
 				t.Errorf("the bytes that arrived are not those sent: %v", err)
 			}
-			go func() { _, _ = io.Copy(io.Discard, ends[1]) }()
 		})
 	}
 	for range random.IntN(3) {
@@ -135,7 +153,7 @@ func TestSuspendedWriterWaitsAtTheWindow(t *testing.T) {
 		if err := host.Continue(t.Context(), l.dial); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := io.CopyN(io.Discard, <-accepted, size); errors.Join(err, <-written) != nil {
+		if _, err := receive(<-accepted, size); errors.Join(err, <-written) != nil {
 			t.Fatal(err)
 		}
 	})
@@ -219,7 +237,7 @@ func TestHostRefusesABadGuest(t *testing.T) {
 		}()
 		host, err := Start(t.Context(), l.dial)
 		if err == nil {
-			_, err = host.Read(make([]byte, 1))
+			_, err = receive(host.Conn, 1)
 		}
 		if !errors.Is(err, c.kind) {
 			t.Errorf("%s: got %v", name, err)

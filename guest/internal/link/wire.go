@@ -9,7 +9,7 @@ func (c *Conn) detach() uint32 {
 	w, received := c.wire, c.received
 	c.wire = nil
 	c.sendable.Broadcast()
-	c.consumed.Broadcast()
+	c.deliverable.Broadcast()
 	c.mu.Unlock()
 	if w != nil {
 		<-w.silent
@@ -42,7 +42,7 @@ func (c *Conn) attach(to io.Writer, t tag) *wire {
 
 func (c *Conn) acknowledge(ack, limit uint32) error {
 	if ack-c.acked > limit-c.acked {
-		return violation("an acknowledgement out of range")
+		return Violation("an acknowledgement out of range")
 	}
 	for ; c.acked != ack; c.acked++ {
 		c.spare = append(c.spare, c.frames[c.acked%window])
@@ -89,24 +89,18 @@ func (c *Conn) nextFrame(w *wire, bareAck []byte) []byte {
 	return stamp(buf, number, c.received, w.tag)
 }
 
-// receive hands every whole frame in the inbox to Read. It reports false once
-// the wire is out of use; Read may then still hold a part of the inbox.
+// receive delivers every whole frame in the inbox. It reports false once the
+// wire is out of use.
 func (c *Conn) receive(w *wire, in *inbox) (live bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for {
-		for c.live(w) && len(c.unread) > 0 {
-			c.consumed.Wait()
-		}
-		if !c.live(w) {
-			return false, nil
-		}
+	for c.live(w) {
 		f, whole, err := in.frame(w.tag)
 		if !whole {
 			return err == nil, err
 		}
 		if f.number != c.received {
-			return false, violation("a frame out of order")
+			return false, Violation("a frame out of order")
 		}
 		if err := c.acknowledge(f.ack, c.next); err != nil {
 			return false, err
@@ -114,10 +108,21 @@ func (c *Conn) receive(w *wire, in *inbox) (live bool, err error) {
 		if len(f.payload) == 0 {
 			continue
 		}
-		c.unread = f.payload
-		c.readable.Broadcast()
+		for c.live(w) && c.take == nil {
+			c.deliverable.Wait()
+		}
+		if !c.live(w) {
+			break
+		}
 		if c.received++; c.received-c.told >= ackEvery {
 			c.sendable.Broadcast()
 		}
+		take := c.take
+		c.mu.Unlock()
+		if err = take(f.payload); err != nil {
+			c.Fail(err)
+		}
+		c.mu.Lock()
 	}
+	return false, nil
 }

@@ -7,9 +7,8 @@ package protocol
 import (
 	"encoding/binary"
 	"io"
-	"syscall"
 
-	"harness/fs"
+	"harness/guest/internal/link"
 )
 
 // A Kind says what a message is. The first message says what its stream is for.
@@ -116,6 +115,4 @@ func (r *Reader) Next(limit int) (Kind, []byte, error) {
 }
 
 // Violation is the error for something that the peer must never send.
-func Violation(what string) error {
-	return fs.Errorf(syscall.EPROTO, "the link to the guest carried %s; check out a commit or restart the sandbox", what)
-}
+func Violation(what string) error { return link.Violation(what) }

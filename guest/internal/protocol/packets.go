@@ -3,6 +3,8 @@ package protocol
 import (
 	"encoding/binary"
 	"io"
+
+	"harness/guest/internal/link"
 )
 
 // The guest's network, which is the same for every guest.
@@ -44,7 +46,7 @@ func (r *PacketReader) Next() ([]byte, error) {
 			}
 		}
 		if r.start == r.end || len(r.buf)-r.start < PacketHeaderSize+MTU {
-			r.start, r.end = 0, copy(r.buf, r.buf[r.start:r.end])
+			r.start, r.end = 0, link.Copy(r.buf, r.buf[r.start:r.end])
 		}
 		n, err := r.From.Read(r.buf[r.end:])
 		if r.end += n; n == 0 && err != nil {

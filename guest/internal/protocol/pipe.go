@@ -11,9 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"harness/fs"
+	"harness/guest/internal/mux"
 )
 
 // maxPiece lets a piece of a Pipe and all its headers fit in one frame of the link.
@@ -23,7 +22,7 @@ const maxPiece = 32000
 // with a message, since a stream's own end can't be told from a lost link, and
 // since the host resets a stream soon after closing it, with whatever is unread.
 type Pipe struct {
-	*yamux.Stream
+	*mux.Stream
 	closed atomic.Bool
 
 	reading sync.Mutex
@@ -119,7 +118,7 @@ func (p *Pipe) explain(err error) error {
 		return nil
 	case p.closed.Load():
 		return net.ErrClosed
-	case errors.Is(err, yamux.ErrTimeout):
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		return os.ErrDeadlineExceeded
 	}
 	return fs.Errorf(syscall.ECONNRESET, "the connection across the guest's link was cut; connect again")
@@ -132,7 +131,7 @@ func (p *Pipe) Finish(linger time.Duration, freed func()) {
 	if p.closed.Swap(true) {
 		return
 	}
-	Interrupt(p.Stream)
+	p.Interrupt()
 	go func() {
 		defer freed()
 		p.settle(linger)
@@ -154,7 +153,7 @@ func (p *Pipe) Close() error {
 	if p.closed.Swap(true) {
 		return nil
 	}
-	Interrupt(p.Stream)
+	p.Interrupt()
 	go func() {
 		p.settle(0)
 		_ = p.Stream.Close()

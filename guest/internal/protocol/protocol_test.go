@@ -106,16 +106,3 @@ func FuzzMessages(f *testing.F) {
 		}
 	})
 }
-
-func FuzzMuxScanner(f *testing.F) {
-	const data, ping = "\x00\x00\x00\x00\x00\x00\x00\x01\x00\x00\x00\x02\x02\x02", "\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00"
-	f.Add([]byte(data + data))
-	f.Add([]byte(data + ping))
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		var whole, piecewise muxScanner
-		refused := slices.ContainsFunc(stream, func(b byte) bool { return piecewise.scan([]byte{b}) != nil })
-		if refused != (whole.scan(stream) != nil) {
-			t.Fatal("what is refused depends on the size of reads")
-		}
-	})
-}

@@ -1,0 +1,178 @@
+package mux
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// A Stream is a connection whose Close ends only the writing. A deadline fails
+// the calls that would have to wait.
+type Stream struct {
+	session *Session
+	id      uint32
+	writing sync.Mutex // keeps each Write whole
+
+	// Guarded by the session's lock.
+	changed                     sync.Cond
+	unread                      queue
+	credit                      int  // how much may be sent
+	owed                        int  // what the peer has sent and not been granted again
+	consumed                    int  // the part of that which has been read
+	known                       bool // to the peer
+	ended, peerEnded, wasReset  bool
+	readDeadline, writeDeadline time.Time
+	linger                      *time.Timer
+}
+
+// ID returns the number by which both ends know the stream.
+func (s *Stream) ID() uint32 { return s.id }
+
+func (s *Stream) Read(p []byte) (int, error) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	for s.unread.empty() {
+		switch {
+		case s.wasReset:
+			return 0, syscall.ECONNRESET
+		case s.peerEnded || s.session.closed:
+			return 0, io.EOF
+		}
+		if err := s.wait(s.readDeadline); err != nil {
+			return 0, err
+		}
+	}
+	n := s.unread.take(p, &s.session.blocks)
+	if s.consumed += n; s.consumed >= Window/4 && !s.peerEnded && !s.session.closed {
+		s.session.send(header{grant, s.id, uint32(s.consumed)}, nil)
+		s.owed, s.consumed = s.owed-s.consumed, 0
+	}
+	return n, nil
+}
+
+func (s *Stream) Write(p []byte) (sent int, err error) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for sent < len(p) && err == nil {
+		var n int
+		n, err = s.writeFrame(p[sent:])
+		sent += n
+	}
+	return sent, err
+}
+
+func (s *Stream) writeFrame(p []byte) (int, error) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	switch {
+	case s.wasReset:
+		return 0, syscall.ECONNRESET
+	case s.ended || s.session.closed:
+		return 0, net.ErrClosed
+	case s.credit == 0 || s.session.stalled:
+		return 0, s.wait(s.writeDeadline)
+	}
+	n := min(len(p), s.credit, maxData)
+	h := header{data, s.id, uint32(n)}
+	if !s.known {
+		h.kind, s.known = open, true
+	}
+	s.credit -= n
+	s.session.send(h, p[:n])
+	return n, nil
+}
+
+// wait returns when something may have changed.
+func (s *Stream) wait(deadline time.Time) error {
+	if !deadline.IsZero() {
+		left := time.Until(deadline)
+		if left <= 0 {
+			return os.ErrDeadlineExceeded
+		}
+		defer time.AfterFunc(left, func() { s.change(func() {}) }).Stop()
+	}
+	s.changed.Wait()
+	return nil
+}
+
+func (s *Stream) change(apply func()) {
+	s.session.mu.Lock()
+	defer s.session.mu.Unlock()
+	apply()
+	s.changed.Broadcast()
+}
+
+// Close ends this direction, and never waits or fails.
+func (s *Stream) Close() error {
+	s.change(func() {
+		if s.ended || s.wasReset || s.session.closed {
+			return
+		}
+		if s.ended = true; !s.known {
+			s.drop()
+			return
+		}
+		s.session.send(header{kind: end, stream: s.id}, nil)
+		if linger := s.session.options.Linger; s.peerEnded {
+			s.forget()
+		} else if linger > 0 {
+			s.linger = time.AfterFunc(linger, func() { s.change(s.abandon) })
+		}
+	})
+	return nil
+}
+
+func (s *Stream) abandon() {
+	if s.session.streams[s.id] == s {
+		s.session.send(header{kind: reset, stream: s.id}, nil)
+		s.drop()
+	}
+}
+
+func (s *Stream) drop() {
+	s.wasReset, s.unread = true, queue{}
+	s.forget()
+}
+
+func (s *Stream) forget() {
+	delete(s.session.streams, s.id)
+	if s.linger != nil {
+		s.linger.Stop()
+	}
+	s.changed.Broadcast()
+}
+
+// SetDeadline implements net.Conn. Like the next two, it never fails.
+func (s *Stream) SetDeadline(t time.Time) error {
+	s.change(func() { s.readDeadline, s.writeDeadline = t, t })
+	return nil
+}
+
+// SetReadDeadline implements net.Conn.
+func (s *Stream) SetReadDeadline(t time.Time) error {
+	s.change(func() { s.readDeadline = t })
+	return nil
+}
+
+// SetWriteDeadline implements net.Conn.
+func (s *Stream) SetWriteDeadline(t time.Time) error {
+	s.change(func() { s.writeDeadline = t })
+	return nil
+}
+
+// Interrupt makes waiting reads and writes fail, now and later.
+func (s *Stream) Interrupt() { _ = s.SetDeadline(time.Unix(1, 0)) }
+
+// LocalAddr implements net.Conn.
+func (*Stream) LocalAddr() net.Addr { return linkAddr{} }
+
+// RemoteAddr implements net.Conn.
+func (*Stream) RemoteAddr() net.Addr { return linkAddr{} }
+
+type linkAddr struct{}
+
+func (linkAddr) Network() string { return "link" }
+func (linkAddr) String() string  { return "guest" }
