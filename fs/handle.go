@@ -22,6 +22,14 @@ type Writer interface {
 	Write(ctx context.Context, p []byte, off int64) (int, error)
 }
 
+// A Deferrer is a Writer that can take bytes before they are written. All later
+// calls on the tree see them, but a failure shows only in a later write, Sync or
+// Flush of the handle.
+type Deferrer interface {
+	WriteLater(ctx context.Context, p []byte, off int64) (int, error)
+	Flush(ctx context.Context) error
+}
+
 // A Syncer is a handle that acts on fsync(2).
 type Syncer interface {
 	Sync(ctx context.Context) error

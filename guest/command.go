@@ -45,6 +45,7 @@ func (c *Client) Start(ctx context.Context, cmd Command) (*Job, error) {
 	if len(cmd.Script) > protocol.MaxScript || len(request) > protocol.MaxStart {
 		return nil, fs.Errorf(syscall.E2BIG, "the command is too long; keep a script under 16 MiB and arguments under 2 MiB")
 	}
+	c.settleFiles(ctx)
 	return c.openJob(ctx, cmd.ID, request, func(stream protocol.Socket) {
 		_, _ = stream.Write(protocol.Append(nil, protocol.Abandon, nil))
 		hangUp(stream)

@@ -42,6 +42,14 @@ func (c *Client) Files(ctx context.Context) (*ninep.Client, error) {
 	return files, nil
 }
 
+// settleFiles waits for the writes that their programs believe to be done. If
+// ctx ends first, the call that follows says so.
+func (c *Client) settleFiles(ctx context.Context) {
+	if files := c.files.Load(); files != nil {
+		_ = files.Settle(ctx)
+	}
+}
+
 func (c *Client) invalidateFiles() {
 	if files := c.files.Load(); files != nil {
 		files.Invalidate()

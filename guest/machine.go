@@ -14,6 +14,7 @@ import (
 // Freeze stops the guest's processes and then its filesystem, which leaves the
 // disk clean. If it fails, or ctx ends first, the guest does not stay frozen.
 func (c *Client) Freeze(ctx context.Context) error {
+	c.settleFiles(ctx)
 	_, err := c.control.call(ctx, protocol.Freeze, protocol.Request{Cause: c.cause(ctx)})
 	if err != nil && ctx.Err() != nil {
 		c.control.post(protocol.Thaw, &protocol.Request{})
@@ -56,6 +57,7 @@ func (c *Client) Wake(ctx context.Context, hostname string) (jobs []string, err 
 // Shutdown ends the guest's processes and leaves its disk clean and no longer
 // written to. The caller then kills the VMM.
 func (c *Client) Shutdown(ctx context.Context) error {
+	c.settleFiles(ctx)
 	_, err := c.control.call(ctx, protocol.Shutdown, protocol.Request{})
 	return err
 }

@@ -53,6 +53,9 @@ func (h *handler) write(c *call, f *openFile, in *gofuse.WriteIn, data []byte) (
 		defer func() { _ = plain.Close() }()
 		handle = plain
 	}
+	if deferrer, ok := handle.(fs.Deferrer); ok && !fromMapping {
+		return deferrer.WriteLater(c, data, int64(in.Offset))
+	}
 	writer, ok := handle.(fs.Writer)
 	if !ok {
 		return 0, syscall.EPERM

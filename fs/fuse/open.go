@@ -178,6 +178,9 @@ func (f *openFile) kernelFlags() uint32 {
 func (h *handler) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
 	return h.serve(cancel, &in.InHeader, "close", func(c *call, n *inode) error {
 		f := h.table.file(in.Fh)
+		if deferrer, ok := f.handle.(fs.Deferrer); ok {
+			return deferrer.Flush(c)
+		}
 		if f.finish == nil {
 			return nil
 		}

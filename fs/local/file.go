@@ -37,7 +37,7 @@ func (n node) Open(_ context.Context, flags int) (fs.Handle, error) {
 		if err != nil {
 			return nil, err
 		}
-		return handle(fd), nil
+		return n.newHandle(fd, flags), nil
 	})
 }
 
@@ -56,7 +56,7 @@ func (n node) Create(ctx context.Context, name string, flags int, perm uint32) (
 			release(fd)
 			return nil, err
 		}
-		return handle(fd), nil
+		return n.newHandle(fd, flags), nil
 	})
 	if errors.Is(err, syscall.EEXIST) && flags&unix.O_EXCL == 0 {
 		opened, err = child.Open(ctx, flags)
@@ -66,42 +66,3 @@ func (n node) Create(ctx context.Context, name string, flags int, perm uint32) (
 	}
 	return child, opened, nil
 }
-
-// A handle is the descriptor of an open regular file.
-type handle int
-
-func (h handle) Read(_ context.Context, p []byte, off int64) (int, error) {
-	return transfer(unix.Pread, int(h), p, off)
-}
-
-// Write ignores off if the file was opened with O_APPEND, as pwrite(2) does.
-func (h handle) Write(_ context.Context, p []byte, off int64) (int, error) {
-	return transfer(unix.Pwrite, int(h), p, off)
-}
-
-func transfer(call func(int, []byte, int64) (int, error), fd int, p []byte, off int64) (int, error) {
-	done := 0
-	for done < len(p) {
-		n, err := call(fd, p[done:], off+int64(done))
-		if errors.Is(err, syscall.EINTR) {
-			continue
-		}
-		if err != nil || n == 0 {
-			return done, err
-		}
-		done += n
-	}
-	return done, nil
-}
-
-func (h handle) Stat(context.Context) (fs.Attr, error) { return stat(int(h)) }
-
-func (h handle) SetAttr(_ context.Context, change fs.Change) error { return setAttr(int(h), change) }
-
-func (h handle) Sync(context.Context) error { return unix.Fsync(int(h)) }
-
-func (h handle) Allocate(_ context.Context, mode uint32, off, size int64) error {
-	return unix.Fallocate(int(h), mode, off, size)
-}
-
-func (h handle) Close() error { return unix.Close(int(h)) }

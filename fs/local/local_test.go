@@ -134,7 +134,7 @@ func TestASparseFileWithoutAName(t *testing.T) {
 	ctx, root := t.Context(), open(t, t.TempDir())
 	_, opened, err := root.Create(ctx, "file", unix.O_RDWR, 0o600)
 	check(t, err)
-	file := opened.(handle)
+	file := opened.(*handle)
 	check(t, root.Remove(ctx, "file", false))
 	_, err = file.Write(ctx, []byte("end"), far)
 	check(t, errors.Join(err, file.Allocate(ctx, 0, far, 10), file.SetAttr(ctx, fs.Change{Perm: new(uint32(0o400))})))

@@ -22,6 +22,10 @@ import (
 // interface of package fs.
 type Root struct {
 	node
+	// Uncached, if set before any use, has whole mebibytes go past the kernel's
+	// cache. It is called before each, which then waits for the disk.
+	Uncached func()
+
 	folder *os.File
 	conn   syscall.RawConn // keeps Close from freeing the descriptor during a call
 }

@@ -25,6 +25,7 @@ type Client struct {
 	rootIno   uint64
 	fids      fidPool
 	cache     cache
+	behind    writeBehind
 	// A removal or a rename takes all turns. Between another operation's walk
 	// and its next call, it would have the server refuse that call as invalid.
 	turns *semaphore.Weighted
@@ -73,7 +74,7 @@ func (silence) Unwrap() error { return syscall.ETIMEDOUT }
 
 func (c *Client) attach(ctx context.Context) error {
 	version := wire.New(wire.Tversion).U32(wire.MaxSize).Text(wire.ExtendedVersion).Seal(wire.NoTag)
-	reply, _, err := c.transport.exchange(ctx, version)
+	reply, _, err := c.transport.exchange(ctx, version, func() {})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package ninep
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"syscall"
@@ -26,15 +27,25 @@ type handle struct {
 	client *Client
 	fid    *fid
 	flags  int
+	ahead  readAhead
+
+	// Guarded by the lock of the client's writeBehind.
+	written  run
+	deferred bool
+	failure  error // of a deferred write, and not yet reported
 }
 
 func (h *handle) use(ctx context.Context, operation func(context.Context, *Client) error) error {
 	return h.source.use(ctx, func(ctx context.Context, c *Client) error {
 		if c != h.client {
-			return fs.Errorf(syscall.ESTALE, "the guest was restored or restarted while this file was open; open it again")
+			return errRestored()
 		}
 		return operation(ctx, c)
 	})
+}
+
+func errRestored() error {
+	return fs.Errorf(syscall.ESTALE, "the guest was restored or restarted while this file was open; open it again")
 }
 
 // payload is the most data that one message carries.
@@ -45,7 +56,11 @@ func (h *handle) Read(ctx context.Context, p []byte, off int64) (total int, err 
 		return 0, syscall.EINVAL
 	}
 	err = h.use(ctx, func(ctx context.Context, c *Client) (err error) {
-		total, err = c.read(ctx, h.fid, p, off)
+		if total, err = h.readFromAhead(ctx, p, off); err != nil || total == len(p) {
+			return err
+		}
+		rest, err := c.read(ctx, h.fid, p[total:], off+int64(total))
+		total += rest
 		return err
 	})
 	return total, err
@@ -79,15 +94,20 @@ func (c *Client) read(ctx context.Context, f *fid, p []byte, off int64) (int, er
 }
 
 func (c *Client) readPiece(ctx context.Context, f *fid, p []byte, off int64) (int, error) {
-	body, err := c.call(ctx, f.request(wire.Tread).U64(uint64(off)).U32(uint32(len(p))), f)
+	data, err := c.readData(ctx, f, off, len(p))
+	return copy(p, data), err
+}
+
+func (c *Client) readData(ctx context.Context, f *fid, off int64, size int) ([]byte, error) {
+	body, err := c.call(ctx, f.request(wire.Tread).U64(uint64(off)).U32(uint32(size)), f)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	data := body.Data()
-	if len(data) > len(p) {
-		return 0, fs.Errorf(syscall.EPROTO, "the guest sent %d bytes for a read of %d", len(data), len(p))
+	if len(data) > size {
+		return nil, fs.Errorf(syscall.EPROTO, "the guest sent %d bytes for a read of %d", len(data), size)
 	}
-	return copy(p, data), body.Err()
+	return data, body.Err()
 }
 
 func (h *handle) Write(ctx context.Context, p []byte, off int64) (total int, err error) {
@@ -95,6 +115,9 @@ func (h *handle) Write(ctx context.Context, p []byte, off int64) (total int, err
 		return 0, syscall.EINVAL
 	}
 	err = h.use(ctx, func(ctx context.Context, c *Client) (err error) {
+		if err := h.takeFailure(); err != nil {
+			return err
+		}
 		defer c.cache.drop()
 		total, err = c.write(ctx, h.fid, p, off)
 		return err
@@ -112,34 +135,46 @@ func (c *Client) write(ctx context.Context, f *fid, p []byte, off int64) (int, e
 		if err != nil {
 			return total, err
 		}
-		count := int(body.U32())
-		if count == 0 || count > len(piece) {
-			return total, fs.Errorf(syscall.EPROTO, "the guest claims to have written %d bytes of %d", count, len(piece))
+		count, err := countWritten(body, len(piece))
+		if total += count; err != nil {
+			return total, err
 		}
-		total += count
 	}
 	return total, nil
 }
 
+func countWritten(reply *wire.Decoder, sent int) (int, error) {
+	count := int(reply.U32())
+	if count == 0 || count > sent {
+		return 0, fs.Errorf(syscall.EPROTO, "the guest claims to have written %d bytes of %d", count, sent)
+	}
+	return count, nil
+}
+
 func (h *handle) Stat(ctx context.Context) (attr fs.Attr, err error) {
-	q := question{file: h.fid}
-	err = h.use(ctx, func(ctx context.Context, c *Client) error {
-		if known, ok := c.cache.get(q); ok {
-			attr = known.attr
-			return nil
-		}
-		asked := c.cache.ticket()
-		body, err := c.call(ctx, h.fid.request(wire.Tgetattr).U64(wire.BasicAttrs), h.fid)
-		if err != nil {
-			return err
-		}
-		if attr = body.Attr(); body.Err() != nil || attr.Type() != syscall.S_IFREG {
-			return fs.Errorf(syscall.EPROTO, "the guest gave an open file impossible attributes")
-		}
-		c.cache.put(q, answer{attr: attr, asked: asked})
-		return nil
+	err = h.use(ctx, func(ctx context.Context, _ *Client) (err error) {
+		attr, err = h.stat(ctx)
+		return err
 	})
 	return attr, err
+}
+
+func (h *handle) stat(ctx context.Context) (fs.Attr, error) {
+	c, q := h.client, question{file: h.fid}
+	if known, ok := c.cache.get(q); ok {
+		return known.attr, nil
+	}
+	asked := c.cache.ticket()
+	body, err := c.call(ctx, h.fid.request(wire.Tgetattr).U64(wire.BasicAttrs), h.fid)
+	if err != nil {
+		return fs.Attr{}, err
+	}
+	attr := body.Attr()
+	if body.Err() != nil || attr.Type() != syscall.S_IFREG {
+		return fs.Attr{}, fs.Errorf(syscall.EPROTO, "the guest gave an open file impossible attributes")
+	}
+	c.cache.put(q, answer{attr: attr, asked: asked})
+	return attr, nil
 }
 
 func (h *handle) SetAttr(ctx context.Context, change fs.Change) error {
@@ -151,7 +186,7 @@ func (h *handle) SetAttr(ctx context.Context, change fs.Change) error {
 
 func (h *handle) Sync(ctx context.Context) error {
 	return h.use(ctx, func(ctx context.Context, c *Client) error {
-		return c.tell(ctx, h.fid.request(wire.Tfsync).U32(0), h.fid)
+		return cmp.Or(h.takeFailure(), c.tell(ctx, h.fid.request(wire.Tfsync).U32(0), h.fid))
 	})
 }
 
@@ -162,11 +197,13 @@ func (h *handle) Allocate(ctx context.Context, mode uint32, off, size int64) err
 	})
 }
 
-// Close cannot fail: every write has been acknowledged already.
+// Close cannot fail: Flush is what reports on deferred writes.
 func (h *handle) Close() error {
 	clunked := make(chan struct{})
 	go func() {
 		defer close(clunked)
+		_ = h.Flush(context.Background())
+		h.ahead.fetching.Wait()
 		h.client.fids.clunk(h.fid)
 	}()
 	if h.flags&syscall.O_ACCMODE != syscall.O_RDONLY {

@@ -4,7 +4,8 @@
 // The client's peer is Serve in a guest, which may be slow or hostile. Every
 // call ends with its context or after a minute, every reply is bounded and
 // checked, and one connection's failure touches no other. Attributes, link
-// targets and missing names are remembered for 200 ms at most; content never is.
+// targets and missing names are remembered for 200 ms at most. Content is only
+// read ahead, for a handle that goes through a large file in order.
 package ninep
 
 import (

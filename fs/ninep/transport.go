@@ -89,8 +89,8 @@ func (t *transport) stopWaiting(tag uint16) chan wire.Message {
 }
 
 // exchange sends a sealed request and waits for its reply. If it fails with sent
-// set, the reply is still expected.
-func (t *transport) exchange(ctx context.Context, request wire.Message) (reply wire.Message, sent bool, err error) {
+// set, the reply is still expected. It calls left once no request can overtake it.
+func (t *transport) exchange(ctx context.Context, request wire.Message, left func()) (reply wire.Message, sent bool, err error) {
 	if err := ctx.Err(); err != nil {
 		return nil, false, context.Cause(ctx)
 	}
@@ -106,6 +106,7 @@ func (t *transport) exchange(ctx context.Context, request wire.Message) (reply w
 		select {
 		case outgoing <- request:
 			outgoing, sent = nil, true
+			left()
 		case reply := <-expected:
 			return reply, true, nil
 		case <-ctx.Done():
@@ -118,6 +119,11 @@ func (t *transport) exchange(ctx context.Context, request wire.Message) (reply w
 
 // call returns the body of the reply to request, which names the given fids.
 func (t *transport) call(ctx context.Context, request wire.Message, fids ...*fid) (*wire.Decoder, error) {
+	return t.callNoting(ctx, request, func() {}, fids...)
+}
+
+// callNoting is call, with exchange's left.
+func (t *transport) callNoting(ctx context.Context, request wire.Message, left func(), fids ...*fid) (*wire.Decoder, error) {
 	var tag uint16
 	select {
 	case tag = <-t.tags:
@@ -126,7 +132,7 @@ func (t *transport) call(ctx context.Context, request wire.Message, fids ...*fid
 	case <-t.alive.Done():
 		return nil, context.Cause(t.alive)
 	}
-	reply, sent, err := t.exchange(ctx, request.Seal(tag))
+	reply, sent, err := t.exchange(ctx, request.Seal(tag), left)
 	if err != nil && sent {
 		t.abandon(tag, fids)
 		return nil, err
@@ -147,7 +153,7 @@ func (t *transport) abandon(tag uint16, fids []*fid) {
 	}
 	go func() {
 		// This fails only when the connection has, and then nothing is in use.
-		_, _, _ = t.exchange(context.Background(), wire.New(wire.Tflush).U16(tag).Seal(tag+maxCalls))
+		_, _, _ = t.exchange(context.Background(), wire.New(wire.Tflush).U16(tag).Seal(tag+maxCalls), func() {})
 		t.free(tag)
 		for _, f := range fids {
 			f.unsettled.Done()

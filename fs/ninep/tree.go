@@ -22,6 +22,9 @@ func (s Source) use(ctx context.Context, operation func(context.Context, *Client
 	defer release()
 	ctx, cancel := limit(ctx)
 	defer cancel()
+	if err := c.Settle(ctx); err != nil {
+		return err
+	}
 	return operation(ctx, c)
 }
 

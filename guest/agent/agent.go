@@ -59,6 +59,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
+	// Large files then leave the guest's memory, and so its commits, as they were.
+	disk.Uncached = tuning.widen
 	a := &agent{disk: disk, placed: placedFiles{labels: map[string]string{}}}
 	a.shares = newShareTable(a.host.Load, tuning)
 	if a.jobs, err = newJobTable(a.shares); err != nil {

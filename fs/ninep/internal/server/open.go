@@ -110,10 +110,9 @@ func (s *session) read(r *request) (wire.Message, error) {
 	if open.access == syscall.O_WRONLY {
 		return nil, syscall.EBADF
 	}
-	buffer := s.buffers.get(replyHeader + int(count))
+	buffer := s.buffers.get(&r.loan, replyHeader, replyHeader+int(count))
 	n, err := open.handle.Read(r.ctx, buffer[replyHeader:], offset)
 	if err != nil {
-		s.buffers.put(buffer)
 		return nil, err
 	}
 	return wire.Start(buffer, r.Type().Reply()).U32(uint32(n))[:replyHeader+n], nil

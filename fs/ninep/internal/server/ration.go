@@ -34,7 +34,7 @@ func newRation(untrusted bool) *ration {
 
 // startRationed waits for an earlier call to end, and so reads no more from a
 // client that takes no replies.
-func (s *session) startRationed(m wire.Message) error {
+func (s *session) startRationed(m wire.Message, lent loan) error {
 	if s.ration != nil {
 		select {
 		case s.ration.calls <- struct{}{}:
@@ -42,7 +42,7 @@ func (s *session) startRationed(m wire.Message) error {
 			return s.ctx.Err()
 		}
 	}
-	return s.start(m)
+	return s.start(m, lent)
 }
 
 func (r *ration) endCall() {

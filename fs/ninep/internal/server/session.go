@@ -53,6 +53,10 @@ type session struct {
 	mu       sync.Mutex
 	requests map[uint16]*request
 	open     map[uint32]*openFile
+	ordered  struct { // the latest write that others may have to wait for
+		fid      uint32
+		answered chan struct{}
+	}
 }
 
 // A request is a call in progress.
@@ -63,7 +67,8 @@ type request struct {
 	answered chan struct{}
 	flushes  *request // for Tflush, the call to end
 	fid      uint32   // the first field, which in most requests is a fid
-	found    *file    // the answer to session.fileOf
+	loan     loan
+	found    *file // the answer to session.fileOf
 }
 
 // Serve answers conn until it ends, and closes it and all that it opened.
@@ -115,24 +120,25 @@ func (s *session) run() error {
 
 	input := bufio.NewReaderSize(s.conn, smallBuffer)
 	for {
-		m, err := wire.Read(input, s.msize, s.buffers.get)
+		var lent loan
+		m, err := wire.Read(input, s.msize, func(size int) []byte { return s.buffers.get(&lent, wire.WriteHeaderSize, size) })
 		if err != nil {
 			return err
 		}
-		if err := s.startRationed(m); err != nil {
+		if err := s.startRationed(m, lent); err != nil {
 			return err
 		}
 	}
 }
 
 // start records a request before the next is read, so a flush always finds it.
-func (s *session) start(m wire.Message) error {
+func (s *session) start(m wire.Message, lent loan) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if m.Tag() == wire.NoTag || s.requests[m.Tag()] != nil {
 		return fs.Errorf(syscall.EPROTO, "the 9P client sent tag %d, which is not free", m.Tag())
 	}
-	r := &request{Message: m, answered: make(chan struct{}), fid: m.Body().U32()}
+	r := &request{Message: m, loan: lent, answered: make(chan struct{}), fid: m.Body().U32()}
 	r.ctx, r.cancel = context.WithCancel(s.ctx)
 	answer := s.answer
 	if m.Type() == wire.Tflush {
@@ -142,12 +148,42 @@ func (s *session) start(m wire.Message) error {
 		r.Message = wire.New(m.Type()).Seal(m.Tag())
 	}
 	s.requests[m.Tag()] = r
+	before := s.order(r)
 	s.running.Go(func() {
 		defer s.ration.endCall()
-		reply, err := answer(r)
+		var reply wire.Message
+		err := awaitTurn(r.ctx, before)
+		if err == nil {
+			reply, err = answer(r)
+		}
 		s.finish(r, reply, err)
 	})
 	return nil
+}
+
+func awaitTurn(ctx context.Context, before chan struct{}) error {
+	if before == nil {
+		return nil
+	}
+	select {
+	case <-before:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// order returns what r must wait for, if anything. Large writes that a client
+// overlaps would otherwise leave holes for the file's readers to see.
+func (s *session) order(r *request) (before chan struct{}) {
+	if r.Type() != wire.Twrite || len(r.Message) < wire.OrderedWrite {
+		return nil
+	}
+	if s.ordered.fid == r.fid {
+		before = s.ordered.answered
+	}
+	s.ordered.fid, s.ordered.answered = r.fid, r.answered
+	return before
 }
 
 func (s *session) finish(r *request, reply wire.Message, err error) {
@@ -170,8 +206,7 @@ func (s *session) finish(r *request, reply wire.Message, err error) {
 	s.sending.Unlock()
 	r.cancel()
 	close(r.answered)
-	s.buffers.put(r.Message)
-	s.buffers.put(reply)
+	s.buffers.put(r.loan)
 }
 
 func (s *session) send(reply wire.Message) {

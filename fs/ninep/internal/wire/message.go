@@ -68,6 +68,11 @@ const (
 	NoID       = 1<<32 - 1 // no fid, user or group
 	RemoveDir  = 0x200     // the flag of Tunlinkat
 
+	WriteHeaderSize = HeaderSize + 16 // and fid[4] offset[8] count[4]
+	// OrderedWrite is the size from which our server does a fid's writes in the
+	// order of their arrival.
+	OrderedWrite = 512 << 10
+
 	// OpenFlags are the flags of open(2) that travel. 9P and Linux agree on
 	// their values.
 	OpenFlags = syscall.O_ACCMODE | syscall.O_CREAT | syscall.O_EXCL | syscall.O_TRUNC |

@@ -1,0 +1,96 @@
+package ninep
+
+import (
+	"context"
+	"sync"
+
+	"harness/fs"
+)
+
+// readAhead holds the pieces that follow a handle's long run of reads. Like the
+// kernel's cache of a file, they stand for as long as its size and times do.
+type readAhead struct {
+	mu       sync.Mutex
+	run      run
+	of       fs.Attr
+	pieces   []*inPiece // in order, with no gap
+	fetching sync.WaitGroup
+}
+
+type inPiece struct {
+	off  int64
+	done chan struct{}
+	data []byte // less than a payload at the end of the file, and nil after a failure
+}
+
+// readFromAhead returns how much of p it could fill.
+func (h *handle) readFromAhead(ctx context.Context, p []byte, off int64) (total int, err error) {
+	size := int64(h.client.payload())
+	h.ahead.mu.Lock()
+	// The kernel's own reads ahead may overtake each other.
+	long := h.ahead.run.extend(off, len(p), size)
+	if !long {
+		h.ahead.pieces = nil
+	}
+	h.ahead.mu.Unlock()
+	if !long {
+		return 0, nil
+	}
+	attr, err := h.stat(ctx)
+	for err == nil && total < len(p) {
+		at := off + int64(total)
+		piece := h.pieceAt(at-at%size, attr)
+		if piece == nil {
+			break
+		}
+		select {
+		case <-piece.done:
+		case <-ctx.Done():
+			return 0, context.Cause(ctx)
+		}
+		if at%size >= int64(len(piece.data)) {
+			break
+		}
+		total += copy(p[total:], piece.data[at%size:])
+	}
+	return total, err
+}
+
+// pieceAt returns the piece that starts at off, if one is to be had, and asks for those after it.
+func (h *handle) pieceAt(off int64, attr fs.Attr) *inPiece {
+	a, size := &h.ahead, int64(h.client.payload())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.pieces) > 0 && (attr.Size != a.of.Size || !attr.Mtime.Equal(a.of.Mtime) || !attr.Ctime.Equal(a.of.Ctime)) {
+		// A file that keeps changing would have every piece fetched in vain.
+		a.pieces, a.run.length = nil, 0
+		return nil
+	}
+	for len(a.pieces) > 0 && a.pieces[0].off < off {
+		a.pieces[0], a.pieces = nil, a.pieces[1:]
+	}
+	a.of = attr
+	for len(a.pieces) < overlap {
+		piece := &inPiece{off: off, done: make(chan struct{})}
+		if len(a.pieces) > 0 {
+			piece.off = a.pieces[len(a.pieces)-1].off + size
+		}
+		if piece.off >= attr.Size {
+			break
+		}
+		a.pieces = append(a.pieces, piece)
+		a.fetching.Go(func() { h.fetch(piece) })
+	}
+	if len(a.pieces) == 0 || a.pieces[0].off != off {
+		return nil
+	}
+	return a.pieces[0]
+}
+
+// fetch leaves a failure for the plain read of those bytes to meet.
+func (h *handle) fetch(piece *inPiece) {
+	defer close(piece.done)
+	ctx, cancel := limit(context.Background())
+	defer cancel()
+	piece.data, _ = h.client.readData(ctx, h.fid, piece.off, h.client.payload())
+}
