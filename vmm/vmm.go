@@ -69,7 +69,8 @@ type Kernel struct {
 // any time; the other methods are called one at a time.
 type Machine interface {
 	// Dial connects to the guest's end of the link, replacing any earlier
-	// connection. It may fail while the guest is not listening yet.
+	// connection. It may fail while the guest is not listening yet. If the
+	// connection has ReadAt and WriteAt, they reach the guest's physical memory.
 	Dial(ctx context.Context) (net.Conn, error)
 	// Capture pauses the machine, with no disk write in flight, and describes
 	// it. Whether it fails or not, Resume or Kill comes next.

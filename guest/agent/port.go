@@ -75,7 +75,11 @@ func findSerial() string {
 	return ""
 }
 
-func (s *serialPort) serve(guest *link.Guest) error { return failed("read the link", guest.Serve(s)) }
+func (s *serialPort) serve(guest *link.Guest) (err error) {
+	guest.Tray, err = makeTray()
+	report(failed("set memory aside for the link, which will be slower", err))
+	return failed("read the link", guest.Serve(s))
+}
 
 // Read waits through the end of file that the port gives while the host is away.
 // Go's poller is edge-triggered, so it sleeps until something changes.

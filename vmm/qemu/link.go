@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // A link is the host's end of the serial port. Two habits of QEMU shape it.
@@ -19,13 +21,16 @@ import (
 // memory, even while it is paused. So reads are held during a capture.
 type link struct {
 	socket *net.UnixConn
+	memory func() (*physical, error)
 
 	mu      sync.Mutex
 	current *linkConn
 	held    chan struct{} // closed on release; nil while reads may go on
 }
 
-func newLink(socket *net.UnixConn) *link { return &link{socket: socket} }
+func newLink(socket *net.UnixConn, pid int, memorySize int64) *link {
+	return &link{socket: socket, memory: sync.OnceValues(func() (*physical, error) { return openPhysical(pid, memorySize) })}
+}
 
 func (l *link) dial() (net.Conn, error) {
 	file, err := l.socket.File()
@@ -60,6 +65,9 @@ func (l *link) replace(conn *linkConn) {
 func (l *link) close() {
 	l.socket.Close()
 	l.replace(nil)
+	if memory, err := l.memory(); err == nil {
+		memory.pagemap.Close()
+	}
 }
 
 func (l *link) hold() {
@@ -123,6 +131,29 @@ func (c *linkConn) Read(p []byte) (int, error) {
 		}
 	}
 	return 0, nil
+}
+
+// ReadAt reads the guest's physical memory.
+func (c *linkConn) ReadAt(p []byte, address int64) (int, error) {
+	memory, err := c.link.memory()
+	if err != nil {
+		return 0, err
+	}
+	return memory.transfer(unix.ProcessVMReadv, p, address)
+}
+
+// WriteAt writes to it, except during a capture.
+func (c *linkConn) WriteAt(p []byte, address int64) (int, error) {
+	memory, err := c.link.memory()
+	if err != nil {
+		return 0, err
+	}
+	c.link.mu.Lock()
+	defer c.link.mu.Unlock()
+	if c.link.held != nil {
+		return 0, syscall.EBUSY
+	}
+	return memory.transfer(unix.ProcessVMWritev, p, address)
 }
 
 func (c *linkConn) Close() error {

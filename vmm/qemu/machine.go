@@ -49,7 +49,7 @@ func start(ctx context.Context, command launch.Spec) (*machine, error) {
 	m := &machine{
 		Process:  process,
 		dir:      command.Dir,
-		link:     newLink(sockets[linkFD]),
+		link:     newLink(sockets[linkFD], process.Pid(), command.Memory),
 		memory:   newMemory(process.Pid(), command.Memory),
 		monitor:  newMonitor(sockets[monitorFD]),
 		incoming: sockets[stateFD],

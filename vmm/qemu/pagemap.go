@@ -91,13 +91,14 @@ func scanPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, erro
 	}
 }
 
+const entrySize = 8 // in a pagemap
+
+func isPrivate(entry uint64) bool {
+	const isFile, isSwapped, isPresent = 1 << 61, 1 << 62, 1 << 63
+	return entry&(isPresent|isSwapped) != 0 && entry&isFile == 0
+}
+
 func readPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, error) {
-	const (
-		entrySize = 8
-		isFile    = 1 << 61
-		isSwapped = 1 << 62
-		isPresent = 1 << 63
-	)
 	var private []vmm.Extent
 	buffer := make([]byte, 256<<10)
 	for offset := int64(0); offset < size; {
@@ -106,7 +107,7 @@ func readPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, erro
 			return nil, err
 		}
 		for ; len(entries) > 0; entries, offset = entries[entrySize:], offset+vmm.PageSize {
-			if entry := binary.NativeEndian.Uint64(entries); entry&(isPresent|isSwapped) != 0 && entry&isFile == 0 {
+			if isPrivate(binary.NativeEndian.Uint64(entries)) {
 				private = extend(private, offset, vmm.PageSize)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	window   = 64 // frames kept for resending; a power of two, as numbers wrap
-	ackEvery = 16 // frames, when none goes the other way to carry the ack
+	window   = 32 // frames kept for resending; a power of two, as numbers wrap
+	ackEvery = 8  // frames, when none goes the other way to carry the ack
 )
 
 // A Conn is one end of the byte stream. While it has no connection, writes
@@ -37,9 +37,11 @@ type Conn struct {
 
 // A wire is the use of one connection by a Conn.
 type wire struct {
-	to     io.Writer
-	tag    tag
-	silent chan struct{} // closed after the last write
+	to          io.Writer
+	tag         tag
+	silent      chan struct{} // closed after the last write
+	tray        tray          // nil if this end has none
+	peerHasTray bool          // guarded by the Conn's lock
 }
 
 func newConn(hideMagic bool) *Conn {

@@ -12,14 +12,17 @@ func Copy(to, from []byte) int {
 	at := 0
 	for ; at <= n-step; at += step {
 		t, f := (*[step]byte)(to[at:]), (*[step]byte)(from[at:])
-		order.PutUint64(t[0:], order.Uint64(f[0:]))
-		order.PutUint64(t[8:], order.Uint64(f[8:]))
-		order.PutUint64(t[16:], order.Uint64(f[16:]))
-		order.PutUint64(t[24:], order.Uint64(f[24:]))
-		order.PutUint64(t[32:], order.Uint64(f[32:]))
-		order.PutUint64(t[40:], order.Uint64(f[40:]))
-		order.PutUint64(t[48:], order.Uint64(f[48:]))
-		order.PutUint64(t[56:], order.Uint64(f[56:]))
+		// All loads come first, as the two pages may evict each other from the emulator's TLB.
+		a, b, c, d := order.Uint64(f[0:]), order.Uint64(f[8:]), order.Uint64(f[16:]), order.Uint64(f[24:])
+		e, g, h, i := order.Uint64(f[32:]), order.Uint64(f[40:]), order.Uint64(f[48:]), order.Uint64(f[56:])
+		order.PutUint64(t[0:], a)
+		order.PutUint64(t[8:], b)
+		order.PutUint64(t[16:], c)
+		order.PutUint64(t[24:], d)
+		order.PutUint64(t[32:], e)
+		order.PutUint64(t[40:], g)
+		order.PutUint64(t[48:], h)
+		order.PutUint64(t[56:], i)
 	}
 	copy(to[at:], from[at:])
 	return n

@@ -20,9 +20,17 @@ import (
 const (
 	headerSize = 11
 	tagSize    = 8
-	mark       = 0xff
 	maxFrame   = 32 << 10 // the most that virtio-serial takes in one write
 	maxPayload = maxFrame - headerSize - tagSize
+)
+
+// A mark says where a frame's payload is.
+type mark byte
+
+const (
+	inline         mark = 0xff // in the frame
+	inlineWithTray mark = 0xfe // likewise, and the sender can reach the tray
+	placed         mark = 0xfd // in the tray
 )
 
 // A tag ends every frame of one connection. Bytes of a later connection can
@@ -31,16 +39,15 @@ type tag [tagSize]byte
 
 type frame struct {
 	number, ack uint32
-	payload     []byte
+	size        int
+	mark        mark
+	payload     []byte // unless it is placed
 }
 
-// stamp completes a frame whose payload follows the room for its header.
-func stamp(buf []byte, number, ack uint32, t tag) []byte {
-	binary.LittleEndian.PutUint32(buf, number)
-	binary.LittleEndian.PutUint32(buf[4:], ack)
-	binary.LittleEndian.PutUint16(buf[8:], uint16(len(buf)-headerSize))
-	buf[10] = mark
-	return append(buf, t[:]...)
+func (f frame) appendHeader(buf []byte) []byte {
+	buf = binary.LittleEndian.AppendUint32(buf, f.number)
+	buf = binary.LittleEndian.AppendUint32(buf, f.ack)
+	return append(binary.LittleEndian.AppendUint16(buf, uint16(f.size)), byte(f.mark))
 }
 
 // An inbox holds bytes that were read and not yet used.
@@ -74,9 +81,14 @@ func (in *inbox) frame(t tag) (f frame, whole bool, err error) {
 	if len(b) < headerSize {
 		return f, false, nil
 	}
-	end := headerSize + int(binary.LittleEndian.Uint16(b[8:]))
-	if b[10] != mark || end > headerSize+maxPayload {
+	f = frame{number: binary.LittleEndian.Uint32(b), ack: binary.LittleEndian.Uint32(b[4:]),
+		size: int(binary.LittleEndian.Uint16(b[8:])), mark: mark(b[10])}
+	if f.mark < placed || f.size > maxPayload {
 		return f, false, Violation("a malformed frame")
+	}
+	end := headerSize
+	if f.mark != placed {
+		end += f.size
 	}
 	if len(b) < end+tagSize {
 		return f, false, nil
@@ -85,7 +97,8 @@ func (in *inbox) frame(t tag) (f frame, whole bool, err error) {
 		return f, false, Violation("a frame with the wrong tag")
 	}
 	in.skip(end + tagSize)
-	return frame{binary.LittleEndian.Uint32(b), binary.LittleEndian.Uint32(b[4:]), b[headerSize:end]}, true, nil
+	f.payload = b[headerSize:end]
+	return f, true, nil
 }
 
 // Violation is the error for something that the peer must never send.

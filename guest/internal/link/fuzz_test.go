@@ -35,6 +35,10 @@ func sampleFrame(n nonce, number uint32) []byte {
 	return stamp(append(make([]byte, headerSize), "payload"...), number, 0, n.tag())
 }
 
+func stamp(buf []byte, number, ack uint32, t tag) []byte {
+	return outgoing{frame{number: number, ack: ack, size: len(buf) - headerSize, mark: inline}, buf}.stamp(t)
+}
+
 func FuzzHostDecoder(f *testing.F) {
 	n := nonce([]byte("0123456789abcdef"))
 	f.Add([]byte("stale"), append(welcome{version: Version, about: []byte("x")}.encode(n), sampleFrame(n, 0)...))

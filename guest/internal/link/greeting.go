@@ -17,7 +17,7 @@ const magic = "<harness-link-0>"
 const (
 	nonceSize   = 16
 	helloSize   = 2*nonceSize + 7 + len(magic)
-	welcomeSize = nonceSize + 9
+	welcomeSize = nonceSize + 17
 	maxAbout    = 4096
 )
 
@@ -73,6 +73,7 @@ type welcome struct {
 	received uint32
 	version  uint16
 	accepted bool
+	tray     uint64 // its physical address, or zero
 	about    []byte
 }
 
@@ -80,7 +81,8 @@ func (w welcome) encode(n nonce) []byte {
 	b := binary.LittleEndian.AppendUint32(n[:], w.received)
 	b = binary.LittleEndian.AppendUint16(b, w.version)
 	b = binary.LittleEndian.AppendUint16(b, uint16(len(w.about)))
-	return append(append(b, flag(w.accepted)), w.about...)
+	b = binary.LittleEndian.AppendUint64(append(b, flag(w.accepted)), w.tray)
+	return append(b, w.about...)
 }
 
 func (in *inbox) awaitWelcome(r io.Reader, n nonce) (welcome, error) {
@@ -101,6 +103,7 @@ func (in *inbox) awaitWelcome(r io.Reader, n nonce) (welcome, error) {
 					received: binary.LittleEndian.Uint32(b[nonceSize:]),
 					version:  binary.LittleEndian.Uint16(b[nonceSize+4:]),
 					accepted: b[nonceSize+8] != 0,
+					tray:     binary.LittleEndian.Uint64(b[nonceSize+9:]),
 					about:    bytes.Clone(b[welcomeSize:][:size]),
 				}, nil
 			}

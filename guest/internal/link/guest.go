@@ -9,6 +9,7 @@ import (
 type Guest struct {
 	// About goes to the host in every welcome, and is at most 4 KiB.
 	About []byte
+	Tray  Tray
 	// Accept gets each new stream once the one before is closed. It must not block.
 	Accept func(*Conn)
 
@@ -50,7 +51,7 @@ func (g *Guest) Serve(port io.ReadWriter) error {
 func (g *Guest) greet(port io.Writer, h hello) (*Conn, *wire) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	answer := welcome{version: Version, about: g.About}
+	answer := welcome{version: Version, about: g.About, tray: g.Tray.Address}
 	if g.conn != nil {
 		answer.received = g.conn.detach()
 	}
@@ -62,8 +63,9 @@ func (g *Guest) greet(port io.Writer, h hello) (*Conn, *wire) {
 		g.Accept(g.conn)
 	}
 	answer.accepted = g.conn != nil && h.stream == g.stream && g.conn.rewind(h.received) == nil
+	through := g.Tray.open(h.nonce)
 	if _, err := port.Write(answer.encode(h.nonce)); err != nil || !answer.accepted {
 		return nil, nil
 	}
-	return g.conn, g.conn.attach(port, h.nonce.tag())
+	return g.conn, g.conn.attach(port, h.nonce.tag(), through)
 }

@@ -23,7 +23,8 @@ const (
 	maxRedialPause = time.Second           // after a connection broke by itself
 )
 
-// A Dialer connects to the guest's end, and gives up when its context ends.
+// A Dialer connects to the guest's end, and gives up when its context ends. If
+// the connection has ReadAt and WriteAt, they reach the guest's physical memory.
 type Dialer func(context.Context) (net.Conn, error)
 
 // A Host is the host's end of the link. Unless it is suspended, it replaces a
@@ -137,10 +138,11 @@ func (h *Host) use(ctx context.Context, conn net.Conn, patience time.Duration, a
 	defer context.AfterFunc(ctx, hangUp)()
 
 	in, n := newInbox(), newNonce()
-	if err := h.greet(conn, in, n, patience); err != nil {
+	trayAddress, err := h.greet(conn, in, n, patience)
+	if err != nil {
 		return err
 	}
-	w := h.attach(conn, n.tag())
+	w := h.attach(conn, n.tag(), findTray(conn, trayAddress, n))
 	announce()
 	for ctx.Err() == nil {
 		live, err := h.receive(w, in)
@@ -157,19 +159,19 @@ func (h *Host) use(ctx context.Context, conn net.Conn, patience time.Duration, a
 	return ctx.Err()
 }
 
-func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) error {
+func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) (trayAddress uint64, err error) {
 	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
-		return err
+		return 0, err
 	}
 	greeting := hello{stream: h.stream, nonce: n, received: h.detach(), version: Version, anew: h.Version == 0}
 	if _, err := conn.Write(greeting.encode()); err != nil {
-		return err
+		return 0, err
 	}
 	answer, err := in.awaitWelcome(conn, n)
 	switch {
 	case errors.Is(err, syscall.EPROTO):
 	case err != nil:
-		return err
+		return 0, err
 	case answer.version == 0 || answer.version > Version:
 		err = fs.Errorf(syscall.EPROTONOSUPPORT,
 			"the guest's agent speaks link version %d and this harness only up to %d; upgrade harness", answer.version, Version)
@@ -180,12 +182,12 @@ func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) 
 	}
 	if err != nil {
 		h.Fail(err)
-		return err
+		return 0, err
 	}
 	if greeting.anew {
 		h.Version, h.About = int(answer.version), answer.about
 	}
-	return conn.SetDeadline(time.Time{})
+	return answer.tray, conn.SetDeadline(time.Time{})
 }
 
 func newNonce() (n nonce) {

@@ -22,6 +22,9 @@ type line struct {
 	down, up []byte
 	plug     *plug
 	closed   bool
+	carried  int
+	tray     Tray
+	reliable bool // the host can always reach the tray
 
 	// If set, the guest sees connections, as on vsock.
 	onDial func(io.ReadWriter)
@@ -42,7 +45,7 @@ func (l *line) change(do func()) {
 
 func (l *line) take(p []byte, from *[]byte) int {
 	n := copy(p[:min(len(p), 1<<l.random.IntN(16))], *from)
-	*from = (*from)[n:]
+	*from, l.carried = (*from)[n:], l.carried+n
 	return n
 }
 
@@ -129,6 +132,26 @@ func (p *plug) Write(b []byte) (n int, err error) {
 		}
 	})
 	return n, err
+}
+
+const trayAddress = 1 << 30
+
+func (p *plug) ReadAt(b []byte, address int64) (int, error) {
+	return p.reach(1000, func() int { return copy(b, p.tray.Bytes[address-trayAddress:]) })
+}
+
+func (p *plug) WriteAt(b []byte, address int64) (int, error) {
+	return p.reach(4, func() int { return copy(p.tray.Bytes[address-trayAddress:], b) })
+}
+
+// reach fails once in so many times.
+func (p *plug) reach(times int, move func() int) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.reliable && p.random.IntN(times) == 0 {
+		return 0, io.ErrClosedPipe
+	}
+	return move(), nil
 }
 
 func (p *plug) Close() error {

@@ -19,7 +19,7 @@ import (
 // serve puts a guest on the line, and returns the streams that it accepts.
 func serve(l *line, connections bool) (accepted chan *Conn, stop func()) {
 	accepted = make(chan *Conn, 64)
-	guest := &Guest{About: []byte("about"), Accept: func(c *Conn) { accepted <- c }}
+	guest := &Guest{About: []byte("about"), Tray: l.tray, Accept: func(c *Conn) { accepted <- c }}
 	var serving sync.WaitGroup
 	if connections {
 		l.onDial = func(conn io.ReadWriter) {
@@ -91,9 +91,13 @@ func TestCutsAnywhere(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed, cuts, connections := rapid.Uint64().Draw(t, "seed"), cuts.Draw(t, "cuts"), rapid.Bool().Draw(t, "connections")
 		sizes := rapid.SliceOfN(rapid.IntRange(1, 400<<10), 1, 3).Draw(t, "streams")
+		withTray := rapid.Bool().Draw(t, "tray")
 		// In a bubble, pauses take no time and a stall is a failure.
 		rapid.SyncTest(t, func(t *rapid.T) {
 			l, random := newLine(seed, cuts), rand.New(rand.NewPCG(seed, 2))
+			if withTray {
+				l.tray = Tray{Bytes: make([]byte, TraySize), Address: trayAddress}
+			}
 			accepted, stop := serve(l, connections)
 			defer stop()
 			for _, size := range sizes {
@@ -127,6 +131,31 @@ func exchange(t *rapid.T, l *line, accepted chan *Conn, random *rand.Rand, size 
 		}
 	}
 	reading.Wait()
+}
+
+func TestLargePayloadsGoThroughTheTray(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLine(1, nil)
+		l.tray, l.reliable = Tray{Bytes: make([]byte, TraySize), Address: trayAddress}, true
+		accepted, stop := serve(l, false)
+		defer stop()
+		host, err := Start(t.Context(), l.dial)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer func() { _ = host.Close() }()
+		const size = 8 * TraySize
+		guest := <-accepted
+		for _, ends := range [][2]*Conn{{host.Conn, guest}, {guest, host.Conn}} {
+			go func() { _, _ = ends[0].Write(make([]byte, size)) }()
+			if _, err := receive(ends[1], size); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if synctest.Wait(); l.carried > size/4 {
+			t.Fatalf("the line carried %d bytes of twice %d", l.carried, size)
+		}
+	})
 }
 
 func TestSuspendedWriterWaitsAtTheWindow(t *testing.T) {
@@ -222,6 +251,7 @@ func TestHostRefusesABadGuest(t *testing.T) {
 		"out of order": {good, func(t tag) []byte { return stamp(empty, 1, 0, t) }, syscall.EPROTO},
 		"false ack":    {good, func(t tag) []byte { return stamp(empty, 0, 1, t) }, syscall.EPROTO},
 		"wrong tag":    {good, func(tag) []byte { return stamp(empty, 0, 0, tag{}) }, syscall.EPROTO},
+		"no tray":      {good, func(t tag) []byte { return append(frame{size: 1, mark: placed}.appendHeader(nil), t[:]...) }, syscall.EPROTO},
 		"long frame":   {good, func(t tag) []byte { return stamp(make([]byte, maxFrame), 0, 0, t) }, syscall.EPROTO},
 	} {
 		l := newLine(1, nil)
