@@ -81,6 +81,9 @@ func (h *handler) describe(n *inode, attr fs.Attr, out *gofuse.Attr) {
 		Rdev:    uint32(attr.Rdev),
 		Blksize: preferredIO,
 	}
+	if attr.Caching == fs.Live && attr.Type() == syscall.S_IFREG {
+		out.Blksize = maxTransfer
+	}
 	out.Atime, out.Atimensec = timespec(attr.Atime)
 	out.Mtime, out.Mtimensec = timespec(attr.Mtime)
 	out.Ctime, out.Ctimensec = timespec(attr.Ctime)

@@ -22,9 +22,10 @@ type job struct {
 	timer    *time.Timer
 	timedOut bool
 
-	stdin    *os.File // nil if it is /dev/null
-	terminal *os.File // the master, which is then stdin and stdout's source
-	slave    *os.File // held until the end, or the master would fail whenever the job closed it
+	writeEnds []int    // of the output pipes, held until the end
+	stdin     *os.File // nil if it is /dev/null
+	terminal  *os.File // the master, which is then stdin and stdout's source
+	slave     *os.File // held until the end, or the master would fail whenever the job closed it
 
 	inputTurn sync.Mutex // orders the input of successive attachments
 
@@ -50,6 +51,7 @@ func (j *job) end(exit protocol.Exit) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.ended, j.exit = true, exit
+	closeAll(j.writeEnds...)
 	// The errors below only say that a file has been closed already.
 	past := longAgo()
 	for i := range j.outputs {

@@ -28,18 +28,20 @@ type port interface {
 	serve(*link.Guest) error
 }
 
-func openPort() (port, error) {
+// bootedWith reports whether the kernel's command line has a word.
+func bootedWith(word string) bool {
 	if contained() {
 		return doorPort{}, nil
 	}
-	line, err := os.ReadFile("/proc/cmdline")
-	if err != nil {
-		return nil, err
-	}
-	switch words := strings.Fields(string(line)); {
-	case slices.Contains(words, "harness.link=serial"):
+	line, _ := os.ReadFile("/proc/cmdline") // without it there is no link either
+	return slices.Contains(strings.Fields(string(line)), word)
+}
+
+func openPort() (port, error) {
+	switch {
+	case bootedWith("harness.link=serial"):
 		return openSerial()
-	case slices.Contains(words, "harness.link=vsock"):
+	case bootedWith("harness.link=vsock"):
 		listener, err := vsock.Listen(vsockPort, nil)
 		return &socketPort{listener: listener}, failed("listen on vsock", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,20 +32,43 @@ func calmMonitor() error {
 	return failed("calm its agent's runtime", err)
 }
 
-// withUsualTimers runs fork on a thread that has the kernel's default timer
-// slack. A thread that the monitor made would pass the monitor's on to a job.
-func withUsualTimers(fork func()) {
+// asJob runs fork on a thread whose settings a job should inherit.
+//
+// One that the monitor made has the monitor's timer slack. And under emulation,
+// where each switch between processes empties the emulator's caches, a job that
+// wakes waits for its turn: a reader then takes many packets at once.
+func asJob(emulated bool, fork func()) {
 	const usual = 50 * time.Microsecond
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(usual), 0, 0, 0) // it can't fail
+	if emulated {
+		setPolicy(unix.SCHED_BATCH)
+		defer setPolicy(unix.SCHED_NORMAL)
+	}
 	fork()
 }
 
-// ignoreSignals catches all that would end a Go program. The kernel shields
-// PID 1 from the rest, and from the OOM killer. Jobs would inherit SIG_IGN.
+func setPolicy(policy uintptr) {
+	var priority int32
+	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETSCHEDULER, 0, policy, uintptr(unsafe.Pointer(&priority))) // either policy works
+}
+
+// ignoreSignals takes away the runtime's handlers, which would end the agent and
+// which every fork has to undo. The kernel shields PID 1 from signals that have
+// none, and from the OOM killer. SIG_IGN would not do, as jobs would inherit it.
 func ignoreSignals() {
-	signal.Notify(make(chan os.Signal, 1),
-		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT,
-		syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGSTKFLT, syscall.SIGSYS)
+	// The runtime needs these to turn its own faults into panics.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV)
+	const lastSignal, reserved, maskSize = 64, 32, 8 // the runtime keeps 32 to 34
+	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
+		switch sig {
+		case syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGCHLD, syscall.SIGURG, syscall.SIGPROF,
+			syscall.SIGKILL, syscall.SIGSTOP, reserved, reserved + 1, reserved + 2:
+			continue
+		}
+		signal.Ignore(sig)
+		var byDefault [4]uintptr // struct sigaction
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, maskSize, 0, 0)
+	}
 }

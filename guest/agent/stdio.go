@@ -2,6 +2,7 @@ package agent
 
 import (
 	"os"
+	"slices"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -43,6 +44,9 @@ func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
 	if request.Merge {
 		s.fds[2] = s.fds[1]
 	}
+	// Closing these now would have the job's exit wake the agent twice.
+	first := slices.Index(s.owned, s.fds[1])
+	s.owned, j.writeEnds = s.owned[:first], s.owned[first:]
 	return s, nil
 }
 

@@ -18,10 +18,11 @@ import (
 
 // A jobTable starts jobs, reaps every process, and knows whose each cgroup is.
 type jobTable struct {
-	gate    gate
-	cgroups *freezer
-	shares  *shareTable
-	null    int // /dev/null
+	gate     gate
+	cgroups  *freezer
+	shares   *shareTable
+	null     int // /dev/null
+	emulated bool
 
 	mu      sync.Mutex
 	held    map[string]*job // until released
@@ -51,7 +52,8 @@ func newJobTable(shares *shareTable) (*jobTable, error) {
 	if err != nil {
 		return nil, failed("open "+os.DevNull, err)
 	}
-	t := &jobTable{cgroups: cgroups, shares: shares, null: null, held: map[string]*job{}, running: map[int]*job{}}
+	t := &jobTable{cgroups: cgroups, shares: shares, null: null, emulated: bootedWith("harness.emulated"),
+		held: map[string]*job{}, running: map[int]*job{}}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
 	go func() {
@@ -103,7 +105,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	j.startPumps()
 
 	var pid int
-	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal) }; p.mayUseShare {
+	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal, t.emulated) }; p.mayUseShare {
 		t.shares.tuning.whileServing(spawn)
 	} else {
 		spawn()

@@ -93,7 +93,7 @@ func (b *backend) kernelCommandLine() string {
 	// The emulated counter is the host's, and calibrating it can hang. Random
 	// addresses would have every new process translated afresh, and the
 	// mitigations are for a real CPU.
-	line += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off", b.host.TSCKHz)
+	line += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off harness.emulated", b.host.TSCKHz)
 	// Each timer of an idle guest costs the host a third of a millisecond. Without
 	// kcompactd, which wakes twice a second, memory is compacted when it is needed.
 	return line + " nowatchdog psi=0 sysctl.vm.stat_interval=60 initcall_blacklist=kcompactd_init"

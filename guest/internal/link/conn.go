@@ -18,6 +18,7 @@ const (
 // wait once the window is full.
 type Conn struct {
 	hideMagic bool
+	tray      Tray // at the guest's end, if it has one
 	done      chan struct{}
 
 	mu                              sync.Mutex
@@ -29,6 +30,7 @@ type Conn struct {
 	// this wire, and those below sealed can't grow any more.
 	frames                   [window][]byte
 	acked, next, sealed, end uint32
+	inTray                   [window]bool
 	spare                    [][]byte // a stack, so that few pages get dirty
 
 	received, told uint32 // frames taken in, and how many the peer knows of
@@ -63,8 +65,8 @@ func (c *Conn) Deliver(take func([]byte) error) {
 func (c *Conn) Write(p []byte) (int, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := c.queue(p)
-	for ; n < len(p); n += c.queue(p[n:]) {
+	n := c.queue(p, 0)
+	for ; n < len(p); n += c.queue(p[n:], 0) {
 		if c.err != nil {
 			return n, c.err
 		}
@@ -77,20 +79,21 @@ func (c *Conn) Write(p []byte) (int, error) {
 func (c *Conn) Offer(head, body []byte) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	n := c.queue(head)
+	n := c.queue(head, len(body))
 	if n == len(head) {
-		n += c.queue(body)
+		n += c.queue(body, 0)
 	}
 	return n
 }
 
-func (c *Conn) queue(p []byte) (n int) {
+// queue takes what fits of p, which more bytes are about to follow.
+func (c *Conn) queue(p []byte, more int) (n int) {
 	for n < len(p) && c.err == nil {
 		if c.sealed == c.end {
 			if c.end-c.acked == window {
 				break
 			}
-			c.openFrame()
+			c.openFrame(len(p) - n + more)
 		}
 		n += c.extendFrame(p[n:])
 		c.sendable.Broadcast()
@@ -98,12 +101,17 @@ func (c *Conn) queue(p []byte) (n int) {
 	return n
 }
 
-func (c *Conn) openFrame() {
-	if len(c.spare) == 0 {
-		c.spare = append(c.spare, make([]byte, maxFrame))
+func (c *Conn) openFrame(expected int) {
+	at := c.end % window
+	switch c.inTray[at] = expected >= minPlaced && c.tray.Address != 0; {
+	case c.inTray[at]:
+		c.frames[at] = c.tray.frameBuffer(c.end)
+	case len(c.spare) == 0:
+		c.frames[at] = make([]byte, headerSize, maxFrame)
+	default:
+		last := len(c.spare) - 1
+		c.frames[at], c.spare = c.spare[last][:headerSize], c.spare[:last]
 	}
-	last := len(c.spare) - 1
-	c.frames[c.end%window], c.spare = c.spare[last][:headerSize], c.spare[:last]
 	c.end++
 }
 

@@ -60,10 +60,11 @@ func (g *Guest) greet(port io.Writer, h hello) (*Conn, *wire) {
 			_ = g.conn.Close()
 		}
 		g.stream, g.conn, answer.received = h.stream, newConn(false), 0
+		g.conn.tray = g.Tray
 		g.Accept(g.conn)
 	}
 	answer.accepted = g.conn != nil && h.stream == g.stream && g.conn.rewind(h.received) == nil
-	through := g.Tray.open(h.nonce)
+	through := g.Tray.open(h.nonce.tag())
 	if _, err := port.Write(answer.encode(h.nonce)); err != nil || !answer.accepted {
 		return nil, nil
 	}

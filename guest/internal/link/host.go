@@ -142,7 +142,7 @@ func (h *Host) use(ctx context.Context, conn net.Conn, patience time.Duration, a
 	if err != nil {
 		return err
 	}
-	w := h.attach(conn, n.tag(), findTray(conn, trayAddress, n))
+	w := h.attach(conn, n.tag(), findTray(conn, trayAddress, n.tag()))
 	announce()
 	for ctx.Err() == nil {
 		live, err := h.receive(w, in)

@@ -1,7 +1,6 @@
 package link
 
 import (
-	"bytes"
 	"io"
 	"sync/atomic"
 	"unsafe"
@@ -19,12 +18,14 @@ const (
 
 	halfTray  = window * maxFrame
 	minPlaced = 4 << 10
-	// proofAt is where the guest leaves the connection's nonce, in room that no
+	// proofAt is where the guest leaves the connection's tag, in room that no
 	// payload reaches. The host uses no tray in which it does not find that.
-	proofAt = TraySize - nonceSize
+	proofAt = maxFrame - tagSize
+	page    = 4096
 )
 
-func slot(number uint32) int { return int(number%window) * maxFrame }
+// slot returns where in its half a frame's payload starts.
+func slot(number uint32) int { return int(number%window)*maxFrame + headerSize }
 
 // A tray is one end's view of it, for one connection.
 type tray interface {
@@ -42,27 +43,37 @@ type Tray struct {
 	Address uint64 // physical; zero for no tray
 }
 
-func (t Tray) open(n nonce) tray {
+func (t Tray) open(proof tag) tray {
 	if t.Address == 0 {
 		return nil
 	}
-	copy(t.Bytes[proofAt:], n[:])
+	copy(t.Bytes[proofAt:], proof[:])
 	return t
 }
 
+// frameBuffer lets the guest build a large frame where it will be placed.
+func (t Tray) frameBuffer(number uint32) []byte {
+	return t.Bytes[halfTray+slot(number)-headerSize:][:headerSize:maxFrame]
+}
+
 func (t Tray) place(number uint32, payload []byte) bool {
-	Copy(t.Bytes[halfTray+slot(number):], payload)
+	if at := halfTray + slot(number); &t.Bytes[at] == &payload[0] {
+		t.touch(at, len(payload))
+	} else {
+		Copy(t.Bytes[at:], payload)
+	}
 	return true
 }
 
 func (t Tray) fetch(number uint32, size int) []byte { return t.Bytes[slot(number):][:size] }
 
-// bypassed writes to the slot, as the host may write only where the guest has
-// since it was restored.
-func (t Tray) bypassed(number uint32, size int) {
-	const page = 4096
-	for at := 0; at < size; at += page {
-		atomic.StoreUint32((*uint32)(unsafe.Pointer(&t.Bytes[slot(number)+at])), 0)
+func (t Tray) bypassed(number uint32, size int) { t.touch(slot(number), size) }
+
+// touch writes to each page of a range, and changes nothing. The host reaches
+// only pages that the guest has written since it was last restored.
+func (t Tray) touch(from, size int) {
+	for at := from / page * page; at < from+size; at += page {
+		atomic.AddUint32((*uint32)(unsafe.Pointer(&t.Bytes[at])), 0)
 	}
 }
 
@@ -78,13 +89,13 @@ type remoteTray struct {
 	fetched []byte
 }
 
-func findTray(conn io.Writer, address uint64, n nonce) tray {
+func findTray(conn io.Writer, address uint64, proof tag) tray {
 	memory, ok := conn.(guestMemory)
 	if !ok || address == 0 || address >= 1<<62 {
 		return nil
 	}
-	var proof nonce
-	if _, err := memory.ReadAt(proof[:], int64(address)+proofAt); err != nil || !bytes.Equal(proof[:], n[:]) {
+	var found tag
+	if _, err := memory.ReadAt(found[:], int64(address)+proofAt); err != nil || found != proof {
 		return nil
 	}
 	return &remoteTray{memory: memory, address: int64(address)}

@@ -45,7 +45,9 @@ func (c *Conn) acknowledge(ack, limit uint32) error {
 		return Violation("an acknowledgement out of range")
 	}
 	for ; c.acked != ack; c.acked++ {
-		c.spare = append(c.spare, c.frames[c.acked%window])
+		if at := c.acked % window; !c.inTray[at] {
+			c.spare = append(c.spare, c.frames[at])
+		}
 	}
 	c.writable.Broadcast()
 	return nil

@@ -56,8 +56,7 @@ func (s *Session) take(p []byte) error {
 	for in := &s.incoming; len(p) > 0 && !s.closed; {
 		if n := min(in.left, len(p)); n > 0 {
 			if in.to != nil && !in.to.wasReset {
-				in.to.unread.add(p[:n], &s.blocks)
-				in.to.changed.Broadcast()
+				in.to.receive(p[:n])
 			}
 			in.left, p = in.left-n, p[n:]
 			continue

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"harness/guest/internal/link"
 )
 
 // A Stream is a connection whose Close ends only the writing. A deadline fails
@@ -14,10 +16,12 @@ import (
 type Stream struct {
 	session *Session
 	id      uint32
+	reading sync.Mutex
 	writing sync.Mutex // keeps each Write whole
 
 	// Guarded by the session's lock.
 	changed                     sync.Cond
+	room                        []byte // what a waiting Read has left
 	unread                      queue
 	credit                      int  // how much may be sent
 	owed                        int  // what the peer has sent and not been granted again
@@ -31,26 +35,51 @@ type Stream struct {
 // ID returns the number by which both ends know the stream.
 func (s *Stream) ID() uint32 { return s.id }
 
-func (s *Stream) Read(p []byte) (int, error) {
+func (s *Stream) Read(p []byte) (n int, err error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
 	s.session.mu.Lock()
 	defer s.session.mu.Unlock()
-	for s.unread.empty() {
+	if n = s.unread.take(p, &s.session.blocks); n == 0 && len(p) > 0 {
+		s.room = p
+		err = s.awaitBytes(len(p))
+		n, s.room = len(p)-len(s.room), nil
+		return n, err
+	}
+	s.consume(n)
+	return n, nil
+}
+
+func (s *Stream) awaitBytes(room int) error {
+	for len(s.room) == room {
 		switch {
 		case s.wasReset:
-			return 0, syscall.ECONNRESET
+			return syscall.ECONNRESET
 		case s.peerEnded || s.session.closed:
-			return 0, io.EOF
+			return io.EOF
 		}
 		if err := s.wait(s.readDeadline); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	n := s.unread.take(p, &s.session.blocks)
+	return nil
+}
+
+// receive gives a waiting Read what it has room for, which saves a copy.
+func (s *Stream) receive(p []byte) {
+	n := link.Copy(s.room, p)
+	if s.room = s.room[n:]; n < len(p) {
+		s.unread.add(p[n:], &s.session.blocks)
+	}
+	s.consume(n)
+	s.changed.Broadcast()
+}
+
+func (s *Stream) consume(n int) {
 	if s.consumed += n; s.consumed >= Window/4 && !s.peerEnded && !s.session.closed {
 		s.session.send(header{grant, s.id, uint32(s.consumed)}, nil)
 		s.owed, s.consumed = s.owed-s.consumed, 0
 	}
-	return n, nil
 }
 
 func (s *Stream) Write(p []byte) (sent int, err error) {
