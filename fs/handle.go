@@ -43,6 +43,9 @@ type Allocator interface {
 // A Finisher is a handle that acts when its last descriptor is closed. That
 // close waits for Finish, which is called at most once, and not at all if a
 // process that wrote to the handle was killed while it still held it.
+//
+// Finding the last close is costly, so a Finisher may also have a method
+// Begun() bool, which reports that Finish has nothing left to do.
 type Finisher interface {
 	Finish(ctx context.Context) error
 }

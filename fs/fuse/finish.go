@@ -60,6 +60,9 @@ func (f *finish) noteWriter(tid int) {
 }
 
 func (h *handler) flush(c *call, f *openFile, file proc.File) error {
+	if early, ok := f.handle.(interface{ Begun() bool }); ok && early.Begun() {
+		return nil
+	}
 	closer, err := proc.ReadThread(c.thread)
 	// Parts of /proc block on a process in execve(2), so it must not queue for
 	// the lock under which they are read.

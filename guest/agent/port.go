@@ -30,15 +30,14 @@ type port interface {
 
 // bootedWith reports whether the kernel's command line has a word.
 func bootedWith(word string) bool {
-	if contained() {
-		return doorPort{}, nil
-	}
 	line, _ := os.ReadFile("/proc/cmdline") // without it there is no link either
 	return slices.Contains(strings.Fields(string(line)), word)
 }
 
 func openPort() (port, error) {
 	switch {
+	case contained():
+		return doorPort{}, nil
 	case bootedWith("harness.link=serial"):
 		return openSerial()
 	case bootedWith("harness.link=vsock"):

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -157,13 +158,14 @@ func (t *jobTable) finish(j *job, status unix.WaitStatus) {
 	if j.timer != nil {
 		j.timer.Stop()
 	}
-	if j.script != "" {
-		_ = unix.Unlink(j.script) // the job may have removed it
-	}
 	if status.Signaled() {
 		j.end(protocol.Exit{Signal: uint8(status.Signal()), TimedOut: j.timedOut})
 	} else {
 		j.end(protocol.Exit{Code: uint8(status.ExitStatus())})
+	}
+	runtime.Gosched() // the host hears first, and works while this tidies up
+	if j.script != "" {
+		_ = unix.Unlink(j.script) // the job may have removed it
 	}
 }
 

@@ -49,12 +49,14 @@ func configure(tun int) error {
 	if err != nil {
 		return err
 	}
-	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
+	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR)
 	if err := unix.IoctlIfreq(tun, unix.TUNSETIFF, request); err != nil {
 		return err
 	}
 	// IPv6 would keep looking for a router. A kernel without it has no such file.
 	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+deviceName+"/disable_ipv6", []byte("1"), 0)
+	// The usual first window holds a single packet of this size.
+	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_rmem", []byte("4096 2097152 6291456"), 0)
 	for _, step := range []struct {
 		call uint
 		fill func()
@@ -114,12 +116,12 @@ func (t *tunnel) send(current func() *host) {
 
 // collect waits for a packet, and takes with it all that are ready and fit.
 func (t *tunnel) collect(batch []byte) (size int, err error) {
-	closed := t.device.Read(func(fd uintptr) bool {
+	closed := t.device.Read(func(uintptr) bool {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for len(batch)-size >= protocol.PacketHeaderSize+protocol.MTU {
 			packet := batch[size+protocol.PacketHeaderSize:]
-			n, _, errno := unix.RawSyscall(unix.SYS_READ, fd, uintptr(unsafe.Pointer(&packet[0])), protocol.MTU)
+			n, errno := t.transfer(unix.SYS_READV, new(offload), packet[:protocol.MTU])
 			if errno == unix.EAGAIN {
 				return size > 0
 			} else if errno != 0 {
@@ -128,7 +130,7 @@ func (t *tunnel) collect(batch []byte) (size int, err error) {
 			}
 			t.flows.sent(packet[:n])
 			binary.LittleEndian.PutUint16(batch[size:], uint16(n))
-			size += protocol.PacketHeaderSize + int(n)
+			size += protocol.PacketHeaderSize + n
 		}
 		return true
 	})
@@ -158,7 +160,16 @@ func (t *tunnel) receive(h *host, stream *mux.Stream) {
 
 // deliver never blocks. The kernel may drop the packet, as any network may.
 func (t *tunnel) deliver(packet []byte) {
-	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(t.fd), uintptr(unsafe.Pointer(&packet[0])), uintptr(len(packet)))
+	header := offloadFor(packet)
+	_, _ = t.transfer(unix.SYS_WRITEV, &header, packet)
+}
+
+// transfer returns the size of the packet, which follows its header.
+func (t *tunnel) transfer(call uintptr, header *offload, packet []byte) (int, syscall.Errno) {
+	const headerSize = unsafe.Sizeof(*header)
+	parts := [2]unix.Iovec{{Base: &header.flags, Len: uint64(headerSize)}, {Base: &packet[0], Len: uint64(len(packet))}}
+	n, _, errno := unix.RawSyscall(call, uintptr(t.fd), uintptr(unsafe.Pointer(&parts)), uintptr(len(parts)))
+	return int(n - headerSize), errno
 }
 
 // resetAll ends the connections whose other ends went with the last host. A

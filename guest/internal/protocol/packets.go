@@ -9,7 +9,7 @@ import (
 
 // The guest's network, which is the same for every guest.
 const (
-	MTU     = 32000
+	MTU     = 65520
 	Address = "10.0.2.15"
 	Gateway = "10.0.2.2"
 )
@@ -32,7 +32,7 @@ type PacketReader struct {
 // Next returns a packet, which is valid until the next call.
 func (r *PacketReader) Next() ([]byte, error) {
 	if r.buf == nil {
-		r.buf = make([]byte, 4*(PacketHeaderSize+MTU))
+		r.buf = make([]byte, 8*(PacketHeaderSize+MTU))
 	}
 	for {
 		if unread := r.buf[r.start:r.end]; len(unread) >= PacketHeaderSize {

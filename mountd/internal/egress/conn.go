@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"io"
 	"net"
 	"sync"
@@ -36,12 +37,24 @@ func closeWrite(conn net.Conn) error {
 
 // pour copies one direction of a connection, and passes its end on.
 func pour(to, from net.Conn) error {
-	// The wrappers keep io.CopyBuffer from choosing a smaller buffer of its own.
-	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, 64<<10)); err != nil {
-		return err
+	// Each write ends in a short packet, so a busy connection gets a large buffer.
+	for buf := make([]byte, 16<<10); ; {
+		n, readErr := from.Read(buf)
+		if n > 0 {
+			if _, err := to.Write(buf[:n]); err != nil {
+				return err
+			}
+		}
+		switch {
+		case errors.Is(readErr, io.EOF):
+			_ = closeWrite(to)
+			return nil
+		case readErr != nil:
+			return readErr
+		case n == len(buf) && n < busyBuffer:
+			buf = make([]byte, busyBuffer)
+		}
 	}
-	_ = closeWrite(to)
-	return nil
 }
 
 // A soleListener hands an http.Server one connection, and ends when that is

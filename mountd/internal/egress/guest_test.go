@@ -37,7 +37,7 @@ type guest struct {
 }
 
 func newGuest(t testing.TB, network *egress.Network) *guest {
-	g := &guest{t: t, network: network, nic: channel.New(4096, 32000, ""), icmp: make(chan header.ICMPv4, 1024)}
+	g := &guest{t: t, network: network, nic: channel.New(4096, 65520, ""), icmp: make(chan header.ICMPv4, 1024)}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.stack = stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol},

@@ -5,7 +5,9 @@ import "time"
 // What one guest may take.
 const (
 	maxConnections = 512
-	tcpBuffer      = 256 << 10 // of a connection, each way
+	tcpBuffer      = 256 << 10 // of a connection, from the guest
+	busyBuffer     = 4 * 65468 // four whole segments, on their way through
+	sendBuffer     = 512 << 10 // toward the guest
 	maxFlows       = 256       // UDP
 	maxFlowBytes   = 64 << 10  // waiting to be sent on one flow
 	maxQueries     = 64        // being answered

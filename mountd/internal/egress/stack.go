@@ -46,7 +46,7 @@ func newTCPStack(l *link) (*tcpStack, error) {
 		return s.stack.SetTransportProtocolOption(tcp.ProtocolNumber, option)
 	}
 	for _, err := range []tcpip.Error{
-		set(&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
+		set(&tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: sendBuffer, Max: sendBuffer}),
 		set(&tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: tcpBuffer, Max: tcpBuffer}),
 		set(new(tcpip.TCPSACKEnabled(true))),
 		// The link never reorders, and RACK would take a busy guest for loss.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -122,8 +123,9 @@ func (h *latestOutput) Close() error { return nil }
 
 // A scriptHandle gathers one script, and reads that script's own output.
 type scriptHandle struct {
-	file   execFile
-	latest *latestOutput // what it reads until something is written
+	file        execFile
+	latest      *latestOutput // what it reads until something is written
+	begunByRead atomic.Bool
 
 	mu      sync.Mutex
 	script  []byte
@@ -180,8 +182,15 @@ func (h *scriptHandle) Finish(ctx context.Context) error {
 	return h.file.wait(ctx, own.job)
 }
 
+// Begun is for fs.Finisher. A script that Finish began does not count, as every
+// close must wait for that.
+func (h *scriptHandle) Begun() bool { return h.begunByRead.Load() }
+
 func (h *scriptHandle) Read(ctx context.Context, p []byte, off int64) (int, error) {
-	own, _, err := h.begin()
+	own, started, err := h.begin()
+	if started {
+		h.begunByRead.Store(true)
+	}
 	switch {
 	case err != nil:
 		return 0, err

@@ -56,10 +56,11 @@ type Job struct {
 
 	mu       sync.Mutex
 	record   record
-	process  *guest.Job // nil while it is not attached
-	starting bool       // the guest has not answered the start yet
-	settling bool       // it has ended, and Table's ended hook has not returned
-	client   bool       // a client may still stream input
+	claimed  guest.Command // from Claim until Launch or Fail
+	process  *guest.Job    // nil while it is not attached
+	starting bool          // the guest has not answered the start yet
+	settling bool          // it has ended, and Table's ended hook has not returned
+	client   bool          // a client may still stream input
 	removed  bool
 	changed  chan struct{}
 }
@@ -142,9 +143,11 @@ func (j *Job) Claim(options Options) error {
 		return fs.Errorf(syscall.EBUSY, "job %s was started already (status: %s); make a new job to run it again",
 			j.record.Name, j.record.Status)
 	}
-	if _, err := j.command(options); err != nil {
+	command, err := j.command(options)
+	if err != nil {
 		return err
 	}
+	j.claimed = command
 	j.record.Options, j.record.Status, j.record.Started = options, Status{Phase: Running}, time.Now()
 	j.client = options.Streamed
 	j.notify()

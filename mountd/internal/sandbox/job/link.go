@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -70,22 +71,25 @@ func (r record) inGuest() bool { return r.Status.Phase == Running && r.GuestID !
 
 // Launch asks the connected guest to run a claimed job, and does not wait.
 func (t *Table) Launch(j *Job, defaults Defaults) {
-	command, err := j.command(j.snapshot().Options)
-	if err != nil {
-		t.Fail(j, err)
-		return
-	}
+	command := j.takeClaimed()
 	command.ID = rand.Text()
 	defaults.fill(&command)
 	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
 	t.log.Info("job started", "job", j.Name())
 	l := t.link
 	t.run(l, j, func() (*guest.Job, error) { return l.client.Start(l.ctx, command) })
+	runtime.Gosched() // the guest hears first, and works while this writes
 	t.persist(j)
+}
+
+func (j *Job) takeClaimed() (command guest.Command) {
+	j.update(func() { command, j.claimed = j.claimed, guest.Command{} })
+	return command
 }
 
 // Fail ends a claimed job that could not be launched.
 func (t *Table) Fail(j *Job, err error) {
+	j.takeClaimed()
 	t.finish(j, Status{Phase: Failed, Reason: firstLine(err.Error())}, nil)
 }
 

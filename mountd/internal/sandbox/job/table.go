@@ -104,7 +104,8 @@ func (t *Table) New(name string) (*Job, error) {
 	if len(t.jobs) >= maxOpen && len(t.jobs)-len(t.endedJobs()) >= maxOpen {
 		return nil, fs.Errorf(syscall.EMFILE, "a sandbox has at most %d jobs that are new or running; rmdir some", maxOpen)
 	}
-	if name == "" {
+	named := name != ""
+	if !named {
 		name = t.freeName()
 	}
 	r := record{ID: rand.Text(), Name: name, Created: time.Now(), Status: Status{Phase: New}}
@@ -112,9 +113,12 @@ func (t *Table) New(name string) (*Job, error) {
 	if err := os.Mkdir(j.dir, 0o700); err != nil {
 		return nil, err
 	}
-	if err := j.persist(); err != nil {
-		_ = os.RemoveAll(j.dir)
-		return nil, err
+	// A numbered job is about to start, and is recorded then.
+	if named {
+		if err := j.persist(); err != nil {
+			_ = os.RemoveAll(j.dir)
+			return nil, err
+		}
 	}
 	t.insert(j)
 	return j, nil

@@ -46,6 +46,12 @@ func (t *Table) StartShell(defaults Defaults) {
 		j.record.Status, j.record.Started, j.record.Ended = Status{Phase: Running}, time.Now(), time.Time{}
 	})
 	j.setFinished(false)
+	command, err := j.command(j.snapshot().Options)
+	if err != nil {
+		t.Fail(j, err)
+		return
+	}
+	j.update(func() { j.claimed = command })
 	t.Launch(j, defaults)
 }
 
