@@ -235,6 +235,6 @@ func testManyJobs(t *testing.T, b *box) {
 		})
 	}
 	jobs.Wait()
-	b.await(t, "[ $("+open+") = 2 ]")
+	b.await(t, "[ $("+open+") = 4 ]") // both ends of this job's own two pipes
 	equal(t, fmt.Sprint(b.wake(t, "box")), "[]")
 }
