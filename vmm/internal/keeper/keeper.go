@@ -101,8 +101,8 @@ func run() error {
 	}
 	defer k.end()
 	err := k.start()
-	if k.replies.Encode(replyTo(0, err)) != nil || err != nil {
-		return err
+	if unheard := k.replies.Encode(replyTo(0, err)); unheard != nil || err != nil {
+		return unheard
 	}
 	ended := make(chan error, 2)
 	go func() { ended <- k.awaitAgent() }()
