@@ -13,7 +13,7 @@ import (
 const (
 	// A clone that is starting has the network to itself for this long. If it
 	// needs longer the remote is far away, and fetching in bulk is the faster.
-	headStart = 3 * time.Second
+	headStart = 5 * time.Second
 
 	firstRetry = time.Second
 	lastRetry  = 5 * time.Minute

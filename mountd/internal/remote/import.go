@@ -95,6 +95,8 @@ func readExport(ctx context.Context, file io.ReaderAt, size int64) (name string,
 		return "", o, fs.Errorf(syscall.EIO, "it has %d sandboxes and not 1, so it is damaged or cut short; copy or export it again", len(names))
 	}
 	name = slices.Collect(maps.Keys(names))[0]
-	o, err = readOffer(ctx, files, "", name)
+	if o, err = readOffer(ctx, files, "", name); err == nil {
+		o.catalog.Remedy = "copy or export it again"
+	}
 	return name, o, err
 }

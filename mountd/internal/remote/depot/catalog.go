@@ -2,6 +2,7 @@ package depot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -32,6 +33,9 @@ const (
 // A Catalog is what a depot held at one time. It is a cas.Source, and never
 // changes. The zero Catalog is that of an empty depot.
 type Catalog struct {
+	// Remedy, if set before use, is what errors advise against damage.
+	Remedy string
+
 	bucket  bucket.Reader
 	packs   []cas.Hash
 	places  []place // sorted by key
@@ -198,15 +202,17 @@ func (c *Catalog) Commit(id cas.Hash) (commit cas.Commit, whole bool, err error)
 	return commit, r.whole, commit.UnmarshalBinary(r.encoded)
 }
 
-const mending = "delete that file if it is there, and push again from a host that has the commit"
+func (c *Catalog) errDamaged(key string) error {
+	return damageError{key, cmp.Or(c.Remedy, "delete that file if it is there, and push again from a host that has the commit")}
+}
 
 // Blame adds what Load passed over to an error that it may have caused.
 func (c *Catalog) Blame(err error) error {
-	if _, named := errors.AsType[packError](err); named || !errors.Is(err, syscall.EIO) {
+	if _, named := errors.AsType[damageError](err); named || !errors.Is(err, syscall.EIO) {
 		return err
 	}
 	if c.damage == "" {
-		return fmt.Errorf("%w; push or export it again from a host that has the commit", err)
+		return fmt.Errorf("%w; %s", err, cmp.Or(c.Remedy, "push again from a host that has the commit"))
 	}
-	return fmt.Errorf("%w, and %s is damaged or missing; %s", err, c.damage, mending)
+	return fmt.Errorf("%w, and %w", err, c.errDamaged(c.damage))
 }

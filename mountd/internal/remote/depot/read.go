@@ -24,11 +24,11 @@ const (
 	rangeReaders = 8
 )
 
-// A packError names a pack that is not what its index says.
-type packError struct{ key string }
+// A damageError names a file that is not what its name or its index says.
+type damageError struct{ key, remedy string }
 
-func (e packError) Error() string { return e.key + " is damaged or missing; " + mending }
-func (packError) Unwrap() error   { return syscall.EIO }
+func (e damageError) Error() string { return e.key + " is damaged or missing; " + e.remedy }
+func (damageError) Unwrap() error   { return syscall.EIO }
 
 type located struct {
 	object cas.Object
@@ -66,7 +66,7 @@ func (c *Catalog) Read(ctx context.Context, wanted []cas.Object, deliver func(ca
 		all = all[len(run):]
 		readers.Go(func() error {
 			err := c.readRun(ctx, run, &u)
-			if _, damaged := errors.AsType[packError](err); err != nil && !damaged {
+			if _, damaged := errors.AsType[damageError](err); err != nil && !damaged {
 				cancel(err)
 			}
 			return err
@@ -89,7 +89,7 @@ func (c *Catalog) readRun(ctx context.Context, run []located, u *unpacker) error
 	name, start := packFolder+"/"+c.packs[run[0].pack].String(), run[0].offset
 	data, err := c.bucket.GetRange(ctx, name, int64(start), int64(run[len(run)-1].end()-start))
 	if errors.Is(err, syscall.ENOENT) {
-		return packError{name}
+		return c.errDamaged(name)
 	}
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (c *Catalog) readRun(ctx context.Context, run []located, u *unpacker) error
 	for _, l := range run {
 		content, sound := u.unpack(l.object, data[l.offset-start:l.end()-start])
 		if !sound {
-			damage = packError{name}
+			damage = c.errDamaged(name)
 		} else if err := u.deliver(l.object, content); err != nil {
 			return err
 		}
