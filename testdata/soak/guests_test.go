@@ -26,7 +26,7 @@ func misdeeds() []misdeed {
 		{name: "panic", script: "echo c >/proc/sysrq-trigger", err: "Kernel panic", console: "Kernel panic - not syncing: sysrq"},
 		{name: "garbage", script: "./babble", err: "link"},
 		{name: "silence", long: true, script: "halt -f", err: "stopped answering", console: "System halted"},
-		{name: "full-disk", long: true, script: "cat /dev/zero 2>&1 >big", says: "No space left"},
+		{name: "full-disk", long: true, script: "for n in 64 32 16 8 4 2; do fallocate -l ${n}M big$n; done; cat /dev/zero 2>&1 >big", says: "No space left"},
 		{name: "full-memory", long: true, script: "tail /dev/zero; echo $?", says: "137"},
 		{name: "panic-on-full-memory", long: true, script: "echo 2 >/proc/sys/vm/panic_on_oom; tail /dev/zero",
 			err: "Kernel panic", console: "Out of memory"},
