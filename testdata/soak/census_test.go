@@ -1,8 +1,10 @@
 package soak
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,13 +14,17 @@ import (
 	"time"
 )
 
+// statFields returns those after the name, or none if the process has just ended.
+func statFields(path string) []string {
+	stat, _ := os.ReadFile(path)
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+}
+
 // children lists a process's, zombies included.
 func children(parent int) (pids []int) {
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is well formed
 	for _, path := range paths {
-		stat, _ := os.ReadFile(path) // it may have just ended
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if len(fields) > 1 && fields[1] == strconv.Itoa(parent) {
+		if fields := statFields(path); len(fields) > 1 && fields[1] == strconv.Itoa(parent) {
 			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 			pids = append(pids, pid)
 		}
@@ -87,35 +93,48 @@ func (d *daemon) removeAll() {
 	}
 }
 
-// atRest is what this daemon holds with no sandbox, once it has done everything
-// without a fault. That includes whatever it starts ahead of need.
+// busy reports whether a thread of the daemon or of a VMM has work to do.
+func (d *daemon) busy() bool {
+	for _, pid := range append(children(d.process.Pid), d.process.Pid) {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+		if slices.ContainsFunc(threads, func(path string) bool { fields := statFields(path); return len(fields) > 0 && fields[0] != "S" }) {
+			return true
+		}
+	}
+	return false
+}
+
+// atRest is what the daemon holds when it has no sandbox and nothing to do. A
+// create comes first, so that it includes whatever is started ahead of the next.
 func (d *daemon) atRest() census {
 	d.t.Helper()
 	d.create("rest")
 	d.run("rest", "true")
-	for _, line := range []string{"commit", "fork rest-2", "pause", "checkout HEAD"} {
-		d.tell("rest", line)
-	}
 	d.removeAll()
-	last := d.census()
-	for still := 0; still < 5; still++ {
+	var last census
+	still := 0
+	eventually(d.t, func() error {
 		time.Sleep(100 * time.Millisecond)
-		if now := d.census(); fmt.Sprint(now) != fmt.Sprint(last) {
+		now := d.census()
+		if still++; d.busy() || !maps.Equal(now, last) {
 			last, still = now, 0
 		}
-	}
+		if still < 5 {
+			return fmt.Errorf("the daemon does not come to rest, with %v", now)
+		}
+		return nil
+	})
 	return last
 }
 
-// leaksNothing removes every sandbox, and waits until the daemon holds no more
-// than it did at rest.
-func (d *daemon) leaksNothing(rest census) {
+// leaksNothing brings the daemon to rest again, where it must hold no more than before.
+func (d *daemon) leaksNothing(before census) {
 	d.t.Helper()
-	d.removeAll()
+	d.atRest()
 	eventually(d.t, func() (err error) {
 		for kind, count := range d.census() {
-			if count > rest[kind] {
-				err = errors.Join(err, fmt.Errorf("the daemon has %d %s, and at rest had %d", count, kind, rest[kind]))
+			if count > before[kind] {
+				err = errors.Join(err, fmt.Errorf("the daemon has %d %s, and at rest had %d", count, kind, before[kind]))
 			}
 		}
 		return err

@@ -82,20 +82,9 @@ func killSeries(t *testing.T, d *daemon) {
 	r, players := dice(t, "faults"), newTeam(d, 2)
 	d.start()
 	rest := d.atRest()
-	// Each kill of the daemon means a boot for every sandbox, so one client plays.
-	var ofDaemon, whileRecovering, ofVMM int
-	alone := players[:1]
-	alone.each((*player).begin)
-	for left := rounds(1, 16); left > 0; left-- {
-		alone.amid(r, &fault{kills: true}, d.kill)
-		again := d.restart(r, left-1)
-		left, ofDaemon, whileRecovering = left-again, ofDaemon+1, whileRecovering+again
-		alone.each((*player).recover)
-		d.tell("", "check")
-		d.hasLoggedNoError()
-	}
-	players[1:].each((*player).begin)
-	for ofVMM < rounds(2, 24) {
+	var ofVMM, ofDaemon, whileRecovering int
+	players.each((*player).begin)
+	for ofVMM < rounds(2, 28) {
 		players.amid(r, &fault{kills: true, sparesDaemon: true}, func() {
 			if d.killVMM(r) {
 				ofVMM++
@@ -106,6 +95,21 @@ func killSeries(t *testing.T, d *daemon) {
 		d.tell("", "check")
 	}
 	d.leaksNothing(rest)
+	t.Logf("%d kills of a VMM; %s", ofVMM, players)
+	must(t, os.Truncate(d.logs, 0)) // from here on, no error is expected
+
+	// Each kill of the daemon means a boot for every sandbox, so one client plays.
+	players = players[:1]
+	players.each((*player).begin)
+	for left := rounds(1, 12); left > 0; left-- {
+		players.amid(r, &fault{kills: true}, d.kill)
+		again := d.restart(r, left-1)
+		left, ofDaemon, whileRecovering = left-again, ofDaemon+1, whileRecovering+again
+		players.each((*player).recover)
+		d.tell("", "check")
+		d.hasLoggedNoError()
+	}
+	d.leaksNothing(rest)
 	d.stop()
-	t.Logf("%d kills of a serving daemon, %d of a recovering one and %d of a VMM; %s", ofDaemon, whileRecovering, ofVMM, players)
+	t.Logf("%d kills of a serving daemon, and %d of a recovering one", ofDaemon, whileRecovering)
 }

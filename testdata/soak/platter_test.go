@@ -48,7 +48,7 @@ func (p *platter) powerOn() {
 	var err error
 	// With passthrough, an msync would not come here.
 	p.server, err = gofs.Mount(p.mount, root, &gofs.Options{
-		MountOptions: fuse.MountOptions{DirectMount: true, DisabledCapabilities: fuse.CAP_PASSTHROUGH}})
+		MountOptions: fuse.MountOptions{DirectMount: true, AllowOther: os.Geteuid() == 0, DisabledCapabilities: fuse.CAP_PASSTHROUGH}})
 	must(p.t, err)
 	must(p.t, unix.CloseRange(3, math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)) // go-fuse leaves /dev/fuse to children
 }
@@ -101,13 +101,17 @@ func (p *platter) sync(path string) error {
 	if err != nil {
 		return err
 	}
+	if info, err := os.Stat(path); err == nil && info.Mode().Type() == os.ModeSocket {
+		return nil
+	}
 	if inode != 0 {
 		return copySparse(p.content(inode)+".link", p.content(inode))
 	}
 	entries, err := os.ReadDir(path)
 	names := listing{}
 	for _, entry := range entries {
-		if inode, err := p.identify(filepath.Join(path, entry.Name())); err == nil { // or it has just gone
+		// A name may have just gone, and a socket is of no use afterwards.
+		if inode, err := p.identify(filepath.Join(path, entry.Name())); err == nil && entry.Type() != os.ModeSocket {
 			names[entry.Name()] = inode
 		}
 	}

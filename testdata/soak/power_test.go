@@ -1,24 +1,18 @@
 package soak
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
+
+	"harness/fs/fuse"
 )
 
-// testPowerLoss is a kill of the daemon, after which the store and the
-// sandboxes' disks lose what was not synced: all of it, or some files' and folders'.
+// testPowerLoss is a kill of the daemon, after which its home loses what was not
+// synced: all of it, or that of some files and folders.
 func testPowerLoss(t *testing.T, d *daemon) {
-	live, dirs := filepath.Join(t.TempDir(), "live"), []string{"store", "sandboxes"}
-	must(t, os.Mkdir(live, 0o700))
-	for _, dir := range dirs {
-		must(t, os.Rename(filepath.Join(d.home, dir), filepath.Join(live, dir)))
-	}
-	disk := newPlatter(t, live)
+	disk := newPlatter(t, d.home)
+	d.home = disk.mount
 	t.Cleanup(d.abandon) // before the platter is unmounted
-	for _, dir := range dirs {
-		must(t, os.Symlink(filepath.Join(disk.mount, dir), filepath.Join(d.home, dir)))
-	}
 	r, players := dice(t, "faults"), newTeam(d, rounds(1, 2))
 	d.start()
 	players.each((*player).begin)
@@ -32,6 +26,7 @@ func testPowerLoss(t *testing.T, d *daemon) {
 		} else {
 			players.amid(r, &fault{kills: true}, d.kill)
 		}
+		must(t, fuse.ClearStale(filepath.Join(d.home, "vm")))
 		disk.cutPower(func() bool { return cut%2 == 1 && r.IntN(2) == 0 })
 		d.start()
 		players.each((*player).recover)
