@@ -9,56 +9,68 @@ import (
 
 // A load is what a sandbox holds before it is timed. Sizes are in MiB.
 type load struct {
-	name                      string
-	memory, disk, commitCount int
+	name                  string
+	memory, disk, commits int
 }
 
-// furnish fills a quarter of the memory, and the disk, with random data.
+// fill writes pages that neither compress nor repeat. An emulated /dev/urandom
+// would take minutes to make that many.
+func fill(path string, mib int) string {
+	return fmt.Sprintf(`perl -e 'read STDIN, $noise, 4088; print pack("Q", $_), $noise for 1..%d' </dev/urandom >%s`, mib<<8, path)
+}
+
+// furnish fills the disk with its data, and a quarter of the memory.
 func (b bench) furnish(l load) {
 	b.write("ctl", fmt.Sprintf("create %s memory=%dM", l.name, l.memory))
-	b.exec(l.name, fmt.Sprintf("head -c %dM /dev/urandom >/root/data && head -c %dM /dev/urandom >/dev/shm/ballast", l.disk, l.memory/4))
-	for range l.commitCount {
+	b.exec(l.name, fill("/root/data", l.disk)+" && "+fill("/dev/shm/ballast", l.memory/4))
+	for range l.commits {
 		b.write(l.name+"/ctl", "commit")
 		b.exec(l.name, smallCommand)
 	}
 }
 
-// BenchmarkScale takes turns between a sandbox and three others, each of which
-// has ten times as much of one thing.
+// BenchmarkScale takes turns between a sandbox and one that has ten times as
+// much of one thing.
 func BenchmarkScale(tb *testing.B) {
-	b := newBench(tb)
+	b := newBenchWith(tb, "no_spare = true")
 	var host unix.Sysinfo_t
 	must(b, unix.Sysinfo(&host))
 	// No guest may be larger than its host.
 	memory := min(1024, int(host.Totalram*uint64(host.Unit)>>20)/11&^1)
-	loads := []load{
-		{"base", memory, 128, 100},
-		{"memory", 10 * memory, 128, 100},
-		{"disk-data", memory, 1280, 100},
-		{"history", memory, 128, 1000},
+	base := load{"base", memory, 128, 100}
+	b.furnish(base)
+	fmt.Printf("the base has %d MiB of memory, %d MiB of data on its disk and %d commits\n", base.memory, base.disk, base.commits)
+	for _, large := range []load{
+		{"history", base.memory, base.disk, 10 * base.commits},
+		{"memory", 10 * base.memory, base.disk, base.commits},
+		{"disk-data", base.memory, 10 * base.disk, base.commits},
+	} {
+		tb.Run(large.name, func(tb *testing.B) {
+			b := b
+			b.B = tb
+			b.furnish(large)
+			b.compare(base.name, large.name)
+			b.write(large.name+"/ctl", "pause") // removing it would start a collection
+		})
 	}
-	for _, l := range loads {
-		b.furnish(l)
-	}
-	fmt.Printf("the base has %d MiB of memory, %d MiB of data on disk and %d commits\n", memory, loads[0].disk, loads[0].commitCount)
+}
 
-	commit, checkout := make([]series, len(loads)), make([]series, len(loads))
+func (b bench) compare(base, large string) {
+	var commit, checkout [2]series
 	for round := range 2*rounds + 1 {
-		for i, l := range loads {
-			b.exec(l.name, smallCommand)
-			commit[i].time(func() { b.write(l.name+"/ctl", "commit") })
-			b.write(l.name+"/ctl", fmt.Sprint("branch round", round))
+		for i, box := range []string{base, large} {
+			b.exec(box, smallCommand)
+			commit[i].time(func() { b.write(box+"/ctl", "commit") })
+			b.write(box+"/ctl", fmt.Sprint("branch ", large, round))
 		}
 	}
 	for round := range rounds {
-		for i, l := range loads {
-			checkout[i].time(func() { b.write(l.name+"/ctl", fmt.Sprint("checkout round", round)); b.exec(l.name, "true") })
+		for i, box := range []string{base, large} {
+			checkout[i].time(func() { b.write(box+"/ctl", fmt.Sprint("checkout ", large, round)); b.exec(box, "true") })
 		}
 	}
-	for i := 1; i < len(loads); i++ {
-		slower("commit, 10x "+loads[i].name, commit[i], commit[0])
-		slower("checkout, 10x "+loads[i].name, checkout[i], checkout[0])
-	}
+	slower("commit, 10x "+large, commit[1], commit[0])
+	slower("checkout, 10x "+large, checkout[1], checkout[0])
 }
 
 func slower(what string, large, base series) {
