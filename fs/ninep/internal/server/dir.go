@@ -163,6 +163,9 @@ func (f *file) RenameAt(name string, newDir p9.File, newName string) error {
 		if err != nil {
 			return err
 		}
+		if err := f.session.climbs.awaitVacant(ctx, dir, name); err != nil {
+			return err
+		}
 		return renamer.Rename(ctx, name, to, newName)
 	})
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -34,6 +35,9 @@ type link struct {
 	parent *file
 	name   string
 	at     *place // nil after a rename
+
+	moved   time.Time // when it, or a folder above it, was last renamed
+	rehomed bool      // it has changed folders
 }
 
 // Attach implements p9.Attacher.
@@ -55,7 +59,7 @@ func (s *session) refuse(err error) error {
 }
 
 func (f *file) child(name string, at place) *file {
-	return &file{session: f.session, link: link{f, name, &at}}
+	return &file{session: f.session, link: link{parent: f, name: name, at: &at}}
 }
 
 func (f *file) where() link {
@@ -88,9 +92,11 @@ func (f *file) do(call func(context.Context, place) error) error {
 
 // Renamed is called for a file that has moved, and for all files below it.
 func (f *file) Renamed(parent p9.File, name string) {
+	old, folder := f.where(), parent.(*file)
+	rehomed := old.rehomed || old.parent != folder && !slices.Equal(old.parent.path(), folder.path())
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.link = link{parent: parent.(*file), name: name}
+	f.link = link{parent: folder, name: name, moved: time.Now(), rehomed: rehomed}
 }
 
 // Lock answers session.fileOf.
@@ -170,7 +176,7 @@ func subject[T any](ctx context.Context, f *file) (it T, at place, release func(
 
 func (f *file) Readlink() (target string, err error) {
 	err = f.do(func(ctx context.Context, at place) (err error) {
-		target, err = at.readlink(ctx)
+		target, err = f.follow(ctx, at)
 		return err
 	})
 	return target, err

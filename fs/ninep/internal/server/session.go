@@ -47,6 +47,7 @@ type session struct {
 	library *library
 	buffers buffers
 	ration  *ration
+	climbs  climbs
 	running sync.WaitGroup
 	sending sync.Mutex
 
