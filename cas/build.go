@@ -21,14 +21,17 @@ const minSharedWork = 128 << 10
 // A build is one WriteTree: a walk down to the edits, which stores each node
 // after its children. Subtrees go to helpers whenever one is free.
 type build struct {
-	store   *Store
-	shape   shape
-	src     io.ReaderAt
-	size    int64
-	shrunk  bool
-	helpers chan struct{}
-	added   atomic.Bool
-	err     atomic.Pointer[error]
+	store    *Store
+	shape    shape
+	src      io.ReaderAt
+	size     int64
+	shrunk   bool
+	streamed bool
+	helpers  chan struct{}
+	known    *chunkSet // from an earlier build of the transaction, or nil
+	written  *chunkSet // for a later one, or nil
+	added    atomic.Bool
+	err      atomic.Pointer[error]
 }
 
 // A builder is one goroutine's part of a build.
@@ -57,6 +60,7 @@ func (b *build) failure() error {
 func (b *build) run(old subtree, level uint8, start int64, edits []edit) Hash {
 	w := builder{build: b, batch: b.store.objects.NewBatch(), input: make([]byte, b.shape.span(1))}
 	defer w.batch.Release()
+	w.batch.Streamed = b.streamed
 	hash := w.subtree(old, level, start, edits)
 	if b.failure() == nil {
 		b.fail(w.batch.Write())
@@ -208,12 +212,17 @@ func (w *builder) chunk(old subtree, start int64, edited bool) Hash {
 	return w.put(old, 0, content)
 }
 
-// put stores an object, unless the base has it in the same place.
+// put stores an object, unless the base has it in the same place, or the
+// transaction has just stored it.
 func (w *builder) put(old subtree, level uint8, content []byte) Hash {
 	t := subtree{sha256.Sum256(content), level}
-	if w.failure() == nil && (t != old || w.store.objects.Suspect(t.id())) {
+	stored := t == old || level == 0 && w.known.has(t.hash)
+	if w.failure() == nil && (!stored || w.store.objects.Suspect(t.id())) {
 		w.store.pins.touch(t.id().Key())
 		w.fail(w.batch.Put(t.id(), content))
+		if level == 0 {
+			w.written.add(t.hash)
+		}
 	}
 	return t.hash
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"syscall"
 
 	"harness/cas/internal/object"
@@ -45,12 +44,6 @@ func (c *collector) run(ctx context.Context) error {
 	if err := c.markAndSweep(ctx); err != nil {
 		return err
 	}
-	// The census is the largest thing on the heap. Left to itself, the runtime
-	// would let the heap grow to twice its old size before noticing it gone.
-	c.survey = nil
-	if c.deleted >= manyDeletions {
-		debug.FreeOSMemory()
-	}
 	if _, err := s.objects.Compact(ctx, false); err != nil {
 		return err
 	}
@@ -76,6 +69,7 @@ func (c *collector) markAndSweep(ctx context.Context) (err error) {
 	if c.survey, err = s.survey(ctx); err != nil {
 		return err
 	}
+	defer c.survey.close()
 	if err := c.markRepos(ctx); err != nil {
 		return err
 	}

@@ -4,12 +4,16 @@ import (
 	"context"
 	"maps"
 	"math/bits"
+	"runtime/debug"
 	"slices"
 
 	"harness/cas/internal/fault"
 	"harness/cas/internal/index"
 	"harness/cas/internal/object"
 )
+
+// A census of this many chunks takes some tens of MiB.
+const largeCensus = 1 << 20
 
 // A turn is a lock that can be given up on.
 type turn chan struct{}
@@ -39,15 +43,24 @@ type survey struct {
 	buffers [object.MaxLevel + 1]*[ChunkSize]byte // one for each level of a walk
 }
 
-func (s *Store) survey(ctx context.Context) (*survey, error) {
+// survey is for a walk that reads only nodes. It must be closed.
+func (s *Store) survey(ctx context.Context) (*survey, error) { return s.newSurvey(ctx, false) }
+
+func (s *Store) newSurvey(ctx context.Context, readsChunks bool) (*survey, error) {
+	if s.Stats().Chunks >= largeCensus {
+		debug.FreeOSMemory() // the census lies beside the heap, not in its free room
+	}
 	v := &survey{store: s}
-	return v, s.db.View(func(snapshot index.Snapshot) (err error) {
+	err := s.db.View(func(snapshot index.Snapshot) (err error) {
 		if v.repos, err = readRepos(snapshot); err == nil {
-			v.census, err = s.objects.Census(ctx, snapshot)
+			v.census, err = s.objects.Census(ctx, snapshot, readsChunks)
 		}
 		return err
 	})
+	return v, err
 }
+
+func (v *survey) close() { v.census.Close() }
 
 // A holding is a tree that a repo holds, or a commit whose trees are unknown.
 type holding struct {

@@ -22,6 +22,7 @@ const maxName = 4096
 type Tx struct {
 	store    *Store
 	addsData atomic.Bool
+	written  atomic.Pointer[chunkSet] // of its first large tree
 
 	mu      sync.Mutex
 	closed  bool

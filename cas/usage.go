@@ -52,6 +52,7 @@ func (s *Store) measureUsage(ctx context.Context) (Usage, error) {
 	if err != nil {
 		return Usage{}, err
 	}
+	defer v.close()
 	for i, repo := range v.repos {
 		for _, h := range v.holdings(repo) {
 			if err := v.claim(ctx, h.root.top(), object.Mark(i+1)); err != nil {

@@ -9,7 +9,13 @@ import (
 	"harness/cas/internal/fault"
 )
 
-const maxHelpers = 8
+const (
+	maxHelpers = 8
+
+	// So much of a view's data would push out of the host's cache what is more
+	// likely to be read: the guest has a cache of its own.
+	minStreamed = 256 << 20 / ChunkSize
+)
 
 // An edit is an extent to be read from the source, or known to be zeros.
 type edit struct {
@@ -60,9 +66,17 @@ func (tx *Tx) writeTree(base Root, size int64, src io.ReaderAt, edits []edit) (R
 		}
 		old = subtree{n.child(0), old.level - 1}
 	}
-	// There is one worker more than cores, since one may be waiting for a sync.
+	// There are more workers than cores, since some wait: for a sync, for the
+	// pack, or for the workers that they have handed subtrees to.
 	b := &build{store: s, shape: sh, src: src, size: size, shrunk: size < base.Size,
-		helpers: make(chan struct{}, min(runtime.GOMAXPROCS(0), maxHelpers))}
+		helpers: make(chan struct{}, min(runtime.GOMAXPROCS(0)+3, maxHelpers))}
+	chunks := chunksToRead(edits)
+	if _, isView := src.(layers); isView {
+		b.streamed = chunks >= minStreamed
+	}
+	if b.known = tx.written.Load(); b.known == nil {
+		b.written = newChunkSet(chunks)
+	}
 	root.Hash = b.run(old, height, 0, edits)
 	if err := b.failure(); err != nil {
 		return Root{}, err
@@ -73,5 +87,15 @@ func (tx *Tx) writeTree(base Root, size int64, src io.ReaderAt, edits []edit) (R
 	if err := tx.pinTree(root); err != nil {
 		return Root{}, err
 	}
+	tx.written.CompareAndSwap(nil, b.written)
 	return root, nil
+}
+
+func chunksToRead(edits []edit) (chunks uint64) {
+	for _, e := range edits {
+		if !e.zero {
+			chunks += uint64(e.Length / ChunkSize)
+		}
+	}
+	return chunks
 }

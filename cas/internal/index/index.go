@@ -44,6 +44,8 @@ type DB struct {
 	callers sync.WaitGroup // Badger unmaps its files under a caller when closed
 	closing chan struct{}
 	used    atomic.Bool // since the last trim
+	gets    atomic.Uint64
+	trimDue chan struct{}
 	db      *badger.DB
 
 	writeMu   sync.Mutex
@@ -87,7 +89,7 @@ func Open(dir string, guard *space.Guard) (*DB, error) {
 	if err != nil {
 		return nil, fault.Errorf(syscall.EIO, "the store's index in %s cannot be opened: %w", dir, err)
 	}
-	d := &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion(), closing: make(chan struct{})}
+	d := &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion(), closing: make(chan struct{}), trimDue: make(chan struct{}, 1)}
 	d.callers.Go(d.trimWhenUsed)
 	return d, nil
 }
@@ -146,6 +148,7 @@ func (d *DB) Get(key, buf []byte) (value []byte, found bool, err error) {
 	}
 	defer d.callers.Done()
 	defer catchDamage(d.dir, &err)
+	d.countGet()
 	txn := d.db.NewTransactionAt(math.MaxUint64, false)
 	defer txn.Discard()
 	item, err := txn.Get(key)

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,6 +34,35 @@ func residentTableBytes(t *testing.T) (total int) {
 		}
 	}
 	return total
+}
+
+func TestALongScanVisitsEachKeyOnce(t *testing.T) {
+	dir := t.TempDir()
+	guard, err := space.Open(dir)
+	must(t, err)
+	db, err := Open(dir, guard)
+	must(t, err)
+	defer db.Close()
+	const keys = keysPerTrim + BatchSize
+	changes := []Change{{Key: []byte("a")}, {Key: []byte("z")}}
+	for i := range uint32(keys) {
+		changes = append(changes, Change{Key: binary.BigEndian.AppendUint32([]byte("k"), i)})
+	}
+	for batch := range slices.Chunk(changes, BatchSize) {
+		must(t, db.Write(batch))
+	}
+	var next uint32
+	must(t, db.View(func(snapshot Snapshot) error {
+		return snapshot.Scan([]byte("k"), func(key, _ []byte) error {
+			if next++; binary.BigEndian.Uint32(key) != next-1 {
+				t.Fatalf("visit %d is of key %x", next, key)
+			}
+			return nil
+		})
+	}))
+	if next != keys {
+		t.Errorf("visited %d of %d keys", next, keys)
+	}
 }
 
 func TestTablesDoNotStayResident(t *testing.T) {

@@ -17,7 +17,9 @@ const (
 	residentBudget = 32 << 20
 
 	trimInterval = 200 * time.Millisecond
-	keysPerTrim  = 1 << 19
+	keysPerTrim  = 1 << 17
+	// The kernel maps 64 KiB around each page that a lookup touches.
+	getsPerTrim = 2048
 )
 
 // trimWhenUsed runs until Close.
@@ -30,12 +32,44 @@ func (d *DB) trimWhenUsed() {
 		case <-d.closing:
 			return
 		case <-ticker.C:
+		case <-d.trimDue:
 		}
 		// Compactions change the tables, and map them in, on their own.
 		if size := d.tableBytes(); d.used.Swap(false) || size != trimmedBytes {
 			d.trim()
 			trimmedBytes = size
 		}
+	}
+}
+
+func (d *DB) countGet() {
+	if d.gets.Add(1)%getsPerTrim == 0 {
+		select {
+		case d.trimDue <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// holdTables returns the paths of tables that stay as they are until release.
+// It leaves out those that a compaction is making or deleting at this moment.
+func (d *DB) holdTables(dir string) (paths map[string]bool, release func()) {
+	before := map[uint64]bool{}
+	for _, t := range d.db.Tables() {
+		before[t.ID] = true
+	}
+	// An iterator holds the tables that were live both before and after it began.
+	txn := d.db.NewTransactionAt(1, false)
+	holder := txn.NewIterator(badger.IteratorOptions{})
+	paths = map[string]bool{}
+	for _, t := range d.db.Tables() {
+		if before[t.ID] {
+			paths[table.NewFilename(t.ID, dir)] = true
+		}
+	}
+	return paths, func() {
+		holder.Close()
+		txn.Discard()
 	}
 }
 
@@ -48,23 +82,11 @@ func (d *DB) trim() {
 		return
 	}
 	// An address is safe to advise on only while its table cannot be unmapped.
-	// An iterator holds the tables that were live both before and after it began.
-	live := map[string]int{}
-	count := func() {
-		for _, t := range d.db.Tables() {
-			live[table.NewFilename(t.ID, dir)]++
-		}
-	}
-	txn := d.db.NewTransactionAt(1, false)
-	defer txn.Discard()
-	count()
-	holder := txn.NewIterator(badger.IteratorOptions{})
-	defer holder.Close()
-	count()
-
+	held, release := d.holdTables(dir)
+	defer release()
 	mappings, _ := os.ReadFile("/proc/self/maps")
 	for line := range strings.Lines(string(mappings)) {
-		if start, end, path := parseMapping(line); live[path] == 2 {
+		if start, end, path := parseMapping(line); held[path] {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTNEED)
 		}
 	}

@@ -30,18 +30,28 @@ func (d *DB) View(read func(Snapshot) error) error {
 // Scan visits the keys that start with prefix, in order and with the prefix
 // cut off. The slices are good until visit returns.
 func (s Snapshot) Scan(prefix []byte, visit func(key, value []byte) error) error {
-	it := s.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
-	defer it.Close()
-	var keys int
-	for it.Rewind(); it.Valid(); it.Next() {
-		if keys++; keys%keysPerTrim == 0 {
-			s.db.trim()
-		}
-		item := it.Item()
-		err := item.Value(func(value []byte) error { return visit(item.Key()[len(prefix):], value) })
-		if err != nil {
+	for from := prefix; ; s.db.trim() {
+		var err error
+		if from, err = s.scanPart(prefix, from, visit); from == nil {
 			return err
 		}
 	}
-	return nil
+}
+
+// scanPart returns the key to go on from, if any. An iterator keeps the tables
+// that a compaction has replaced, which trim cannot reach, so none lives long.
+func (s Snapshot) scanPart(prefix, from []byte, visit func(key, value []byte) error) (next []byte, err error) {
+	it := s.txn.NewIterator(badger.IteratorOptions{Prefix: prefix})
+	defer it.Close()
+	var keys int
+	for it.Seek(from); it.Valid(); it.Next() {
+		item := it.Item()
+		if keys++; keys > keysPerTrim {
+			return item.KeyCopy(nil), nil
+		}
+		if err := item.Value(func(value []byte) error { return visit(item.Key()[len(prefix):], value) }); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }

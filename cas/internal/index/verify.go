@@ -86,10 +86,14 @@ func (d *DB) Verify() (err error) {
 		return err
 	}
 	defer d.callers.Done()
-	defer d.trim()
 	defer catchDamage(d.dir, &err)
-	if d.db.VerifyChecksum() != nil {
-		return damaged(d.dir)
+	// Badger's own verifying would make all tables resident at once.
+	held, release := d.holdTables(d.dir)
+	defer release()
+	for path := range held {
+		if err := verifyTable(path); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -14,12 +14,17 @@ const (
 
 // A Batch gathers objects for one append to a pack. It is for one goroutine.
 type Batch struct {
+	// Streamed says that the objects are too many to be worth caching.
+	Streamed bool
+
 	store   *Store
-	data    []byte
+	data    []byte // the chunks
+	nodes   []byte
 	records []record
 	epoch   epoch // from before the first record's location was seen
 	moving  bool  // the records are copies made by Compact
 	added   bool
+	encoder encoder
 }
 
 type record struct {
@@ -33,7 +38,7 @@ func (s *Store) NewBatch() *Batch { return s.batches.Get().(*Batch) }
 
 // Release drops what has not been written.
 func (b *Batch) Release() {
-	*b = Batch{store: b.store, data: b.data[:0], records: b.records[:0]}
+	*b = Batch{store: b.store, data: b.data[:0], nodes: b.nodes[:0], records: b.records[:0]}
 	b.store.batches.Put(b)
 }
 
@@ -52,20 +57,26 @@ func (b *Batch) Put(id ID, content []byte) error {
 		return err
 	}
 	start := len(b.data)
-	b.data = appendStored(b.data[:start+labelSize], id.Level, content)
+	b.data = b.encoder.appendStored(b.data[:start+labelSize], id.Level, content)
 	return b.record(key, start, at)
 }
 
-// record labels the object that lies in data from start on.
+// record labels the object that lies in data from start on. Nodes are put
+// together, so that a walk over trees reads little of the disk.
 func (b *Batch) record(key Key, start int, seen location) error {
 	length := len(b.data) - start - labelSize
 	putLabel(b.data[start:], key, length)
 	b.records = append(b.records, record{key, uint16(length), seen})
-	if len(b.data) < batchBytes && len(b.records) < batchObjects {
+	if key.level() > 0 {
+		b.data, b.nodes = b.data[:start], append(b.nodes, b.data[start:]...)
+	}
+	if b.size() < batchBytes && len(b.records) < batchObjects {
 		return nil
 	}
 	return b.Write()
 }
+
+func (b *Batch) size() int64 { return int64(len(b.data) + len(b.nodes)) }
 
 // Write appends the gathered objects to a pack, where they are pending.
 func (b *Batch) Write() error {
@@ -75,15 +86,15 @@ func (b *Batch) Write() error {
 	s := b.store
 	var err error
 	if b.moving {
-		err = s.guard.Ensure(int64(len(b.data)))
+		err = s.guard.Ensure(b.size())
 	} else {
-		err = s.guard.Admit(s.dir, int64(len(b.data)))
+		err = s.guard.Admit(s.dir, b.size())
 	}
 	if err != nil {
 		return err
 	}
 	pending, err := s.add(b)
-	b.data, b.records, b.added = b.data[:0], b.records[:0], true
+	b.data, b.nodes, b.records, b.added = b.data[:0], b.nodes[:0], b.records[:0], true
 	switch {
 	case err != nil:
 		return err
@@ -107,7 +118,7 @@ func (s *Store) add(b *Batch) (int, error) {
 	if err != nil || len(entries) == 0 {
 		return 0, err
 	}
-	id, offset, err := s.packs.Append(data)
+	id, offset, err := s.packs.Append(data, b.Streamed)
 	if err != nil {
 		return 0, err
 	}
@@ -128,40 +139,38 @@ func (s *Store) add(b *Batch) (int, error) {
 }
 
 // wanted squeezes out the records that another writer has overtaken, and those
-// that the batch has twice. It puts the nodes together at the end, so that a walk
-// over trees reads little of the disk. The entries' offsets are within data.
+// that the batch has twice. The entries' offsets are within data, which has the
+// nodes last.
 func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 	entries, data = make([]entry, 0, len(b.records)), b.data[:0]
 	taken := make(map[Key]bool, len(b.records))
-	rest := b.data
-	var nodeEntries []entry
-	var nodes []byte
-	for _, r := range b.records {
-		stored := rest[:labelSize+r.length]
-		rest = rest[len(stored):]
-		now, err := b.relocate(r)
-		if err != nil {
-			return nil, nil, err
+	for part, rest := range [][]byte{b.data, b.nodes} {
+		for _, r := range b.records {
+			if isNode := r.key.level() > 0; isNode != (part > 0) {
+				continue
+			}
+			stored := rest[:labelSize+r.length]
+			rest = rest[len(stored):]
+			now, err := b.relocate(r)
+			if err != nil {
+				return nil, nil, err
+			}
+			// A repair goes ahead regardless, since GC may have moved the damage.
+			isRepair := r.seen.exists() && !b.moving
+			if taken[r.key] || now != r.seen && !isRepair {
+				continue
+			}
+			taken[r.key] = true
+			at := location{offset: uint32(len(data) + labelSize), length: r.length}
+			entries = append(entries, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
+			if part == 0 && len(data)+len(stored)+len(rest) == len(b.data) {
+				data = data[:len(data)+len(stored)] // it is in its place
+			} else {
+				data = append(data, stored...)
+			}
 		}
-		// A repair goes ahead regardless, since GC may have moved the damage.
-		isRepair := r.seen.exists() && !b.moving
-		if taken[r.key] || now != r.seen && !isRepair {
-			continue
-		}
-		taken[r.key] = true
-		list, bytes := &entries, &data
-		if r.key.level() > 0 {
-			list, bytes = &nodeEntries, &nodes
-		}
-		at := location{offset: uint32(len(*bytes) + labelSize), length: r.length}
-		*list = append(*list, entry{r.key, at, weight(r.key, at).minus(weight(r.key, now))})
-		*bytes = append(*bytes, stored...)
 	}
-	for _, e := range nodeEntries {
-		e.at.offset += uint32(len(data))
-		entries = append(entries, e)
-	}
-	return entries, append(data, nodes...), nil
+	return entries, data, nil
 }
 
 // relocate asks the index again only if the answer may have changed. What

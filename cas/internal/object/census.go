@@ -2,7 +2,6 @@ package object
 
 import (
 	"context"
-	"slices"
 
 	"harness/cas/internal/index"
 )
@@ -11,41 +10,51 @@ import (
 type Mark uint32
 
 // A Census lists the objects that were in the index at one time, with a mark
-// for each, in 14 bytes a chunk. Objects whose hashes agree in their first
+// for each, in 14 bytes a chunk, or 22 with its place. Objects whose hashes agree in their first
 // 8 bytes share their marks.
 type Census struct {
 	levels [MaxLevel + 1]censusLevel
 }
 
 type censusLevel struct {
-	prefixes []uint64 // sorted
-	lengths  []uint16
-	marks    []Mark
-	places   []place // of nodes only
+	prefixes column[uint64] // sorted
+	lengths  column[uint16]
+	marks    column[Mark]
+	places   column[place] // of nodes, and of chunks if they are to be read
 }
 
 type place struct {
 	pack, offset uint32
 }
 
-// Census lists the objects in a snapshot.
-func (s *Store) Census(ctx context.Context, snapshot index.Snapshot) (*Census, error) {
+// Census lists the objects in a snapshot. It must be closed.
+func (s *Store) Census(ctx context.Context, snapshot index.Snapshot, placeChunks bool) (*Census, error) {
 	c := new(Census)
-	chunks := max(s.Totals().Chunks, 0)
-	c.levels[0] = censusLevel{prefixes: make([]uint64, 0, chunks), lengths: make([]uint16, 0, chunks)}
 	err := scan(ctx, snapshot, func(key Key, at location) error {
 		level := &c.levels[key.level()]
-		level.prefixes = append(level.prefixes, key.prefix())
-		level.lengths = append(level.lengths, at.length)
-		if key.level() > 0 {
-			level.places = append(level.places, place{at.pack, at.offset})
+		level.prefixes.add(key.prefix())
+		level.lengths.add(at.length)
+		level.marks.add(0)
+		if key.level() > 0 || placeChunks {
+			level.places.add(place{at.pack, at.offset})
 		}
 		return nil
 	})
-	for i := range c.levels {
-		c.levels[i].marks = make([]Mark, len(c.levels[i].prefixes))
+	if err != nil {
+		c.Close()
 	}
 	return c, err
+}
+
+// Close gives the memory back. No result of Marks may be used afterwards.
+func (c *Census) Close() {
+	for i := range c.levels {
+		level := &c.levels[i]
+		level.prefixes.free()
+		level.lengths.free()
+		level.marks.free()
+		level.places.free()
+	}
 }
 
 // scan visits the index's objects, parents first.
@@ -62,22 +71,23 @@ func scan(ctx context.Context, snapshot index.Snapshot, visit func(Key, location
 // if it is not listed, and more than one if its hash starts like another's.
 func (c *Census) Marks(key Key) []Mark {
 	level, prefix := &c.levels[key.level()], key.prefix()
-	start, _ := slices.BinarySearch(level.prefixes, prefix)
+	prefixes := level.prefixes.items
+	start, _ := search(prefixes, prefix)
 	end := start
-	for end < len(level.prefixes) && level.prefixes[end] == prefix {
+	for end < len(prefixes) && prefixes[end] == prefix {
 		end++
 	}
-	return level.marks[start:end]
+	return level.marks.items[start:end]
 }
 
-// ReadListed is Read for a pass over the whole store. It finds nodes by the
-// census, and leaves the cache to those who gain from it.
+// ReadListed is Read for a pass over the whole store. It finds objects by the
+// census where it can, and leaves the cache to those who gain from it.
 func (s *Store) ReadListed(c *Census, id ID, buf *[ChunkSize]byte) ([]byte, error) {
-	if level := &c.levels[id.Level]; id.Level > 0 {
-		if i, listed := slices.BinarySearch(level.prefixes, id.Key().prefix()); listed {
-			if content, ok := s.readAt(id, location{level.places[i].pack, level.places[i].offset, level.lengths[i]}, buf); ok {
-				return content, nil
-			}
+	level := &c.levels[id.Level]
+	if i, listed := search(level.prefixes.items, id.Key().prefix()); listed && i < len(level.places.items) {
+		at := level.places.items[i]
+		if content, ok := s.readAt(id, location{at.pack, at.offset, level.lengths.items[i]}, buf); ok {
+			return content, nil
 		}
 	}
 	content, _, err := s.readIndexed(id, buf)
@@ -88,8 +98,8 @@ func (s *Store) ReadListed(c *Census, id ID, buf *[ChunkSize]byte) ([]byte, erro
 func (c *Census) Bytes() map[Mark]int64 {
 	sums := map[Mark]int64{}
 	for _, level := range c.levels {
-		for i, mark := range level.marks {
-			sums[mark] += int64(level.lengths[i])
+		for i, mark := range level.marks.items {
+			sums[mark] += int64(level.lengths.items[i])
 		}
 	}
 	return sums

@@ -7,12 +7,12 @@ import (
 
 func FuzzCodec(f *testing.F) {
 	f.Add([]byte("text"))
-	f.Add(appendStored(nil, 0, bytes.Repeat([]byte("abcd"), ChunkSize/4)))
+	f.Add(new(encoder).appendStored(nil, 0, bytes.Repeat([]byte("abcd"), ChunkSize/4)))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var chunk, back [ChunkSize]byte
 		decompress(&back, input)
 		copy(chunk[:], input)
-		stored := appendStored(nil, 0, chunk[:])
+		stored := new(encoder).appendStored(nil, 0, chunk[:])
 		if !bytes.Equal(stored, chunk[:]) && (len(stored) >= ChunkSize || !decompress(&back, stored) || back != chunk) {
 			t.Fatal("a chunk does not come back from its stored form")
 		}

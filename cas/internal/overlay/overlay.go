@@ -221,5 +221,14 @@ func (o *Overlay) returnChanges(sectors map[int64]sector) {
 // Close does not sync.
 func (o *Overlay) Close() error { return o.file.Close() }
 
-// Remove closes and deletes the overlay.
-func (o *Overlay) Remove() error { return errors.Join(o.file.Close(), os.Remove(o.file.Name())) }
+// Remove closes and deletes the overlay. Freeing a large file takes the kernel a
+// good part of a second, so that is left to a close that nobody waits for.
+func (o *Overlay) Remove() error {
+	const large = 128 << 20
+	err := os.Remove(o.file.Name())
+	if o.Present()*BlockSize < large {
+		return errors.Join(err, o.file.Close())
+	}
+	go o.file.Close()
+	return err
+}

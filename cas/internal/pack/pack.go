@@ -41,7 +41,8 @@ type Set struct {
 	active   *os.File // pack number next-1, or nil
 	size     int64    // of active
 	dirty    bool     // active has unsynced bytes
-	finished []*os.File
+	streamed bool     // active has bytes that are not worth caching
+	finished []finishedPack
 	created  bool // the folder has unsynced names
 
 	syncMu  sync.Mutex
@@ -49,6 +50,11 @@ type Set struct {
 
 	readersMu sync.RWMutex
 	readers   map[uint32]*os.File // nil once closed
+}
+
+type finishedPack struct {
+	file     *os.File
+	streamed bool
 }
 
 // Open opens the packs in dir, which it makes if need be.
@@ -91,7 +97,8 @@ func (s *Set) Sizes() (map[uint32]int64, error) {
 }
 
 // Append writes data to one pack. It can be read at once, and is durable after Sync.
-func (s *Set) Append(data []byte) (id, offset uint32, err error) {
+// A pack with streamed data leaves the kernel's cache once it is full and synced.
+func (s *Set) Append(data []byte, streamed bool) (id, offset uint32, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.size+int64(len(data)) > MaxSize {
@@ -114,7 +121,7 @@ func (s *Set) Append(data []byte) (id, offset uint32, err error) {
 		_ = unix.SyncFileRange(int(s.active.Fd()), start, int64(len(data)), unix.SYNC_FILE_RANGE_WRITE)
 	}
 	s.size += int64(len(data))
-	s.dirty = true
+	s.dirty, s.streamed = true, s.streamed || streamed
 	return s.next - 1, uint32(start), nil
 }
 
@@ -128,9 +135,9 @@ func (s *Set) Finish() uint32 {
 
 func (s *Set) finish() {
 	if s.active != nil {
-		s.finished = append(s.finished, s.active)
+		s.finished = append(s.finished, finishedPack{s.active, s.streamed})
 	}
-	s.active, s.size, s.dirty = nil, 0, false
+	s.active, s.size, s.dirty, s.streamed = nil, 0, false, false
 }
 
 // Sync makes all earlier appends durable. A failure is final, since the kernel
@@ -144,8 +151,11 @@ func (s *Set) Sync() error {
 	s.mu.Unlock()
 
 	var err error
-	for _, f := range finished {
-		err = errors.Join(err, s.syncFile(f), f.Close())
+	for _, p := range finished {
+		if err = errors.Join(err, s.syncFile(p.file)); p.streamed {
+			_ = unix.Fadvise(int(p.file.Fd()), 0, 0, unix.FADV_DONTNEED) // only a hint
+		}
+		err = errors.Join(err, p.file.Close())
 	}
 	if dirty {
 		err = errors.Join(err, s.syncFile(active))
