@@ -45,8 +45,9 @@ func (s *Store) Check(ctx context.Context) (damage []Damage, err error) {
 		if err := s.db.Verify(); err != nil {
 			return err
 		}
-		v, err := s.survey(ctx)
+		v, err := s.newSurvey(ctx, true)
 		if err == nil {
+			defer v.close()
 			damage, err = v.check(ctx)
 		}
 		return err

@@ -117,8 +117,8 @@ func (c *capture) store(tx *cas.Tx) (snapshot, error) {
 		changed[i] = cas.Extent(extent)
 	}
 	size := int64(len(c.State))
-	memory, memoryErr := tx.WriteTree(v.memory.Root(), v.shape.Memory, c.Memory, changed)
 	disk, diskErr := v.disk.WriteSealed(tx)
+	memory, memoryErr := tx.WriteTree(v.memory.Root(), v.shape.Memory, c.Memory, changed)
 	state, stateErr := tx.WriteTree(cas.Empty(0), size, bytes.NewReader(c.State), []cas.Extent{{Length: size}})
 	for _, err := range []error{memoryErr, diskErr, stateErr} {
 		if err != nil {
