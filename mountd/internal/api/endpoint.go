@@ -41,7 +41,7 @@ const (
 )
 
 func (t route) onSandbox() bool {
-	return strings.Contains(t.pattern, "/sandboxes/{id}") || strings.Contains(t.pattern, "/api/sandbox/")
+	return strings.Contains(t.pattern, "/sandboxes/{id}") || strings.Contains(t.pattern, "/workspaces/{id}") || strings.Contains(t.pattern, "/api/sandbox/")
 }
 
 // gives makes an endpoint that answers with JSON.

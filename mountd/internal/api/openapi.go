@@ -119,10 +119,14 @@ func (c components) schema(t reflect.Type) schema {
 		return schema{Type: "string", Format: "byte"}
 	case reflect.TypeFor[wire.Command]():
 		return schema{OneOf: []schema{text, {Type: "array", Items: &text}}}
+	case reflect.TypeFor[wire.Guards]():
+		return schema{OneOf: []schema{{Type: "boolean"}, {Type: "array", Items: &text}}}
 	case reflect.TypeFor[wire.ByteSize]():
 		return schema{OneOf: []schema{text, {Type: "integer"}}}
 	}
 	switch t.Kind() {
+	case reflect.Float64:
+		return schema{Type: "number"}
 	case reflect.String:
 		return text
 	case reflect.Bool:
