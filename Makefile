@@ -5,7 +5,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: build install dist deps test-deps setup run test soak lint bench test-desktop test-firecracker test-tools clean
+.PHONY: test-agents build install dist deps test-deps setup run test soak lint bench test-desktop test-firecracker test-tools clean
 .NOTPARALLEL:
 
 # The agent is stripped because it lives in each guest's memory. It has no VCS
@@ -65,6 +65,10 @@ test-firecracker: test-deps setup
 # Package managers and container engines in guests, which take minutes under emulation.
 test-tools: test-deps setup
 	$(TEST_ENV) HARNESS_TEST_SLOW=4 go test -tags slow ./cmd/harness -run TestTools -count 1 -timeout 60m -v
+
+# It fetches the five agents, about 1.5 GB, with npm and micromamba. AGENTS=codex runs one.
+test-agents: test-deps setup
+	$(TEST_ENV) go test -tags agents ./cmd/harness -run 'TestAgents/$(AGENTS)' -count 1 -timeout 3h -v
 
 clean:
 	rm -rf bin dist

@@ -15,8 +15,8 @@ import (
 	"harness/cas"
 	"harness/fs"
 	"harness/fs/fuse"
+	"harness/mountd/internal/agent"
 	"harness/mountd/internal/api"
-	"harness/mountd/internal/capability"
 	"harness/mountd/internal/desktop"
 	"harness/mountd/internal/egress"
 	"harness/mountd/internal/outside"
@@ -48,6 +48,7 @@ type daemon struct {
 	Options
 	tokens  *token.Store
 	world   *outside.World
+	agents  *agent.Service
 	closers []func() error // in the order things were opened
 }
 
@@ -119,7 +120,8 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (server *api.
 		return nil, err
 	}
 	d.world.Adopt(host)
-	server = api.New(api.Config{Host: host, World: d.world, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+	d.agents.Adopt(host)
+	server = api.New(api.Config{Host: host, World: d.world, Agents: d.agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
 		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
 	d.onClose(server.Close)
 	return server, nil
@@ -148,9 +150,9 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 		return nil, err
 	}
 	d.onClose(d.world.Close)
-	return sandbox.Open(sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
-		Backends: d.Home.backends(cache, d.Log), Images: capability.Images{Cache: cache, Offered: d.capabilities()}, Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
-		Pausing: desktop.Remember, Observe: observe, ServeGuest: serveGuest})
+	return sandbox.Open(d.withAgents(cache, sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
+		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
+		Pausing: desktop.Remember, Observe: observe, ServeGuest: serveGuest}))
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {
@@ -158,7 +160,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 	if err != nil {
 		return nil, err
 	}
-	root := tree.New(server.Host, d.world, []string{program, RunCommand, d.Home.Dir})
+	root := tree.New(server.Host, d.world, d.agents, []string{program, RunCommand, d.Home.Dir})
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

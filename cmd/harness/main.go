@@ -38,6 +38,7 @@ func commands() []command {
 		grouped("Sandboxes", lifecycleCommands()...),
 		grouped("Commands and files", execCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),
+		grouped("Agents", agentCommands()...),
 		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
 			forkCommand(), dropCommand(), pruneCommand()),

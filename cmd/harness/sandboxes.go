@@ -43,18 +43,25 @@ func create(c *call) error {
 	return makeSandbox(c, cmp.Or(c.String("name"), c.arg(0)), session.Create)
 }
 
-// makeSandbox reads createFlags, and makes what ask gives the current sandbox.
-func makeSandbox(c *call, name string, ask func(session, context.Context, client.NewSandbox) (client.Sandbox, error)) error {
+// newSandboxRequest reads createFlags.
+func newSandboxRequest(c *call, s session, name string) (client.NewSandbox, error) {
 	request := client.NewSandbox{Name: name, Image: c.String("image"), Backend: c.String("backend"), Capabilities: c.StringSlice("capabilities"),
 		Memory: client.ByteSize(c.String("memory")), Disk: client.ByteSize(c.String("disk"))}
 	if c.IsSet("cpus") {
 		request.CPUs = new(c.Int("cpus"))
 	}
+	err := addContent(c, s, &request)
+	return request, err
+}
+
+// makeSandbox makes what ask gives the current sandbox.
+func makeSandbox(c *call, name string, ask func(session, context.Context, client.NewSandbox) (client.Sandbox, error)) error {
 	s, err := c.connect()
 	if err != nil {
 		return err
 	}
-	if err := addContent(c, s, &request); err != nil {
+	request, err := newSandboxRequest(c, s, name)
+	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.ctx())

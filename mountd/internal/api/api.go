@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"harness/mountd/internal/agent"
 	"harness/mountd/internal/login"
 	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
@@ -27,6 +28,7 @@ import (
 type Config struct {
 	Host      *sandbox.Host
 	World     *outside.World
+	Agents    *agent.Service
 	Tokens    *token.Store
 	Operators []login.Address
 	Metrics   *Metrics

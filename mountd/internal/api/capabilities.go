@@ -24,7 +24,7 @@ func (s *Server) capabilities() []wire.Capability {
 }
 
 func listCapabilities(q *request) (wire.Capabilities, error) {
-	return wire.Capabilities{Capabilities: q.capabilities(), Harnesses: []wire.Harness{}}, nil
+	return q.withHarnesses(wire.Capabilities{Capabilities: q.capabilities(), Harnesses: []wire.Harness{}}), nil
 }
 
 // capabilitiesOf returns those that a creation asks for, in either way.

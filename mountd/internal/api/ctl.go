@@ -24,7 +24,7 @@ func readRootCtl(q *request) error {
 func readSandboxCtl(q *request) error {
 	text := ctl.DescribeSandbox(q.context(), q.sandbox)
 	if q.caller.unlimited() {
-		text += ctl.DescribeOutside(q.World, q.sandbox)
+		text += ctl.DescribeOutside(q.World, q.sandbox) + ctl.DescribeAgents(q.team())
 	}
 	return q.sendText(text)
 }
@@ -43,7 +43,7 @@ func writeRootCtl(q *request) (wire.Done, error) {
 }
 
 func writeSandboxCtl(q *request) (wire.Done, error) {
-	return q.runLines(ctl.Sandbox(q.sandbox, q.World), q.guardSandbox)
+	return q.runLines(ctl.Sandbox(q.sandbox, q.World).WithAgents(q.team()), q.guardSandbox)
 }
 
 // runLines takes JSON or plain lines. No verb begins with a brace.
@@ -135,7 +135,7 @@ func (q *request) checkVerb(command ctl.Command) error {
 		if key, _ := ctl.Setting(command.Words); q.caller.guest == nil && key != "net" && key != "push" {
 			return nil
 		}
-	case "job", "env", "authorize":
+	case "job", "session", "env", "authorize":
 		if q.caller.guest == nil {
 			return nil
 		}

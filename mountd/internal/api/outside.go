@@ -70,8 +70,9 @@ func (q *request) planOf(name string, body wire.Create) (outside.Plan, error) {
 	if body.TimeoutMS < 0 || body.TimeoutMS > int64(math.MaxInt64/time.Millisecond) {
 		return plan, fs.Errorf(syscall.EINVAL, "timeout_ms: %d is out of range; 0 means no limit", body.TimeoutMS)
 	}
+	agentErr := q.planAgent(&plan, body.Agent)
 	rightsErr := q.checkPlan(&plan)
-	return plan, cmp.Or(rightsErr, shapeErr, backendErr, envErr)
+	return plan, cmp.Or(rightsErr, agentErr, shapeErr, backendErr, envErr)
 }
 
 // checkPlan pins an image that is a commit, as checkRef does.

@@ -9,7 +9,8 @@ import (
 )
 
 func routes() []route {
-	return slices.Concat(daemonRoutes(), sandboxRoutes(), historyRoutes(), fileRoutes(), operatorRoutes(), outsideRoutes(), desktopRoutes(), remoteRoutes())
+	return slices.Concat(daemonRoutes(), sandboxRoutes(), historyRoutes(), fileRoutes(), operatorRoutes(), outsideRoutes(), desktopRoutes(), remoteRoutes(),
+		agentRoutes())
 }
 
 func daemonRoutes() []route {

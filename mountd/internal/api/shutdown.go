@@ -32,6 +32,7 @@ func (s *Server) saveAll() error {
 	s.ending.once.Do(func() {
 		s.draining.Store(true)
 		s.hangUp()
+		s.Agents.Close()
 		s.ending.err = s.Host.Close()
 	})
 	return s.ending.err

@@ -13,6 +13,7 @@ import (
 
 	"harness/cas"
 	"harness/mountd/image"
+	"harness/mountd/internal/agent"
 	"harness/mountd/internal/backend"
 	"harness/mountd/internal/capability"
 	"harness/mountd/internal/egress"
@@ -80,7 +81,7 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	})
 	tokens, err := token.Open(filepath.Join(dir, "tokens.json"))
 	must(t, err)
-	server := New(Config{Host: host, World: world, Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
+	server := New(Config{Host: host, World: world, Agents: agent.New(agent.Config{World: world, Log: config.Log}), Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
 		Shutdown: func() { t.Error("the daemon was shut down") }})
 	t.Cleanup(func() { must(t, server.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -65,10 +65,8 @@ func parseOpen(key string, words []string) (outside.Plan, error) {
 func ParseCreate(name string, words []string) (outside.Plan, error) {
 	plan := outside.Plan{Order: sandbox.Order{Name: name, Shape: sandbox.DefaultShape()}}
 	settings, err := parseSettings(words)
-	for _, s := range settings {
-		if err := s.applyTo(&plan); err != nil {
-			return plan, err
-		}
+	if err == nil {
+		err = applyAll(&plan, settings)
 	}
 	return plan, err
 }
@@ -98,7 +96,7 @@ func (s setting) applyTo(plan *outside.Plan) (err error) {
 		git.PushOnExit, err = parseSwitch(s.value)
 	default:
 		if texts[s.key] == nil {
-			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, capabilities, net, env, timeout, "+
+			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, capabilities, harness, net, env, timeout, "+
 				"workspace, setup and persist, and git with branch, base, depth, token and push", s.key)
 		}
 		*texts[s.key] = s.value

@@ -19,6 +19,7 @@ type Plan struct {
 	sandbox.Order
 	Setup   string // a script that runs once, after the workspace is there
 	Persist string // what closing keeps: "sandbox", which is the default, or "workspace"
+	Secrets []Secret
 }
 
 // Privileged names what in a plan touches the policy, secrets, or the host's
@@ -29,6 +30,8 @@ func (p Plan) Privileged() string {
 		return "a container"
 	case p.Settings.Net != "":
 		return "net"
+	case len(p.Secrets) > 0:
+		return "a secret"
 	case p.Settings.Workspace != "":
 		return "workspace"
 	case p.Settings.Git != sandbox.Git{}:
@@ -43,7 +46,7 @@ func (p Plan) Privileged() string {
 func (w *World) Create(plan Plan) (*sandbox.Sandbox, error) {
 	settings := &plan.Settings
 	settings.Disposable = plan.Persist == "workspace"
-	if err := cmp.Or(plan.check(), w.checkGit(settings.Git)); err != nil {
+	if err := cmp.Or(plan.check(), w.checkGit(settings.Git, plan.Secrets)); err != nil {
 		return nil, err
 	}
 	if settings.Workspace != "" {
@@ -58,6 +61,7 @@ func (w *World) Create(plan Plan) (*sandbox.Sandbox, error) {
 	if plan.Shape.WorkDir != "" || plan.Setup != "" {
 		plan.Furnish = plan.furnish
 	}
+	w.giveFirst(&plan)
 	return w.host.Create(plan.Order)
 }
 

@@ -14,7 +14,7 @@ import (
 	"harness/mountd/internal/secret"
 )
 
-func (w *World) checkGit(git sandbox.Git) error {
+func (w *World) checkGit(git sandbox.Git, own []Secret) error {
 	if git == (sandbox.Git{}) {
 		return nil
 	}
@@ -30,6 +30,8 @@ func (w *World) checkGit(git sandbox.Git) error {
 		return nil
 	case remote.Scheme != "https":
 		return fs.Errorf(syscall.EINVAL, "a secret is sent only over HTTPS; give git an https URL")
+	case slices.ContainsFunc(own, func(s Secret) bool { return s.Name == git.Secret }):
+		return nil
 	}
 	return w.checkToken(git.Secret, remote)
 }
@@ -68,7 +70,7 @@ const pushScript = `set -e
 git add -A
 git config user.name >/dev/null || export GIT_AUTHOR_NAME=harness GIT_COMMITTER_NAME=harness
 git config user.email >/dev/null || export EMAIL=harness@localhost
-git diff --cached --quiet || git commit -q -m "Save the work of sandbox $sandbox"
+git diff --cached --quiet || git commit -q -m "${message:-Save the work of sandbox $sandbox}"
 git rev-parse -q --verify HEAD >/dev/null || exit 0
 target=${branch:-$(git symbolic-ref --short -q HEAD || true)}
 known=refs/remotes/origin/${target:-HEAD}
@@ -93,7 +95,8 @@ func Push(ctx context.Context, s *sandbox.Sandbox) error {
 	if git.URL == "" {
 		return errNoGit(s)
 	}
-	return runScript(ctx, s, "git push", workspaceDir, pushScript, "GIT_TERMINAL_PROMPT=0", "branch="+git.Branch, "sandbox="+s.Name())
+	return runScript(ctx, s, "git push", workspaceDir, pushScript, "GIT_TERMINAL_PROMPT=0", "branch="+git.Branch, "sandbox="+s.Name(),
+		"message="+s.Info().Settings.PushMessage)
 }
 
 // SetPushOnExit says whether closing or removing the sandbox pushes first.

@@ -21,6 +21,8 @@ type capture struct {
 	vm       *vm
 	unfrozen bool
 	overlay  uint64 // the first that holds only later writes
+
+	addHostFiles func(*cas.Tx, *snapshot) error
 }
 
 // capture freezes the guest and pauses its machine. If it succeeds, resume or

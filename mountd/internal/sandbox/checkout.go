@@ -182,6 +182,7 @@ func (r *record) moveTo(snap snapshot, backend vmm.Backend) {
 }
 
 func (s *Sandbox) runFrom(ctx context.Context, snap snapshot, backend vmm.Backend) error {
+	s.rewindCompanion(snap)
 	if backend == nil {
 		return s.boot(ctx)
 	}

@@ -131,6 +131,7 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 }
 
 func (s *Sandbox) destroy() error {
+	s.forgetCompanion()
 	s.dropMachine()
 	s.jobs.LoseAll()
 	s.jobs.RemoveUnstarted()

@@ -87,6 +87,8 @@ type Config struct {
 	Observe    func(Event) // may be nil
 	// Pausing gets a last look at a guest, in the sandbox's turn. It may be nil.
 	Pausing func(context.Context, *Sandbox)
+
+	Companion Companion // may be nil
 }
 
 // A Host is all the sandboxes of one daemon.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"sync"
 
@@ -79,15 +80,17 @@ func (s *Sandbox) capture(ctx context.Context) (*capture, job.Mark, error) {
 	if taken.unfrozen {
 		s.log.Warn("the guest did not freeze in time, and is saved as it is")
 	}
-	if s.vm.diskOnly() {
-		return taken, job.Mark{}, nil
+	var jobs job.Mark
+	if !s.vm.diskOnly() {
+		jobs = s.jobs.Mark()
 	}
-	return taken, s.jobs.Mark(), nil
+	taken.addHostFiles = s.markCompanion()
+	return taken, jobs, nil
 }
 
 func (s *Sandbox) store(c *change, taken *capture, jobs job.Mark, edit func(snapshot) error) (snapshot, error) {
 	snap, err := taken.store(c.tx)
-	if err != nil {
+	if err = cmp.Or(err, taken.addHostFiles(c.tx, &snap)); err != nil {
 		return snap, err
 	}
 	if snap.Jobs, err = jobs.Store(c.tx, snap.Trees); err != nil {
@@ -114,6 +117,10 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 		}
 		snap = &snapshot{Format: format, Shape: s.record.Shape, Trees: map[string]cas.Root{DiskTree: disk},
 			Unfrozen: s.record.State != Stopped}
+	}
+	snap = new(*snap)
+	if err := s.markCompanion()(c.tx, snap); err != nil {
+		return err
 	}
 	c.pin(*snap)
 	c.record.Disk = snap.Trees[DiskTree]

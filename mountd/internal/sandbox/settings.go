@@ -20,6 +20,8 @@ type Ties struct {
 	Forwards  []Forward `json:"forwards,omitempty"`
 	Git       Git       `json:"git,omitzero"`
 	Key       string    `json:"key,omitempty"` // that opens it
+	// PushMessage is that of the git commit that a push makes.
+	PushMessage string `json:"push_message,omitempty"`
 	// Disposable says that closing it syncs its workspace and removes it.
 	Disposable bool `json:"disposable,omitempty"`
 }
@@ -123,6 +125,7 @@ type Settings struct {
 	Idle       time.Duration `json:"idle,omitempty"`    // 0 never pauses
 	Timeout    time.Duration `json:"timeout,omitempty"` // of jobs that give none
 	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
+	Agent      Agent         `json:"agent,omitzero"`
 	Ties
 }
 

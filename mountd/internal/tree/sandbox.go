@@ -17,12 +17,15 @@ import (
 func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 	created := s.Info().Created
 	children := func() []child {
-		describe := func(ctx context.Context) string { return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) }
+		describe := func(ctx context.Context) string {
+			return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) + ctl.DescribeAgents(t.agents.Team(s))
+		}
 		return t.withDesktop(s, []child{
+			{"agents", t.agentsDir(s)},
 			{"branches", branchesDir(s, "")},
 			{"commits", t.commitsDir(s)},
 			{"console", instantFile(s.Console)},
-			{"ctl", ctlFile{ctl.Sandbox(s, t.world), &s.Backlog, describe}},
+			{"ctl", ctlFile{ctl.Sandbox(s, t.world).WithAgents(t.agents.Team(s)), &s.Backlog, describe}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
 			{"exec", execFile{s: s}},
 			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},

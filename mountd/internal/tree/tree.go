@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/agent"
 	"harness/mountd/internal/ctl"
 	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
@@ -21,6 +22,7 @@ import (
 type tree struct {
 	host      *sandbox.Host
 	world     *outside.World
+	agents    *agent.Service
 	runner    []string
 	started   time.Time
 	temporary *temporaryFiles
@@ -31,8 +33,8 @@ type tree struct {
 
 // New returns the root of the tree. Each sandbox's run file executes runner,
 // followed by the sandbox's ID, "--" and the arguments.
-func New(host *sandbox.Host, world *outside.World, runner []string) fs.Dir {
-	t := &tree{host: host, world: world, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
+func New(host *sandbox.Host, world *outside.World, agents *agent.Service, runner []string) fs.Dir {
+	t := &tree{host: host, world: world, agents: agents, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
 		fingerprintKey: rand.Text()}
 	describe := func(context.Context) string { return ctl.DescribeRoot(host) + ctl.DescribeRemotes(world) }
 	files := folder{modified: t.started, children: func() []child {

@@ -32,6 +32,8 @@ type Create struct {
 	Setup     string            `json:"setup,omitempty"`   // a script
 	Persist   string            `json:"persist,omitempty"` // sandbox or workspace
 
+	Agent AgentSettings `json:"agent,omitzero"`
+
 	// These are how operator clients ask.
 	CPUCores         int    `json:"cpu_cores,omitempty"`
 	MemoryMB         int32  `json:"memory_mb,omitempty"`
