@@ -43,7 +43,7 @@ func SessionDir(session string) string { return "/var/lib/harness/agents/" + ses
 const hookScript = `if command -v curl >/dev/null; then
 	said=$(curl -qsS --noproxy '*' -m %[1]d -H Expect: --data-binary @- "$url" 2>&1)
 else
-	call=$(mktemp) && cat >"$call" && said=$(http_proxy= wget -q -T %[1]d -O - --post-file "$call" "$url" 2>&1)
+	call=$(mktemp) && cat >"$call" && said=$(http_proxy= timeout %[1]d wget -q -O - --post-file "$call" "$url" 2>&1)
 	rm -f "$call"
 fi
 [ "$said" != allow ] || exit 0
