@@ -67,7 +67,13 @@ func Click(words []string) (Action, error) {
 			return nil, fs.Errorf(syscall.EINVAL, "%.40q is neither a coordinate nor one of left, middle, right, double and triple", word)
 		}
 	}
-	return append(move, press(button, times)...), err
+	action := append(move, "click", "--delay", "0", strconv.Itoa(button))
+	for range times - 1 {
+		// Clicks with one timestamp count as one. Asking where the pointer is
+		// waits until the server has stamped the last.
+		action = append(action, "getmouselocation", "sleep", "0.01", "click", "--delay", "0", strconv.Itoa(button))
+	}
+	return action, err
 }
 
 // Scroll reads [X Y] up|down|left|right [NOTCHES].
@@ -89,11 +95,7 @@ func Scroll(words []string) (Action, error) {
 		return nil, fs.Errorf(syscall.EINVAL, "the number of notches is %.40q, and must be from 1 to %d", words[1], maxNotches)
 	}
 	const wheelUp = 4 // X shows a wheel as four buttons
-	return append(move, press(wheelUp+direction, notches)...), nil
-}
-
-func press(button, times int) []string {
-	return []string{"click", "--repeat", strconv.Itoa(times), "--delay", "1", strconv.Itoa(button)}
+	return append(move, "click", "--repeat", strconv.Itoa(notches), "--delay", "1", strconv.Itoa(wheelUp+direction)), nil
 }
 
 // Type types a text, in which a newline is Enter and a tab is Tab.

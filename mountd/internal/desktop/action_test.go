@@ -25,8 +25,8 @@ func TestActionsAsPeopleWriteThem(t *testing.T) {
 	for line, want := range map[string]string{
 		"move 0 799":                   "input mousemove 0 799",
 		"move 10, 20":                  "input mousemove 10 20",
-		"click":                        "input click --repeat 1 --delay 1 1",
-		"click 5,6 Double right":       "input mousemove 5 6 click --repeat 2 --delay 1 3",
+		"click":                        "input click --delay 0 1",
+		"click 5,6 Double right":       "input mousemove 5 6 click --delay 0 3 getmouselocation sleep 0.01 click --delay 0 3",
 		"scroll down":                  "input click --repeat 3 --delay 1 5",
 		"scroll 1 2 left 9":            "input mousemove 1 2 click --repeat 9 --delay 1 6",
 		"key Ctrl+L A enter Page_Down": "input key --delay 0 Control_L+0x6c 0x41 Return Next",

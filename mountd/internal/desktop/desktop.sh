@@ -17,6 +17,7 @@ launch() {
 }
 
 # await NAME COMMAND… repeats a command until it works, unless NAME ends first.
+# Under emulation, starting a program over and over would starve NAME.
 await() {
 	name=$1
 	shift
@@ -25,7 +26,7 @@ await() {
 			echo "the desktop's $name ended: $(tail -n 3 "$state/$name.log")" >&2
 			exit 1
 		fi
-		sleep 0.3
+		sleep 1
 	done
 }
 
@@ -68,7 +69,7 @@ start() {
 			--no-first-run --no-default-browser-check --hide-crash-restore-bubble --password-store=basic \
 			--disable-background-networking --disable-component-update --disable-sync --disable-extensions \
 			--disable-hang-monitor --disable-breakpad --ipc-connection-timeout=600 --start-maximized about:blank
-		await browser xdotool search --onlyvisible --class chromium
+		await browser timeout 20 xdotool search --sync --onlyvisible --class chromium
 		await browser ask_browser "$devtools/version"
 		settle 300
 	fi
@@ -99,7 +100,7 @@ type_text() {
 }
 
 if [ "$1" = screen ]; then
-	until [ -e "$state/ready" ]; do sleep 0.3; done
+	until [ -e "$state/ready" ]; do sleep 1; done
 	exec cat "$state/Xvfb_screen0"
 fi
 

@@ -66,7 +66,7 @@ func (h *Host) checkInstalled(asked, commit Shape) error {
 }
 
 // serviceTime is how long a start script may take, under emulation.
-const serviceTime = 15 * time.Minute
+const serviceTime = 30 * time.Minute
 
 // startServices runs a start script in a guest that has just booted.
 func (v *vm) startServices(ctx context.Context, script string) error {
