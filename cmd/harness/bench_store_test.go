@@ -95,7 +95,7 @@ func (b bench) takePeakResident() int {
 		text, err := os.ReadFile(path)
 		must(b, err)
 		_, rest, _ := strings.Cut(string(text), name)
-		return strings.Fields(rest)[0]
+		return strings.TrimSuffix(strings.Fields(rest)[0], ",")
 	}
 	proc := "/proc/" + field(filepath.Join(b.home, "lock"), "pid ")
 	kib, err := strconv.Atoi(field(proc+"/status", "VmHWM:"))
