@@ -20,6 +20,7 @@ func BenchmarkIdleForks(tb *testing.B) {
 	b := newBenchWith(tb, "no_spare = true")
 	b.exec("box", ballast)
 	b.write("box/ctl", "commit ballast")
+	b.exec("box", "head -c 16M /dev/urandom >/dev/shm/recent") // as in a sandbox that has been used since
 	daemon := b.daemonPID()
 	others, daemonBefore := b.childrenOf(daemon), b.pssMiB(daemon)
 	for i := range forks {

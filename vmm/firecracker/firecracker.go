@@ -136,6 +136,7 @@ func (b *backend) start(ctx context.Context, spec vmm.Spec, readOnly map[string]
 		KVM:       true,
 		CPUs:      spec.CPUs,
 		Memory:    spec.MemorySize,
+		Prefetch:  launch.NewPrefetch(spec.Memory, spec.Prefetch),
 	})
 	if err != nil {
 		return nil, err

@@ -46,10 +46,7 @@ func (b *backend) command(spec vmm.Spec) launch.Spec {
 		KVM:       b.kvm,
 		CPUs:      spec.CPUs,
 		Memory:    spec.MemorySize,
-		Prefetch:  launch.Prefetch{Path: spec.Memory},
-	}
-	for _, extent := range spec.Prefetch {
-		command.Prefetch.Add(extent.Offset, extent.Length)
+		Prefetch:  launch.NewPrefetch(spec.Memory, spec.Prefetch),
 	}
 	memory := fmt.Sprintf("memory-backend-file,id=ram,mem-path=%s,size=%d,share=off,merge=off", memoryFile, spec.MemorySize)
 	if b.overcommit {

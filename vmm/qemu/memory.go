@@ -18,6 +18,10 @@ const (
 	// staleBytes of private memory take tens of milliseconds to hash. A new VMM
 	// costs a few hundred, once, mostly in translating the guest's code again.
 	staleBytes = 64 << 20
+	// Less adds up too. Once captures have hashed wasteLimit in vain, beyond the
+	// usualBytes that any VMM soon has, they have cost as much as a new one.
+	usualBytes = 8 << 20
+	wasteLimit = 1 << 30
 	// batchPages are read with one system call, and hashed while still cached.
 	batchPages = 64
 )
@@ -35,6 +39,7 @@ type memory struct {
 	mu sync.Mutex
 	// Hashes by offset. A page that has none counts as changed.
 	atStored, atCapture map[int64]uint64
+	wasted              int64
 }
 
 func newMemory(pid int, size int64) *memory {
@@ -74,14 +79,18 @@ func (m *memory) capture() (changed []vmm.Extent, stale bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
+	var unchanged int64
 	m.atCapture = make(map[int64]uint64, len(pages))
 	for i, offset := range pages {
 		m.atCapture[offset] = hashes[i]
 		if old, known := m.atStored[offset]; !known || old != hashes[i] {
 			changed = extend(changed, offset, vmm.PageSize)
+		} else {
+			unchanged += vmm.PageSize
 		}
 	}
-	return changed, false, nil
+	m.wasted += max(0, unchanged-usualBytes)
+	return changed, m.wasted > wasteLimit, nil
 }
 
 func (m *memory) forgetCapture() {

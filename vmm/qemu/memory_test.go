@@ -118,3 +118,20 @@ func TestMuchPrivateMemoryIsStale(t *testing.T) {
 		m.stored()
 	}
 }
+
+func TestMemoryHashedOftenInVainIsStale(t *testing.T) {
+	const excess = 32 << 20
+	ram := mapPrivately(t, t.TempDir(), (usualBytes+excess)/vmm.PageSize)
+	defer func() { must(t, syscall.Munmap(ram)) }()
+	for offset := 0; offset < len(ram); offset += vmm.PageSize {
+		ram[offset] = 1
+	}
+	m := newMemory(os.Getpid(), int64(len(ram)))
+	for repeats := range wasteLimit/excess + 2 {
+		_, stale, err := m.capture()
+		if err != nil || stale != (repeats*excess > wasteLimit) {
+			t.Fatalf("after %d repeats, stale is %t: %v", repeats, stale, err)
+		}
+		m.stored()
+	}
+}

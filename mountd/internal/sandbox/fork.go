@@ -50,5 +50,8 @@ func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*
 		commit, err = other.add(s.record.Head, message, snap)
 		return err
 	})
+	if err == nil && s.vm != nil {
+		s.vm.noteFork()
+	}
 	return commit, err
 }

@@ -15,8 +15,8 @@ import (
 const patchLimit = 8 << 20
 
 // A stage is a VMM that starts while a running machine is being saved, for the
-// checkout or fork that follows. It maps that machine's memory file, which the
-// host has cached, and is then given the pages that differ.
+// checkout or fork that follows. It maps a memory file near that machine's,
+// which the host has cached, and is then given the pages that differ.
 type stage struct {
 	host  *Host
 	file  *cas.Tree // the memory that it maps
@@ -30,18 +30,17 @@ type stage struct {
 }
 
 // stageBeside readies a VMM for s to be restored in, if the memory is likely to
-// be close to what v maps. The caller defers s.unstage.
+// be close to v.near. The caller defers s.unstage.
 func (s *Sandbox) stageBeside(v *vm, likely cas.Root) {
-	h, file := s.host, v.file
 	stager, ok := v.backend.(vmm.Stager)
 	if !ok {
 		return
 	}
-	st := &stage{host: h, file: h.Store.OpenTree(file), dir: filepath.Join(h.scratchDir(), "stage-"+newID()), ready: make(chan struct{})}
-	if _, ok := st.differing(likely); !ok {
-		_ = st.file.Close()
+	h, file := s.host, v.near.Root()
+	if _, ok := h.differing(file, likely); !ok {
 		return
 	}
+	st := &stage{host: h, file: h.Store.OpenTree(file), dir: filepath.Join(h.scratchDir(), "stage-"+newID()), ready: make(chan struct{})}
 	s.stage = st
 	backend, shape := v.backend, v.shape
 	go func() {
@@ -57,13 +56,25 @@ func (s *Sandbox) stageBeside(v *vm, likely cas.Root) {
 	}()
 }
 
+// noteFork follows a fork of this instant. One that was too far from v.near has
+// a memory file of its own, which the next forks can share.
+func (v *vm) noteFork() {
+	if _, ok := v.backend.(vmm.Stager); !ok {
+		return
+	}
+	if _, ok := v.host.differing(v.near.Root(), v.memory.Root()); !ok {
+		_ = v.near.Close()
+		v.near = v.host.Store.OpenTree(v.memory.Root())
+	}
+}
+
 // differing lists the pages to copy, unless they are too many or can't be told.
-func (st *stage) differing(memory cas.Root) (pages []vmm.Extent, ok bool) {
-	if memory.Size != st.file.Size() {
+func (h *Host) differing(file, memory cas.Root) (pages []vmm.Extent, ok bool) {
+	if memory.Size != file.Size {
 		return nil, false
 	}
 	var size int64
-	for extent, err := range st.host.Store.Diff(st.file.Root(), memory) {
+	for extent, err := range h.Store.Diff(file, memory) {
 		if size += extent.Length; err != nil || size > patchLimit {
 			return nil, false
 		}
@@ -75,7 +86,7 @@ func (st *stage) differing(memory cas.Root) (pages []vmm.Extent, ok bool) {
 // run is Host.restore. It returns no machine if the stage does not suit.
 func (st *stage) run(ctx context.Context, backend vmm.Backend, snap snapshot, disk *cas.View) (*vm, error) {
 	h := st.host
-	pages, ok := st.differing(snap.Trees[MemoryTree])
+	pages, ok := h.differing(st.file.Root(), snap.Trees[MemoryTree])
 	if !ok {
 		return nil, nil
 	}

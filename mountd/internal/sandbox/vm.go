@@ -31,7 +31,7 @@ type vm struct {
 	client  *guest.Client
 	shape   Shape
 	disk    *cas.View
-	file    cas.Root  // the memory that the VMM maps
+	near    *cas.Tree // the memory that it maps, or that a later fork of it does
 	memory  *cas.Tree // what the next capture's changes apply to
 	discard func()    // ends the VMM and frees all the rest; may be repeated
 }
@@ -48,7 +48,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	v := &vm{host: h, backend: backend, shape: shape, disk: disk, file: memory, memory: h.Store.OpenTree(memory)}
+	v := &vm{host: h, backend: backend, shape: shape, disk: disk, near: h.Store.OpenTree(memory), memory: h.Store.OpenTree(memory)}
 	v.discard = sync.OnceFunc(func() {
 		v.unmount()
 		// Releasing comes first, as it ends any write that waits for space.
@@ -56,7 +56,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 		if v.machine != nil {
 			v.machine.Kill()
 		}
-		_ = v.memory.Close()
+		_, _ = v.memory.Close(), v.near.Close()
 		_ = os.RemoveAll(dir)
 	})
 	machine, err := start(spec)
