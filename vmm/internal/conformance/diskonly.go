@@ -151,7 +151,9 @@ func killEndsAnAgentThatWaitsForItself(t *testing.T, b *bench) {
 	share := stalled{b.shelf, make(chan struct{}), make(chan struct{})}
 	defer close(share.over)
 	must(t, v.client.Mount(v.ctx, "/share", share))
-	go func() { _, _ = v.client.Start(v.ctx, guest.Command{ID: "stalled", Args: []string{"true"}, Dir: "/share/slow"}) }()
+	go func() {
+		_, _ = v.client.Start(v.ctx, guest.Command{ID: "stalled", Args: []string{"true"}, Dir: "/share/slow"})
+	}()
 	<-share.asked
 	v.Kill()
 }
