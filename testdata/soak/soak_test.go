@@ -27,14 +27,18 @@ func TestSoak(t *testing.T) {
 	// Whatever outlives a daemon becomes this process's child, and so is seen.
 	must(t, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 	warm := warmHome(t)
-	for _, part := range []struct {
-		name string
-		run  func(*testing.T, *daemon)
-	}{
-		{"model", testModel}, {"kills", testKills}, {"power", testPowerLoss}, {"full-disk", testFullDisk},
-		{"flips", testFlippedBits}, {"guests", testGuests}, {"crowd", testCrowd},
-	} {
-		t.Run(part.name, func(t *testing.T) { part.run(t, newDaemon(t, warm)) })
+	part := func(name string, test func(*testing.T, *daemon)) {
+		t.Run(name, func(t *testing.T) { test(t, newDaemon(t, warm)) })
+	}
+	part("model", testModel)
+	part("kills", testKills)
+	part("power", testPowerLoss)
+	part("full-disk", testFullDisk)
+	part("flips", testFlippedBits)
+	part("guests", testGuests)
+	part("crowd", testCrowd)
+	if *full {
+		part("old-agents", testOldAgents)
 	}
 }
 
