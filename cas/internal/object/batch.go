@@ -177,6 +177,9 @@ func (s *Store) wanted(b *Batch) (entries []entry, data []byte, err error) {
 // Compact moves is stored already, so only a repair can change its place.
 func (b *Batch) relocate(r record) (location, error) {
 	s := b.store
+	if s.filter.excludes(r.key) {
+		return location{}, nil
+	}
 	s.mu.RLock()
 	at, isPending := s.pending[r.key]
 	unchanged := s.epoch == b.epoch || b.moving && s.epoch.repairs == b.epoch.repairs

@@ -94,17 +94,17 @@ func (s *Store) Has(id ID) (bool, error) {
 	return at.exists(), err
 }
 
-// locate is never stale. An object enters the index before it leaves pending,
-// so looking in this order cannot miss it.
+// locate is never stale. An object enters the filter first, and the index before
+// it leaves pending, so looking in this order cannot miss it.
 func (s *Store) locate(key Key) (location, error) {
+	if s.filter.excludes(key) {
+		return location{}, nil
+	}
 	s.mu.RLock()
 	at, isPending := s.pending[key]
 	s.mu.RUnlock()
 	if isPending {
 		return at, nil
-	}
-	if s.filter.excludes(key) {
-		return location{}, nil
 	}
 	var buf [locationSize]byte
 	value, _, err := s.db.Get(key.indexed(), buf[:0])

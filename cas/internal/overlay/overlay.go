@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -222,13 +223,13 @@ func (o *Overlay) returnChanges(sectors map[int64]sector) {
 func (o *Overlay) Close() error { return o.file.Close() }
 
 // Remove closes and deletes the overlay. Freeing a large file takes the kernel a
-// good part of a second, so that is left to a close that nobody waits for.
+// good part of a second, so that is left to a close after the commit has returned.
 func (o *Overlay) Remove() error {
 	const large = 128 << 20
 	err := os.Remove(o.file.Name())
 	if o.Present()*BlockSize < large {
 		return errors.Join(err, o.file.Close())
 	}
-	go o.file.Close()
+	time.AfterFunc(time.Second, func() { _ = o.file.Close() })
 	return err
 }
