@@ -17,8 +17,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/s3"
-
 	"harness/fs"
 	"harness/testdata/rig"
 )
@@ -133,17 +131,14 @@ func TestS3(t *testing.T) {
 	})
 	wantKind(t, full.Put(t.Context(), "a", nil), syscall.ENOSPC, "it is full")
 
-	t.Run("listing in pages", func(t *testing.T) {
-		b := open(t, "s3://boxes/paged").(*s3Bucket)
-		for i := range 1001 {
-			must(t, b.Put(t.Context(), fmt.Sprint("many/", i), nil))
-		}
-		page, err := b.client.ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: new("paged/many/")})
-		must(t, err)
-		if sizes, err := b.List(t.Context(), "many"); len(sizes) != 1001 || !*page.IsTruncated {
-			t.Errorf("listed %d files, %v; the first page has %d", len(sizes), err, len(page.Contents))
-		}
-	})
+	paged := open(t, "s3://boxes/paged").(*s3Bucket)
+	paged.pageSize = 2
+	for i := range 5 {
+		must(t, paged.Put(t.Context(), fmt.Sprint("many/", i), nil))
+	}
+	if sizes, err := paged.List(t.Context(), "many"); len(sizes) != 5 {
+		t.Errorf("three pages listed %v, %v", sizes, err)
+	}
 
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
 	wantKind(t, open(t, "s3://boxes").Put(t.Context(), "a", nil), syscall.EACCES, "credentials")

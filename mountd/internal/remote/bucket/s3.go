@@ -118,7 +118,8 @@ func (b *s3Bucket) List(ctx context.Context, folder string) (map[string]int64, e
 	var next *string
 	for range maxPages {
 		err := b.call(ctx, folder+"/", pageBytes, func(ctx context.Context, client *s3.Client) error {
-			page, err := client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: new("/"), ContinuationToken: next})
+			page, err := client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix, Delimiter: new("/"),
+				MaxKeys: &b.pageSize, ContinuationToken: next})
 			if err != nil {
 				return err
 			}

@@ -31,6 +31,7 @@ const maxResponse = 32 << 20
 type s3Bucket struct {
 	name, prefix string // the prefix is empty or ends in a slash
 	options      url.Values
+	pageSize     int32 // of a listing
 
 	mu     sync.Mutex
 	client *s3.Client // nil until the settings have been read
@@ -53,7 +54,7 @@ func openS3(address string) (Bucket, string, error) {
 	if slices.Contains(parts, ".") || slices.Contains(parts, "..") {
 		return nil, "", fs.Errorf(syscall.EINVAL, "an S3 remote's prefix has no . or .. in it")
 	}
-	b := &s3Bucket{name: u.Host, options: options}
+	b := &s3Bucket{name: u.Host, options: options, pageSize: 1000}
 	plain := url.URL{Scheme: "s3", Host: u.Host, RawQuery: strings.NewReplacer("%3A", ":", "%2F", "/").Replace(options.Encode())}
 	for _, part := range parts {
 		b.prefix, plain.Path = b.prefix+part+"/", plain.Path+"/"+part
