@@ -26,6 +26,9 @@ type openFile struct {
 	finish   *finish // nil unless the handle is a Finisher
 	borrowed sync.WaitGroup
 	sharers  *atomic.Int32 // how many other openFiles have the same handle
+	// filling marks a file that is only written, from empty. The next open would
+	// drop what the kernel cached of that, so it caches none.
+	filling bool
 }
 
 func (f *openFile) writable() bool { return f.flags&syscall.O_ACCMODE != syscall.O_RDONLY }
@@ -141,6 +144,7 @@ func (h *handler) Create(cancel <-chan struct{}, in *gofuse.CreateIn, name strin
 
 func newOpenFile(c *call, n *inode, attr fs.Attr, handle fs.Handle, flags int) *openFile {
 	f := &openFile{handle: handle, inode: n, ino: attr.Ino, flags: flags, caching: attr.Caching, sharers: new(atomic.Int32)}
+	f.filling = flags&syscall.O_ACCMODE == syscall.O_WRONLY && (attr.Size == 0 || flags&syscall.O_TRUNC != 0)
 	if finisher, ok := handle.(fs.Finisher); ok {
 		f.finish = newFinish(finisher, c.thread)
 	}
@@ -158,6 +162,9 @@ func (f *openFile) kernelFlags() uint32 {
 	var flags uint32
 	switch f.caching {
 	case fs.Live:
+		if f.filling {
+			flags = gofuse.FOPEN_DIRECT_IO
+		}
 	case fs.Frozen:
 		flags = gofuse.FOPEN_KEEP_CACHE
 	case fs.Direct:
