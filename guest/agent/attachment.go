@@ -40,6 +40,7 @@ func (a *agent) serveStart(conn *link.Conn, stream *mux.Stream, body []byte) {
 		return
 	}
 	at.serve(j, protocol.Offsets{})
+	_ = stream.Close() // in the same frame as the exit
 	if <-at.gone; at.abandoned {
 		a.jobs.kill(j, false)
 		a.jobs.release(j)

@@ -75,10 +75,10 @@ func (t *Table) Launch(j *Job, defaults Defaults) {
 	command.ID = rand.Text()
 	defaults.fill(&command)
 	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
-	t.log.Info("job started", "job", j.Name())
 	l := t.link
 	t.run(l, j, func() (*guest.Job, error) { return l.client.Start(l.ctx, command) })
 	runtime.Gosched() // the guest hears first, and works while this writes
+	t.log.Info("job started", "job", j.Name())
 	t.persist(j)
 }
 
