@@ -21,7 +21,7 @@ const (
 	// pictureTime covers a desktop that is still starting after a boot.
 	pictureTime = 5 * time.Minute
 	// partingTime is how long a picture may hold up a pause.
-	partingTime = 10 * time.Second
+	partingTime = 45 * time.Second
 
 	pixelSize  = 4
 	pixelBytes = Width * Height * pixelSize

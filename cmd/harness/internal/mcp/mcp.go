@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
@@ -59,7 +60,7 @@ const (
 // define makes a tool whose arguments' schema is that of In.
 func define[In any](s *server, name string, readOnly bool, about string, do func(context.Context, In) ([]sdk.Content, error)) tool {
 	return tool{name, readOnly, func(to *sdk.Server) {
-		described := &sdk.Tool{Name: name, Description: about, Annotations: &sdk.ToolAnnotations{ReadOnlyHint: readOnly}}
+		described := &sdk.Tool{Name: name, Description: about, InputSchema: schemaOf[In](), Annotations: &sdk.ToolAnnotations{ReadOnlyHint: readOnly}}
 		sdk.AddTool(to, described, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 			err := s.Ready(ctx)
 			var content []sdk.Content
@@ -72,6 +73,21 @@ func define[In any](s *server, name string, readOnly bool, about string, do func
 			return &sdk.CallToolResult{Content: content}, nil, nil
 		})
 	}}
+}
+
+// schemaOf gives each argument one type, as some models' APIs refuse a list of
+// them. If In has no schema it returns nil, and adding the tool then says why.
+func schemaOf[In any]() *jsonschema.Schema {
+	schema, err := jsonschema.For[In](nil)
+	if err != nil {
+		return nil
+	}
+	for _, argument := range schema.Properties {
+		if types := slices.DeleteFunc(argument.Types, func(name string) bool { return name == "null" }); len(types) == 1 {
+			argument.Type, argument.Types = types[0], nil
+		}
+	}
+	return schema
 }
 
 func (s *server) offered() ([]tool, error) {
