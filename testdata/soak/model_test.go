@@ -104,12 +104,16 @@ func (b *box) moveTo(message, branch string) {
 	b.position, b.left, b.paused = position{b.commits[message].clone(), message, branch}, nil, false
 }
 
-// borrow takes a commit from another box, with the history that that has of it.
+// borrow takes a commit and its history from another box, back to one that it has.
 func (b *box) borrow(from *box, message string, c commit) {
+	if _, has := b.commits[message]; has {
+		return
+	}
 	b.commits[message] = c
-	for _, ancestor := range c.ancestors {
+	for _, ancestor := range slices.Backward(c.ancestors) {
 		if kept, ok := from.commits[ancestor]; ok {
-			b.commits[ancestor] = kept
+			b.borrow(from, ancestor, kept)
+			return
 		}
 	}
 }
