@@ -54,6 +54,9 @@ func boot() (*local.Root, error) {
 	if err := mountAll(kernelMounts()); err != nil {
 		return nil, err
 	}
+	if err := checkTimer(); err != nil {
+		return nil, err
+	}
 	loadModules()
 	disk, err := switchRoot()
 	if err != nil {

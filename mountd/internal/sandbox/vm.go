@@ -69,7 +69,21 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 }
 
 // boot starts a machine from its disk alone, and connects to it.
+// Under emulation it is tried again if it ends: the agent gives up on a boot in
+// which a busy host has spoilt the kernel's timer.
 func (h *Host) boot(backend vmm.Backend, shape Shape, disk *cas.View) (*vm, error) {
+	const emulatedTries = 4
+	for try := 1; ; try++ {
+		v, err := h.bootOnce(backend, shape, disk)
+		failed, ok := errors.AsType[startError](err)
+		if !ok || failed.machine.Err() == nil || backend.Platform().Accel != "tcg" || try == emulatedTries {
+			return v, err
+		}
+		h.Log.Warn("booting again", "error", err)
+	}
+}
+
+func (h *Host) bootOnce(backend vmm.Backend, shape Shape, disk *cas.View) (*vm, error) {
 	kernel, _, err := h.Images.Kernel(h.ctx)
 	if err != nil {
 		return nil, err
