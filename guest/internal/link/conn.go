@@ -32,6 +32,10 @@ type Conn struct {
 	acked, next, sealed, end uint32
 	inTray                   [window]bool
 	spare                    [][]byte // a stack, so that few pages get dirty
+	// An acknowledgement can overtake the return of a write, whose buffer then
+	// becomes spare only when the sender is back.
+	writing   *byte
+	overtaken []byte
 
 	received, told uint32 // frames taken in, and how many the peer knows of
 	take           func([]byte) error

@@ -50,6 +50,9 @@ func (f outgoing) stamp(t tag) []byte {
 func (c *Conn) nextFrame(w *wire, mayWait bool) (f outgoing, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.writing = nil; c.overtaken != nil {
+		c.spare, c.overtaken = append(c.spare, c.overtaken), nil
+	}
 	for c.live(w) && c.next == c.end && c.received-c.told < ackEvery {
 		if !mayWait {
 			return f, false
@@ -67,6 +70,7 @@ func (c *Conn) nextFrame(w *wire, mayWait bool) (f outgoing, ok bool) {
 		c.sealed = c.next
 	}
 	f.buf = c.frames[f.number%window]
+	c.writing = &f.buf[0]
 	f.payload, f.size = f.buf[headerSize:], len(f.buf)-headerSize
 	if f.size >= minPlaced && w.tray != nil && w.peerHasTray {
 		f.mark = placed

@@ -45,7 +45,11 @@ func (c *Conn) acknowledge(ack, limit uint32) error {
 		return Violation("an acknowledgement out of range")
 	}
 	for ; c.acked != ack; c.acked++ {
-		if at := c.acked % window; !c.inTray[at] {
+		switch at := c.acked % window; {
+		case c.inTray[at]:
+		case &c.frames[at][0] == c.writing:
+			c.overtaken = c.frames[at]
+		default:
 			c.spare = append(c.spare, c.frames[at])
 		}
 	}
