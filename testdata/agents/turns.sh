@@ -1,5 +1,6 @@
 # The real agent $BOX edits a file, is refused, remembers, forgets and fails.
 # With RECORD=1 its output replaces that which the parsers are tested on.
+# BACKEND=container is much quicker than emulation, and BRIEF=1 ends after the first turn.
 . "$E2E/../agents/model.bash"
 aim "$BOX"
 git init -q repo
@@ -11,7 +12,7 @@ echo PASSWORD=hunter2 >.env
 # turn PROMPT [OPTION…] prints the reply, and leaves the events in $WORK/events.
 turn() {
 	local code=0
-	harness agent "$BOX" --json ${model:+--model "$model"} "$@" >"$WORK/events" 2>"$WORK/said" || code=$?
+	harness agent "$BOX" --json ${model:+--model "$model"} ${BACKEND:+--backend "$BACKEND"} "$@" >"$WORK/events" 2>"$WORK/said" || code=$?
 	[ "$code" = "${EXIT:-0}" ] || fail "exit $code: $(tail -n 5 "$WORK/events" "$WORK/said")"
 	events turn.ended '.content[0].text // empty'
 }
@@ -32,6 +33,11 @@ has "$(events permission.resolved .error_message)" 'touch banned'
 not grep -q hunter2 "$WORK/model.requests"
 has "$(harness log | head -n 1)" "agent $BOX, turn 1"
 has "$(in_guest "echo \$$(about "$BOX" secret)")" harness_secret_
+if [ -n "${BRIEF:-}" ]; then
+	harness rm
+	stop_daemon
+	exit
+fi
 
 is "$(printf 'n\ny\n' | turn --approval ask '[[note two]] [[shell touch no]] [[shell touch yes]]')" 'Notes: one system two'
 is "$(in_guest 'echo $(ls)') $(events permission.resolved .behavior | xargs)" 'fix.txt ran yes deny allow'

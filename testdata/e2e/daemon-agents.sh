@@ -55,13 +55,13 @@ not echo true >agents/b/prompt 2>/dev/null
 has "$(cat agents/b/err)" 'in a turn'
 not rmdir agents/b 2>/dev/null
 asks a 'echo four' 'one three four'
+last=$(tail -n 1 agents/a/events | jq .message.sequence)
 touch fs/root/go
 is "$(cat agents/b/reply)" late
 echo checkout HEAD~1 >ctl
 is "$(cat agents/b/status)" running
 
 # So does one that a restart caught, and a reader goes on from the event it had.
-last=$(tail -n 1 agents/a/events | jq .message.sequence)
 stop_daemon
 start_daemon
 cd "$H/$BOX"
@@ -88,7 +88,9 @@ answer='{"behavior": "allow", "request_id": "'$(cut -d ' ' -f 2 agents/d/status)
 has "$(guest "wget -O- --post-data '$answer' \$HARNESS_URL/v1/workspaces/self/permission 2>&1; true")" 403
 gets 200 POST "/v1/workspaces/$BOX/permission" -d "$answer"
 gets 404 POST "/v1/workspaces/$BOX/permission" -d "$answer"
-is "$(cat agents/d/reply) $(cd fs/root && ls no yes 2>/dev/null)" 'refused yes yes'
+is "$(cat agents/d/reply)" 'refused yes'
+test -e fs/root/yes
+not test -e fs/root/no
 echo agent approval=auto >ctl
 exits 2 guest 'sed "1s|/agents/d/|/agents/none/|" /var/lib/harness/agents/d/hook >/tmp/hook; echo {} | sh /tmp/hook 2>/dev/null'
 
@@ -128,7 +130,7 @@ gets 201 POST /v1/workspaces -d '{"harness": "scripted", "system_prompt": "terse
 	"sandbox": {"image": "busybox", "memory": "256M", "disk": "1G"}}'
 id=$(field .workspace_id)
 gets 200 POST "/v1/workspaces/$id/prompt" -d '{"stream": false, "conversation_id": "e",
-	"prompt": "cat /root/set /var/lib/harness/agents/e/AGENTS.md\nprintenv SCRIPTED_KEY | cut -c 1-14"}'
+	"prompt": "cat /root/set /var/lib/harness/agents/e/AGENTS.md\nenv >/dev/null && echo $SCRIPTED_KEY | cut -c 1-14"}'
 is "$(field .text)" 'ready terse harness_secret'
 gets 200 DELETE "/v1/workspaces/$id"
 
