@@ -131,7 +131,8 @@ func copySparse(from, to string) error {
 		return err
 	}
 	defer target.Close()
-	for start, end := int64(0), int64(0); err == nil; {
+	for end := int64(0); err == nil; {
+		var start int64
 		if start, err = source.Seek(end, unix.SEEK_DATA); err == nil {
 			end, err = source.Seek(start, unix.SEEK_HOLE)
 		}

@@ -28,10 +28,10 @@ func TestBulkCallsOfOneTokenWaitTheirTurn(t *testing.T) {
 			}
 		}
 		for range maxBulkCalls + 1 {
-			go call(t.Context(), "token a")
+			go func() { _ = call(t.Context(), "token a") }()
 		}
 		inside(maxBulkCalls)
-		go call(t.Context(), "token b")
+		go func() { _ = call(t.Context(), "token b") }()
 		inside(maxBulkCalls + 1)
 		left, cancel := context.WithCancel(t.Context())
 		cancel()
