@@ -3,18 +3,33 @@ package ninep
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"harness/fs"
 )
 
 // readAhead holds the pieces that follow a handle's long run of reads. Like the
-// kernel's cache of a file, they stand for as long as its size and times do.
+// kernel's cache of a file, they stand for as long as its size and times do,
+// and until the client edits it.
 type readAhead struct {
 	mu       sync.Mutex
 	run      run
 	of       fs.Attr
+	edits    uint64
 	pieces   []*inPiece // in order, with no gap
 	fetching sync.WaitGroup
+}
+
+// editCounts tell of a client's own edits, as all in one tick of the server's
+// clock leave the same times. Files that share a count only read ahead less.
+type editCounts [256]atomic.Uint64
+
+func (e *editCounts) of(ino uint64) *atomic.Uint64 { return &e[ino%uint64(len(e))] }
+
+// edited follows each call that may have changed the file's content.
+func (h *handle) edited() {
+	h.client.cache.drop()
+	h.edits.Add(1)
 }
 
 type inPiece struct {
@@ -61,7 +76,8 @@ func (h *handle) pieceAt(off int64, attr fs.Attr) *inPiece {
 	a, size := &h.ahead, int64(h.client.payload())
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if len(a.pieces) > 0 && (attr.Size != a.of.Size || !attr.Mtime.Equal(a.of.Mtime) || !attr.Ctime.Equal(a.of.Ctime)) {
+	edits := h.edits.Load()
+	if len(a.pieces) > 0 && (edits != a.edits || attr.Size != a.of.Size || !attr.Mtime.Equal(a.of.Mtime) || !attr.Ctime.Equal(a.of.Ctime)) {
 		// A file that keeps changing would have every piece fetched in vain.
 		a.pieces, a.run.length = nil, 0
 		return nil
@@ -69,7 +85,7 @@ func (h *handle) pieceAt(off int64, attr fs.Attr) *inPiece {
 	for len(a.pieces) > 0 && a.pieces[0].off < off {
 		a.pieces[0], a.pieces = nil, a.pieces[1:]
 	}
-	a.of = attr
+	a.of, a.edits = attr, edits
 	for len(a.pieces) < overlap {
 		piece := &inPiece{off: off, done: make(chan struct{})}
 		if len(a.pieces) > 0 {

@@ -1,7 +1,9 @@
 package ninep
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -81,21 +83,36 @@ func (h *handle) WriteLater(ctx context.Context, p []byte, off int64) (int, erro
 	return len(p), nil
 }
 
-// Flush implements fs.Deferrer. It wakes no guest.
+// Flush implements fs.Deferrer. It wakes a guest only for writes that it lacks.
 func (h *handle) Flush(ctx context.Context) error {
 	b := &h.client.behind
 	b.mu.Lock()
-	deferred := h.deferred
+	pending := b.holds(h)
 	b.mu.Unlock()
-	if !deferred {
-		return nil
-	}
-	if err := h.client.Settle(ctx); err != nil {
-		return err
+	if pending {
+		// A write may have overtaken a pause. If there is no guest, its piece will say so.
+		if _, release, err := h.source(ctx); err == nil {
+			defer release()
+		}
+		if err := h.client.Settle(ctx); err != nil {
+			return err
+		}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return h.failure
+	return h.loss
+}
+
+func (b *writeBehind) holds(h *handle) bool {
+	own := func(piece *outPiece) bool { return piece != nil && piece.handle == h }
+	return own(b.filling) || slices.ContainsFunc(b.sent, own)
+}
+
+func (h *handle) takeLoss() (err error) {
+	h.client.behind.mu.Lock()
+	defer h.client.behind.mu.Unlock()
+	err, h.failure, h.loss = h.loss, nil, nil
+	return err
 }
 
 func (h *handle) takeFailure() (err error) {
@@ -133,7 +150,6 @@ func (b *writeBehind) await(ctx context.Context, newest int) error {
 func (b *writeBehind) add(h *handle, p []byte, off int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	h.deferred = true
 	for size := int64(h.client.payload()); len(p) > 0; {
 		if b.filling == nil || b.filling.handle != h || b.filling.end() != off {
 			b.send()
@@ -194,8 +210,9 @@ func (b *writeBehind) deliver(piece, before *outPiece) {
 	defer b.mu.Unlock()
 	if err == nil {
 		b.spare = append(b.spare, piece.message)
-	} else if piece.handle.failure == nil {
-		piece.handle.failure = err
+	} else {
+		h := piece.handle
+		h.failure, h.loss = cmp.Or(h.failure, err), cmp.Or(h.loss, err)
 	}
 	if b.sent = b.sent[1:]; len(b.sent) == 0 && b.filling == nil {
 		b.sent, b.spare = nil, nil
@@ -207,7 +224,7 @@ func (p *outPiece) write(left func()) error {
 	c, f, data := p.handle.client, p.handle.fid, p.data()
 	ctx, cancel := limit(context.Background())
 	defer cancel()
-	defer c.cache.drop()
+	defer p.handle.edited()
 	wire.Start(p.message, wire.Twrite).U32(f.id).U64(uint64(p.off)).U32(uint32(len(data)))
 	body, err := c.transport.callNoting(ctx, p.message, left, f)
 	if err != nil {

@@ -26,6 +26,7 @@ type Client struct {
 	fids      fidPool
 	cache     cache
 	behind    writeBehind
+	edits     editCounts
 	// A removal or a rename takes all turns. Between another operation's walk
 	// and its next call, it would have the server refuse that call as invalid.
 	turns *semaphore.Weighted

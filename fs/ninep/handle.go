@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,11 +29,13 @@ type handle struct {
 	fid    *fid
 	flags  int
 	ahead  readAhead
+	edits  *atomic.Uint64
 
 	// Guarded by the lock of the client's writeBehind.
-	written  run
-	deferred bool
-	failure  error // of a deferred write, and not yet reported
+	written run
+	// A deferred write's failure, until a write and until Sync has reported it.
+	// A program that repeats its failed write must still learn of the hole.
+	failure, loss error
 }
 
 func (h *handle) use(ctx context.Context, operation func(context.Context, *Client) error) error {
@@ -118,7 +121,7 @@ func (h *handle) Write(ctx context.Context, p []byte, off int64) (total int, err
 		if err := h.takeFailure(); err != nil {
 			return err
 		}
-		defer c.cache.drop()
+		defer h.edited()
 		total, err = c.write(ctx, h.fid, p, off)
 		return err
 	})
@@ -179,20 +182,20 @@ func (h *handle) stat(ctx context.Context) (fs.Attr, error) {
 
 func (h *handle) SetAttr(ctx context.Context, change fs.Change) error {
 	return h.use(ctx, func(ctx context.Context, c *Client) error {
-		defer c.cache.drop()
+		defer h.edited()
 		return c.tell(ctx, h.fid.request(wire.Tsetattr).Change(change), h.fid)
 	})
 }
 
 func (h *handle) Sync(ctx context.Context) error {
 	return h.use(ctx, func(ctx context.Context, c *Client) error {
-		return cmp.Or(h.takeFailure(), c.tell(ctx, h.fid.request(wire.Tfsync).U32(0), h.fid))
+		return cmp.Or(h.takeLoss(), c.tell(ctx, h.fid.request(wire.Tfsync).U32(0), h.fid))
 	})
 }
 
 func (h *handle) Allocate(ctx context.Context, mode uint32, off, size int64) error {
 	return h.use(ctx, func(ctx context.Context, c *Client) error {
-		defer c.cache.drop()
+		defer h.edited()
 		return c.tell(ctx, h.fid.request(wire.Tallocate).U32(mode).U64(uint64(off)).U64(uint64(size)), h.fid)
 	})
 }

@@ -11,23 +11,24 @@ import (
 // Open implements fs.File. It always asks the server, and what is cached about
 // the file afterwards is no older than the call.
 func (t Tree) Open(ctx context.Context, flags int) (fs.Handle, error) {
-	return t.open(ctx, flags, func(ctx context.Context, c *Client, file spot) error {
+	return t.open(ctx, flags, func(ctx context.Context, c *Client, file spot) (uint64, error) {
 		if file.attr.Type() == syscall.S_IFDIR {
-			return syscall.EISDIR
+			return 0, syscall.EISDIR
 		}
 		if flags&syscall.O_TRUNC != 0 {
 			defer c.cache.drop()
 		}
 		body, err := c.call(ctx, file.request(wire.Tlopen).U32(uint32(flags&wire.OpenFlags)), file.fid)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		if body.QID() == file.attr.Ino {
+		ino := body.QID()
+		if ino == file.attr.Ino {
 			c.cache.put(question{file: file.fid}, answer{attr: file.attr, asked: file.asked})
 		} else {
 			c.cache.drop() // the guest replaced the file after the walk
 		}
-		return nil
+		return ino, nil
 	})
 }
 
@@ -37,13 +38,17 @@ func (t Tree) Create(ctx context.Context, name string, flags int, perm uint32) (
 	if err != nil {
 		return nil, nil, err
 	}
-	opened, err := t.open(ctx, flags, func(ctx context.Context, c *Client, dir spot) error {
+	opened, err := t.open(ctx, flags, func(ctx context.Context, c *Client, dir spot) (uint64, error) {
 		if dir.attr.Type() != syscall.S_IFDIR {
-			return syscall.ENOTDIR
+			return 0, syscall.ENOTDIR
 		}
 		defer c.cache.drop(t.path, child.path)
 		request := dir.request(wire.Tlcreate).Text(name).U32(uint32(flags & wire.OpenFlags)).U32(perm).U32(wire.NoID)
-		return c.tell(ctx, request, dir.fid)
+		body, err := c.call(ctx, request, dir.fid)
+		if err != nil {
+			return 0, err
+		}
+		return body.QID(), nil
 	})
 	if err != nil {
 		return nil, nil, err
@@ -51,8 +56,8 @@ func (t Tree) Create(ctx context.Context, name string, flags int, perm uint32) (
 	return child, opened, nil
 }
 
-// open walks to the node and has opener turn that fid into an open file.
-func (t Tree) open(ctx context.Context, flags int, opener func(context.Context, *Client, spot) error) (opened fs.Handle, err error) {
+// open walks to the node and has opener turn that fid into an open file, and give its number.
+func (t Tree) open(ctx context.Context, flags int, opener func(context.Context, *Client, spot) (uint64, error)) (opened fs.Handle, err error) {
 	err = t.source.use(ctx, func(ctx context.Context, c *Client) error {
 		if c.turns.Acquire(ctx, oneTurn) != nil {
 			return context.Cause(ctx)
@@ -62,11 +67,12 @@ func (t Tree) open(ctx context.Context, flags int, opener func(context.Context, 
 		if err != nil {
 			return err
 		}
-		if err := opener(ctx, c, found); err != nil {
+		ino, err := opener(ctx, c, found)
+		if err != nil {
 			c.fids.put(found.fid)
 			return err
 		}
-		opened = &handle{source: *t.source, client: c, fid: found.fid, flags: flags}
+		opened = &handle{source: *t.source, client: c, fid: found.fid, flags: flags, edits: c.edits.of(ino)}
 		return nil
 	})
 	return opened, err

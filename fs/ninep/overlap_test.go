@@ -9,6 +9,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -115,5 +116,91 @@ func TestADeferredFailureIsReported(t *testing.T) {
 	}
 	_, err = h.WriteLater(t.Context(), []byte("x"), 0)
 	wantKind(t, "the next write", err, syscall.ENOSPC)
+	_, err = h.WriteLater(t.Context(), []byte("x"), 0)
+	check(t, err)
+	wantKind(t, "a close after the write was repeated", h.Flush(t.Context()), syscall.ENOSPC)
+	wantKind(t, "fsync", h.Sync(t.Context()), syscall.ENOSPC)
+	check(t, h.Flush(t.Context()))
+}
+
+// A wrappingRoot has wrap stand in for each file that is created.
+type wrappingRoot struct {
+	fs.Dir
+	wrap func(fullHandle) fs.Handle
+}
+
+type fullHandle interface {
+	fs.Handle
+	fs.Writer
+	fs.Node
+}
+
+func (r wrappingRoot) Create(ctx context.Context, name string, flags int, perm uint32) (fs.Node, fs.Handle, error) {
+	node, opened, err := r.Dir.(fs.Creator).Create(ctx, name, flags, perm)
+	if err != nil {
+		return nil, nil, err
+	}
+	return node, r.wrap(opened.(fullHandle)), nil
+}
+
+// A timelessFile has all its edits in one tick of the clock.
+type timelessFile struct{ fullHandle }
+
+func (f timelessFile) Stat(ctx context.Context) (fs.Attr, error) {
+	attr, err := f.fullHandle.Stat(ctx)
+	attr.Mtime, attr.Ctime = time.Unix(1, 0), time.Unix(1, 0)
+	return attr, err
+}
+
+func TestWhatWasReadAheadGoesWithTheClientsOwnEdit(t *testing.T) {
+	root := Root(fixed(clientOf(t, wrappingRoot{openLocal(t, t.TempDir()), func(h fullHandle) fs.Handle { return timelessFile{h} }})))
+	_, opened, err := root.Create(t.Context(), "file", syscall.O_RDWR, 0o600)
+	check(t, err)
+	h, got, changed := opened.(*handle), make([]byte, mebibyte), noise(2, mebibyte)
+	_, err = h.Write(t.Context(), noise(1, 6*mebibyte), 0)
+	check(t, err)
+	for at := range int64(3) {
+		_, err := h.Read(t.Context(), got, at*mebibyte)
+		check(t, err)
+	}
+	h.ahead.fetching.Wait()
+	_, err = mustOpen(t, root.at("file"), syscall.O_WRONLY).Write(t.Context(), changed, 3*mebibyte)
+	check(t, err)
+	if _, err := h.Read(t.Context(), got, 3*mebibyte); err != nil || !bytes.Equal(got, changed) {
+		t.Fatalf("read the old content: %v", err)
+	}
+}
+
+// A pausedFile takes deferred writes only once it is woken.
+type pausedFile struct {
+	fullHandle
+	woken context.Context
+}
+
+func (f pausedFile) Write(ctx context.Context, p []byte, off int64) (int, error) {
+	if off >= longRun {
+		<-f.woken.Done()
+	}
+	return f.fullHandle.Write(ctx, p, off)
+}
+
+func TestFlushWakesAGuestOnlyForWritesThatItLacks(t *testing.T) {
+	woken, wake := context.WithCancel(t.Context())
+	defer wake()
+	c := clientOf(t, wrappingRoot{openLocal(t, t.TempDir()), func(h fullHandle) fs.Handle { return pausedFile{h, woken} }})
+	onUse := func() {}
+	_, opened, err := Root(func(context.Context) (*Client, func(), error) {
+		onUse()
+		return c, func() {}, nil
+	}).Create(t.Context(), "file", syscall.O_WRONLY, 0o600)
+	check(t, err)
+	h := opened.(*handle)
+	for at := range int64(3) {
+		_, err := h.WriteLater(t.Context(), make([]byte, mebibyte), at*mebibyte)
+		check(t, err)
+	}
+	onUse = wake
+	check(t, h.Flush(t.Context()))
+	onUse = func() { t.Error("the guest was woken for nothing") }
 	check(t, h.Flush(t.Context()))
 }

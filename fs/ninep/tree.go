@@ -10,7 +10,8 @@ import (
 )
 
 // A Source returns the client to use now, and a function to call when that use
-// is over. It is called for every operation except the closing of a handle.
+// is over. It is called for every operation except the closing of a handle
+// whose writes have all arrived.
 type Source func(ctx context.Context) (c *Client, release func(), err error)
 
 // use runs one operation, which the time limit covers once there is a client.
