@@ -149,7 +149,8 @@ func (v *vm) warmUp(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		defer context.AfterFunc(ctx, func() { _ = v.client.Close() })()
+		client := v.client // a spare has let go of it by the time that this may run
+		defer context.AfterFunc(ctx, func() { _ = client.Close() })()
 		_, err = process.Copy(io.Discard, io.Discard)
 		v.client.Release(command.ID)
 		return err

@@ -33,6 +33,7 @@ func TestSuperblock(t *testing.T) {
 		"quota":          {0x64, 0x100},
 		"journal inode":  {0xe0, 8},
 		"journal device": {0xe4, 1},
+		"no barriers":    {0x100, 0x100},
 		"mount options":  {0x200, 'e'},
 	} {
 		odd := slices.Clone(disk[:2048])

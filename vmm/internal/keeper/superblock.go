@@ -14,6 +14,8 @@ const (
 	readOnly     = 0x1 | 0x2 | 0x8 | 0x20 | 0x40 | 0x400 // sparse_super large_file huge_file dir_nlink extra_isize metadata_csum
 )
 
+const defaultOptions = 0x4 | 0x8 // user_xattr acl
+
 // checkSuperblock refuses what e2fsck lets pass and a guest could use against
 // the host: more of its kernel's code, a journal to replay, a journal on one of
 // its devices, or mount options of the guest's choice.
@@ -34,7 +36,7 @@ func checkSuperblock(disk io.ReaderAt) error {
 		fault = "has ext4 features that harness did not give it"
 	case field(0x5c)&0x4 == 0 || field(0xe0) != journalInode || field(0xe4) != 0:
 		fault = "lacks its journal"
-	case block[0x200] != 0:
+	case block[0x200] != 0 || field(0x100)&^defaultOptions != 0:
 		fault = "has mount options of its own"
 	default:
 		return nil
