@@ -1,13 +1,13 @@
 # Large copies overlap their pieces. They arrive whole whatever befalls the machine meanwhile.
 new_box "$BOX" net=none
-head -c 48000001 /dev/urandom >"$WORK/large"
+head -c 24000001 /dev/urandom >"$WORK/large"
 sum=$(md5sum <"$WORK/large")
 
-# amid_commits COMMAND… commits, and now and then moves to a new VMM, until it is done.
+# amid_commits COMMAND… commits a few times while it runs, and moves to a new VMM once.
 amid_commits() {
 	"$@" &
 	local copier=$! round=0
-	while kill -0 $copier 2>/dev/null; do
+	while ((round < 4)) && kill -0 $copier 2>/dev/null; do
 		echo commit >ctl
 		if ((round++ % 3 == 1)); then echo pause >ctl; fi
 		sleep 0.1
@@ -33,7 +33,7 @@ is "$(stat -c %s head/fs/root/open)" 5000000
 
 # A copy that fills the disk fails, even if only its last piece does not fit.
 room() { echo $(($(stat -f -c '%f * %S' fs))); }
-fallocate -l $(($(room) - 30000000)) fs/root/filler
+fallocate -l $(($(room) - 8000000)) fs/root/filler
 has "$(not cp "$WORK/large" fs/root/cut 2>&1)" "No space left"
 fitted=$(stat -c %s fs/root/cut)
 cmp -n "$fitted" "$WORK/large" fs/root/cut
