@@ -42,6 +42,9 @@ type Catalog struct {
 	commits map[cas.Hash]record
 	weight  int    // of commits
 	damage  string // the first file that was passed over
+	// doubtful says that a file is damaged, or that a pack lacks its index. A
+	// commit may then be listed without all of its objects.
+	doubtful bool
 }
 
 type place struct {
@@ -89,6 +92,10 @@ func Load(ctx context.Context, b bucket.Reader, cache string) (*Catalog, error) 
 	if err := readers.Wait(); err != nil {
 		return nil, err
 	}
+	for _, pack := range c.packs {
+		delete(packs, pack.String())
+	}
+	c.doubtful = c.damage != "" || len(packs) > 0
 	return c.sorted(), nil
 }
 

@@ -190,6 +190,34 @@ func TestDamageIsNamedAndMended(t *testing.T) {
 	}
 }
 
+// Deleting a file is what an error advises, whichever push it came from.
+func TestAPushMendsOlderCommits(t *testing.T) {
+	for _, folder := range []string{packFolder, indexFolder} {
+		s := newSender(t, 1<<20)
+		first, content := s.head, bytes.Clone(s.content)
+		push := func() {
+			must(t, s.load().Send(t.Context(), s.bucket, "", Shipment{Store: s.store, Tips: []cas.Hash{s.head}, Whole: func(cas.Hash) bool { return true }}))
+		}
+		push()
+		files, err := filepath.Glob(filepath.Join(s.dir, folder, "*"))
+		must(t, err)
+		for range 2 {
+			s.content[0]++
+			s.commit()
+			push()
+		}
+		for _, file := range files {
+			must(t, os.Remove(file))
+			push()
+			old := *s
+			old.head, old.content = first, content
+			if err := old.receive(newStore(t)); err != nil {
+				t.Errorf("after a push that followed the loss of a file in %s: %v", folder, err)
+			}
+		}
+	}
+}
+
 func TestTheCacheStandsInForTheDepot(t *testing.T) {
 	s, cache := newSender(t, 1<<20), t.TempDir()
 	_, err := s.send(s.bucket)

@@ -55,15 +55,20 @@ func (c *Catalog) Send(ctx context.Context, b bucket.Writer, cache string, shipm
 }
 
 // lacking returns the records to send, parents first, and the trees to look
-// through. Those of the tips are always among them, so a push mends what it can.
+// through. It looks for every record and for the tips' trees, so a push mends what it can.
 func (c *Catalog) lacking(shipment Shipment) (records []record, roots []cas.Root, err error) {
 	seen := map[cas.Hash]bool{}
 	for _, tip := range shipment.Tips {
 		start := len(records)
 		for id := tip; !id.IsZero() && (!seen[id] || id == tip); {
 			there, listed := c.commits[id]
-			if there.whole && id != tip && c.damage == "" {
-				break
+			if there.whole && id != tip && !c.doubtful {
+				commit, _, err := c.Commit(id)
+				if err != nil {
+					return nil, nil, err
+				}
+				seen[id], id = true, commit.Parent
+				continue
 			}
 			commit, err := shipment.Store.Commit(id)
 			if err != nil {
