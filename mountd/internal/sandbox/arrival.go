@@ -58,7 +58,9 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 func (h *Host) startOf(ctx context.Context, commit *Commit, boot bool, backend string) (*Commit, error) {
 	if boot || !commit.snapshot.hasMemory() {
 		disk := *commit
-		disk.snapshot.Trees = map[string]cas.Root{DiskTree: commit.Disk()}
+		disk.snapshot.Trees = maps.Clone(commit.snapshot.Trees) // the companion's files come along
+		delete(disk.snapshot.Trees, MemoryTree)
+		delete(disk.snapshot.Trees, StateTree)
 		return &disk, nil
 	}
 	_, err := h.Backends.For(ctx, commit.snapshot.Platform)

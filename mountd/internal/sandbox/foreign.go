@@ -18,7 +18,8 @@ import (
 // Limits on what comes from another host.
 const (
 	maxForeignBranches = 4096
-	maxOtherTree       = job.OutputLimit // any but memory and the disk
+	maxOtherTree       = job.OutputLimit // any but memory, the disk and the companion's
+	maxCompanionBytes  = 1 << 30         // in all, since a restore writes them to the host
 	maxForeignText     = 4096
 )
 
@@ -89,8 +90,14 @@ func (s snapshot) checkForeign() error {
 			return errors.New("its environment has a NUL byte")
 		}
 	}
+	room := int64(maxCompanionBytes)
 	for _, name := range slices.Sorted(maps.Keys(s.Trees)) {
-		if size := s.Trees[name].Size; name != MemoryTree && name != DiskTree && size > maxOtherTree {
+		switch size := s.Trees[name].Size; {
+		case strings.HasPrefix(name, companionTrees):
+			if room -= size; room < 0 {
+				return fmt.Errorf("its agents' sessions have over %s, which is the limit", FormatSize(maxCompanionBytes))
+			}
+		case name != MemoryTree && name != DiskTree && size > maxOtherTree:
 			return fmt.Errorf("its %.80q has %d bytes", name, size)
 		}
 	}

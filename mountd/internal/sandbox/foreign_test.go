@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -54,6 +55,23 @@ func TestForeignCommits(t *testing.T) {
 	commit := foreignCommit(foreignMeta)
 	commit.Time = time.Unix(1<<50, 0)
 	refused(commit, "of the year")
+}
+
+func TestForeignSessions(t *testing.T) {
+	commit := foreignCommit(foreignMeta)
+	// A full session's last events pass its limit.
+	commit.Trees["host/agents/full/events"] = cas.Empty(64<<20 + 100)
+	if err := CheckCommit(cas.Hash{}, commit); err != nil {
+		t.Error(err)
+	}
+	delete(commit.Trees, "host/agents/full/events")
+	// Zeros take no room in a remote.
+	for i := range 1000 {
+		commit.Trees[fmt.Sprintf("host/agents/s%d/events", i)] = cas.Empty(64 << 20)
+	}
+	if err := CheckCommit(cas.Hash{}, commit); err == nil || !strings.Contains(err.Error(), "sessions have over 1G") {
+		t.Errorf("62 GiB of sessions gave %v", err)
+	}
 }
 
 func TestForeignBranches(t *testing.T) {
