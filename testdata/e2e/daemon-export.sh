@@ -17,6 +17,7 @@ read -r pid _ < <(count)
 guest 'echo one >/root/note; ln /root/note /root/twin'
 echo commit one >ctl
 guest 'echo two >/root/note'
+mkdir agents/chat
 printf 'commit two\npause\n' >ctl
 
 # Only a configured remote is written to, and only for an unlimited caller.
@@ -71,6 +72,14 @@ manifest=$(blob '.manifests[0].digest' layout/index.json)
 layer=$(blob '.layers[0].digest' "$manifest")
 is "$(jq -r '.rootfs.diff_ids[0]' "$(blob .config.digest "$manifest")")" "sha256:$(gunzip <"$layer" | sha256sum | cut -c-64)"
 is "$(tar xzOf "$layer" ./root/note)" two
+harness export -q -s box --format tar -o files.tar HEAD~2
+for archive in files.tar:one image.tar:two; do
+	echo "create copy image='$WORK/${archive%:*}' memory=192M disk=256M net=none" >"$H/ctl"
+	cd "$H/copy"
+	is "$(guest 'cat /root/note; stat -c %h /root/twin' | xargs)" "${archive#*:} 2"
+	cd "$WORK"
+	harness rm copy
+done
 stop_daemon
 
 on b
@@ -153,6 +162,7 @@ cd "$WORK"
 harness clone -q --lazy --net none disk/nightly >/dev/null
 harness rm nightly
 harness remote rm disk
-is "$(harness import -q --net none - whole <history) $(wc -l <"$H/whole/log")" "whole 4"
+is "$(harness import -q --boot --net none - whole <history) $(wc -l <"$H/whole/log")" "whole 4"
+has "$(ls "$H/whole/agents")" chat
 printf 'gc\ncheck\n' >"$H/ctl"
 stop_daemon

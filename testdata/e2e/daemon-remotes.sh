@@ -27,8 +27,14 @@ echo branch feature/x HEAD~1 >ctl
 log=$(cat log)
 
 # A push outlasts the death of its daemon and of the server, and sends nothing twice.
-harness push -q box 2>/dev/null &
+harness push -q box 2>"$WORK/refusal" &
+pusher=$!
 eventually moved sent $((8 * MiB))
+kill_s3
+wait $pusher || has "$(cat "$WORK/refusal")" 'remote origin: it'
+start_s3
+harness push -q box 2>/dev/null &
+eventually moved sent $((16 * MiB))
 echo pause >ctl
 stop_daemon KILL
 wait $! || true
