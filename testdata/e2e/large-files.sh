@@ -33,7 +33,7 @@ is "$(stat -c %s head/fs/root/open)" 5000000
 
 # A copy that fills the disk fails, even if only its last piece does not fit.
 room() { echo $(($(stat -f -c '%f * %S' fs))); }
-fallocate -l $(($(room) - 8000000)) fs/root/filler
+fallocate -l $(($(room) - 30000000)) fs/root/filler # ext4 keeps 16 MiB of that back
 has "$(not cp "$WORK/large" fs/root/cut 2>&1)" "No space left"
 fitted=$(stat -c %s fs/root/cut)
 cmp -n "$fitted" "$WORK/large" fs/root/cut
