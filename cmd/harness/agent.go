@@ -72,6 +72,12 @@ func runAgent(c *call) error {
 			return err
 		}
 	}
+	// A sandbox that was there must not keep a laxer network policy.
+	if c.IsSet("net") {
+		if err := s.Ctl(c.ctx(), s.sandbox, shellquote.Join("set", "net", c.String("net"))); err != nil {
+			return err
+		}
+	}
 	if err := s.lendKey(c, h); err != nil {
 		return err
 	}
@@ -111,7 +117,7 @@ func agentSettings(c *call) (change client.AgentSettings) {
 
 // agentSandbox returns the one that was named, or finds or makes the repository's.
 func agentSandbox(c *call, s session, h client.Harness) (string, error) {
-	if c.IsSet("sandbox") && !emptyInEnvironment("HARNESS_SANDBOX") {
+	if c.IsSet("sandbox") && (c.String("sandbox") != "" || !emptyInEnvironment("HARNESS_SANDBOX")) {
 		return c.sandbox("")
 	}
 	if h.Problem != "" {

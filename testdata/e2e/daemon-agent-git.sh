@@ -12,9 +12,9 @@ git init -q -b trunk seed
 git -C seed -c user.name=test -c user.email=test@localhost commit -q --allow-empty -m first
 git clone -q --bare seed git/app.git
 
-# workspace REPOSITORY [MORE-FIELDS]
+# workspace REPOSITORY [MORE-FIELDS [NET]]
 workspace() {
-	gets 201 POST /v1/workspaces -d '{"harness": "shell", "sandbox": {"backend": "'"${BACKEND:-}"'"}, '"${2:-}"'
+	gets 201 POST /v1/workspaces -d '{"harness": "shell", "sandbox": {"backend": "'"${BACKEND:-}"'", "net": "'"${3:-}"'"}, '"${2:-}"'
 		"git": {"repo_url": "https://host.internal:'"$forge/git/$1"'", "branch": "work", "base_branch": "trunk", "clone_depth": 1,
 			"commit_on_exit": true, "commit_message": "The agent was here", "auth_token": "'"$token"'"}}'
 }
@@ -25,8 +25,9 @@ gets 200 POST "/v1/workspaces/$id/prompt" -d '{"prompt": "echo done | tee result
 has "$(field .text)" $'done\nharness_secret_'
 
 # A harness that has no hook cannot follow the policy of a later request.
-workspace app '"security_policy": {"denied_tools": ["Bash"]},'
+workspace app '"security_policy": {"denied_tools": ["Bash"]},' "host.internal:$forge,model.invalid"
 is "$(field .workspace_id)" "$id"
+has "$(key net "$H/$(field .name)/ctl")" model.invalid
 gets 422 POST "/v1/workspaces/$id/prompt" -d '{"prompt": "true", "stream": false}'
 says 'no hook'
 gets 200 GET /v1/workspaces

@@ -153,6 +153,13 @@ func (t *Team) Remove(name string) error {
 	return os.RemoveAll(s.dir)
 }
 
+// HasReached reports whether the sandbox's events have come as far as a sequence.
+func (t *Team) HasReached(sequence int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.journal.open() == nil && sequence <= t.journal.last
+}
+
 // EventsAfter returns some of the events that follow a sequence. If there are
 // none yet, changed is closed when there may be.
 func (t *Team) EventsAfter(sequence int64) (events []wire.Event, changed <-chan struct{}, err error) {

@@ -28,6 +28,10 @@ func serveEvents(q *request) error {
 	if err != nil || after < 0 {
 		return fs.Errorf(syscall.EINVAL, "Last-Event-ID is %.40q; give the id of the last event that you got", given)
 	}
+	// Such an id is of a fork's source, or a power cut took it. To wait for it would lose events.
+	if !q.team().HasReached(after) {
+		after = 0
+	}
 	return q.streamEvents(after, nil)
 }
 

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"reflect"
+	"syscall"
 
+	"harness/fs"
 	"harness/mountd/internal/agent/catalog"
 	"harness/mountd/internal/outside"
 	"harness/mountd/internal/sandbox"
@@ -41,6 +44,9 @@ func createWorkspace(q *request, body wire.NewWorkspace) (wire.Workspace, error)
 	} else if s, err = q.World.Open(q.context(), plan); err == nil {
 		// A workspace that was there must not keep a laxer policy, or an old key.
 		err = cmp.Or(q.Agents.Team(s).Configure(q.context(), settings), q.World.Give(q.context(), s, plan.Secrets))
+		if err == nil && body.Sandbox.Net != "" {
+			err = q.World.SetPolicy(q.context(), s, body.Sandbox.Net)
+		}
 	}
 	if err != nil {
 		return wire.Workspace{}, err
@@ -49,6 +55,9 @@ func createWorkspace(q *request, body wire.NewWorkspace) (wire.Workspace, error)
 }
 
 func (q *request) planWorkspace(body wire.NewWorkspace, settings wire.AgentSettings) (outside.Plan, error) {
+	if !reflect.ValueOf(body.Sandbox.Agent).IsZero() {
+		return outside.Plan{}, fs.Errorf(syscall.EINVAL, "sandbox.agent has no place here; give its fields beside sandbox")
+	}
 	create, git, name := body.Sandbox, body.Git, cmp.Or(body.Sandbox.Name, generateName())
 	create.Setup, create.Agent, create.Env = cmp.Or(body.SetupScript, create.Setup), settings, map[string]string{}
 	create.Agent.Harness = cmp.Or(settings.Harness, new(catalog.Default))

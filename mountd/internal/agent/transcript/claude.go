@@ -17,18 +17,18 @@ type claudeLine struct {
 		Delta struct{ Text, Thinking string }
 	}
 	Message struct {
-		Content []struct {
+		Content list[struct {
 			Type, Text, Thinking, ID, Name string
 			Input                          json.RawMessage
 			Content                        prose
 			ToolUseID                      string `json:"tool_use_id"`
 			IsError                        bool   `json:"is_error"`
-		}
+		}]
 	}
 	IsAPIError bool `json:"is_api_error_message"`
 	Attempt    int
 	Error      prose
-	Errors     []string
+	Errors     list[string]
 	Result     string
 	IsError    bool    `json:"is_error"`
 	Cost       float64 `json:"total_cost_usd"`

@@ -10,10 +10,10 @@ type kimiLine struct {
 	SessionID    string `json:"session_id"`
 	ToolCallID   string `json:"tool_call_id"`
 	ErrorMessage string `json:"error_message"`
-	ToolCalls    []struct {
+	ToolCalls    list[struct {
 		ID       string
 		Function struct{ Name, Arguments string }
-	} `json:"tool_calls"`
+	}] `json:"tool_calls"`
 }
 
 func (p *Parser) kimi(line kimiLine) {

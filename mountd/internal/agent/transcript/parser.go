@@ -219,7 +219,7 @@ func (t *prose) UnmarshalJSON(text []byte) error {
 	if json.Unmarshal(text, (*string)(t)) == nil {
 		return nil
 	}
-	var parts []struct{ Text string }
+	var parts list[struct{ Text string }]
 	_ = json.Unmarshal(text, &parts) // what is neither has no text
 	texts := make([]string, len(parts))
 	for i, part := range parts {
