@@ -11,8 +11,8 @@ gets 200 GET /api/capabilities
 is "$(field '[.capabilities[].id] | index("exec") != null')" true
 gets 422 POST /sandboxes -d '{"capabilities_json": "[\"telepathy\"]"}'
 says telepathy
-gets 422 POST /sandboxes -d '{"metadata_json": "{\"runtime_backend\": \"docker\"}"}'
-says docker
+gets 422 POST /sandboxes -d '{"metadata_json": "{\"runtime_backend\": \"tee\"}"}'
+says tee
 gets 201 POST /sandboxes -d '{"name": "'"$BOX"'", "image": "busybox", "memory": "256M", "disk_gb": 1,
 	"capabilities_json": "[\"exec\", \"files\"]"}'
 is "$(field '[.status, .state, .memory, .branch] | join(" ")')" "ready running 268435456 main"

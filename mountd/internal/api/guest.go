@@ -114,9 +114,10 @@ func (q *request) checkCommitQuota() error {
 }
 
 // checkBorrowQuota takes a checked ref. Going to another sandbox's commit keeps
-// its history here, which is as good as committing.
+// its history here, which is as good as committing. So is going back into an
+// agent's turn, which then ends in a commit again.
 func (q *request) checkBorrowQuota(ref string) error {
-	if name, _, foreign := strings.Cut(ref, "@"); foreign && name != q.sandbox.Name() {
+	if name, _, foreign := strings.Cut(ref, "@"); foreign && name != q.sandbox.Name() || len(q.team().Sessions()) > 0 {
 		return q.checkCommitQuota()
 	}
 	return nil
