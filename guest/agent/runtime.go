@@ -54,21 +54,11 @@ func setPolicy(policy uintptr) {
 	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETSCHEDULER, 0, policy, uintptr(unsafe.Pointer(&priority))) // either policy works
 }
 
-// ignoreSignals takes away the runtime's handlers, which would end the agent and
-// which every fork has to undo. The kernel shields PID 1 from signals that have
-// none, and from the OOM killer. SIG_IGN would not do, as jobs would inherit it.
+// ignoreSignals catches all that would end a Go program. The kernel shields
+// PID 1 from the rest, and from the OOM killer. Jobs would inherit SIG_IGN, and
+// SIG_DFL ends even PID 1 if the signal comes while its first thread blocks it.
 func ignoreSignals() {
-	// The runtime needs these to turn its own faults into panics.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV)
-	const lastSignal, reserved, maskSize = 64, 32, 8 // the runtime keeps 32 to 34
-	for sig := syscall.Signal(1); sig <= lastSignal; sig++ {
-		switch sig {
-		case syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGCHLD, syscall.SIGURG, syscall.SIGPROF,
-			syscall.SIGKILL, syscall.SIGSTOP, reserved, reserved + 1, reserved + 2:
-			continue
-		}
-		signal.Ignore(sig)
-		var byDefault [4]uintptr // struct sigaction
-		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&byDefault)), 0, maskSize, 0, 0)
-	}
+	signal.Notify(make(chan os.Signal, 1),
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGILL, syscall.SIGTRAP, syscall.SIGABRT,
+		syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGPIPE, syscall.SIGTERM, syscall.SIGSTKFLT, syscall.SIGSYS)
 }
