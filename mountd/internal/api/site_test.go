@@ -60,7 +60,8 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	store, err := cas.Open(filepath.Join(dir, "store"))
 	must(t, err)
 	t.Cleanup(func() { must(t, store.Close()) })
-	config := sandbox.Config{Version: "test", Dir: dir, Store: store, Images: capability.Images{}, Log: slog.New(slog.DiscardHandler)}
+	config := sandbox.Config{Version: "test", Dir: dir, Store: store, Images: capability.Images{},
+		Backends: backend.New(backend.Options{Home: dir}), Log: slog.New(slog.DiscardHandler)}
 	for _, add := range equip {
 		add(t, &config)
 	}
