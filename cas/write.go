@@ -69,7 +69,7 @@ func (tx *Tx) writeTree(base Root, size int64, src io.ReaderAt, edits []edit) (R
 	// There are more workers than cores, since some wait: for a sync, for the
 	// pack, or for the workers that they have handed subtrees to.
 	b := &build{store: s, shape: sh, src: src, size: size, shrunk: size < base.Size,
-		helpers: make(chan struct{}, min(runtime.GOMAXPROCS(0)+3, maxHelpers))}
+		helpers: make(chan struct{}, min(runtime.NumCPU()+3, maxHelpers))}
 	chunks := chunksToRead(edits)
 	if _, isView := src.(layers); isView {
 		b.streamed = chunks >= minStreamed

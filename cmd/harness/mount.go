@@ -69,6 +69,6 @@ func serve(c *call, options mountd.Options) (err error) {
 		defer stop()
 	}
 	options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
-	boundGarbage()
+	tuneRuntime()
 	return mountd.Serve(ctx, options)
 }

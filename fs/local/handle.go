@@ -16,16 +16,12 @@ import (
 type handle struct {
 	fd       int
 	flags    int
-	uncached func()       // as in Root
+	uncached bool         // as in Root
 	mode     sync.RWMutex // held for writing while the descriptor has O_DIRECT
 }
 
 func (n node) newHandle(fd, flags int) *handle {
-	h := &handle{fd: fd, flags: openFlags(flags)}
-	if flags&unix.O_APPEND == 0 {
-		h.uncached = n.root.Uncached
-	}
-	return h
+	return &handle{fd: fd, flags: openFlags(flags), uncached: n.root.Uncached && flags&unix.O_APPEND == 0}
 }
 
 func (h *handle) Read(_ context.Context, p []byte, off int64) (int, error) {
@@ -61,10 +57,9 @@ func (h *handle) transfer(call transferCall, p []byte, off int64) (int, error) {
 // inotify's watchers that the file is complete.
 func (h *handle) transferUncached(call transferCall, p []byte, off int64) int {
 	const large, page = 1 << 20, 4096
-	if h.uncached == nil || len(p) < large || (uintptr(unsafe.Pointer(&p[0]))|uintptr(len(p))|uintptr(off))%page != 0 {
+	if !h.uncached || len(p) < large || (uintptr(unsafe.Pointer(&p[0]))|uintptr(len(p))|uintptr(off))%page != 0 {
 		return 0
 	}
-	h.uncached()
 	h.mode.Lock()
 	defer h.mode.Unlock()
 	if h.setFlags(h.flags|unix.O_DIRECT) != nil {

@@ -22,9 +22,8 @@ import (
 // interface of package fs.
 type Root struct {
 	node
-	// Uncached, if set before any use, has whole mebibytes go past the kernel's
-	// cache. It is called before each, which then waits for the disk.
-	Uncached func()
+	// Uncached, if set before any use, has whole mebibytes go past the kernel's cache.
+	Uncached bool
 
 	folder *os.File
 	conn   syscall.RawConn // keeps Close from freeing the descriptor during a call

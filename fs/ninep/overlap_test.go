@@ -28,7 +28,7 @@ func noise(seed byte, size int) []byte {
 func TestLongRunsMatchAModel(t *testing.T) {
 	dir, source := t.TempDir(), noise(1, 12*mebibyte)
 	root := openLocal(t, dir)
-	root.Uncached = func() {}
+	root.Uncached = true
 	file := Root(fixed(clientOf(t, root))).at("file")
 	rapid.Check(t, func(t *rapid.T) {
 		check(t, os.WriteFile(filepath.Join(dir, "file"), source[:5*mebibyte], 0o600))

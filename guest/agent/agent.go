@@ -60,7 +60,7 @@ func run() error {
 		return err
 	}
 	// Large files then leave the guest's memory, and so its commits, as they were.
-	disk.Uncached = tuning.widen
+	disk.Uncached = true
 	a := &agent{disk: disk, placed: placedFiles{labels: map[string]string{}}}
 	a.shares = newShareTable(a.host.Load, tuning)
 	if a.jobs, err = newJobTable(a.shares); err != nil {

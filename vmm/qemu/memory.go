@@ -109,7 +109,7 @@ func (m *memory) stored() {
 
 func (m *memory) hash(pages []int64) ([]uint64, error) {
 	hashes := make([]uint64, len(pages))
-	workers := min(runtime.GOMAXPROCS(0), 4)
+	workers := min(runtime.NumCPU(), 4)
 	var group errgroup.Group
 	for worker := range workers {
 		group.Go(func() error {

@@ -157,6 +157,7 @@ func (t *Table) finish(j *Job, status Status, reporter *guest.Client) {
 			j.update(func() { j.settling = false })
 		}()
 	}
+	runtime.Gosched() // those who wait hear first
 	t.log.Info("job ended", "job", r.Name, "status", status.Phase, "number", status.Number, "took", r.Ended.Sub(r.Started))
 	if removed {
 		t.Remove(j)

@@ -15,8 +15,15 @@ const (
 	leastGCPercent   = 25
 )
 
-// boundGarbage sets the collector's pace after each of its cycles, for good.
-func boundGarbage() {
+// waitingThreads is how many are usually blocked reading FUSE requests. Each
+// keeps its processor until the runtime notices, and other work would wait.
+const waitingThreads = 6
+
+// tuneRuntime sets the collector's pace after each of its cycles, for good.
+func tuneRuntime() {
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + waitingThreads)
+	}
 	if os.Getenv("GOGC") == "" {
 		paceCollector(100)
 	}
