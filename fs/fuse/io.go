@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"errors"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -10,11 +11,12 @@ import (
 
 func (h *handler) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte) (result gofuse.ReadResult, status gofuse.Status) {
 	status = h.serve(cancel, &in.InHeader, "read", func(c *call, _ *inode) error {
-		n, err := h.table.file(in.Fh).handle.Read(c, buf, int64(in.Offset))
+		handle := h.table.file(in.Fh).handle
+		n, err := handle.Read(c, buf, int64(in.Offset))
 		if err == nil {
 			result = gofuse.ReadResultData(buf[:n])
 		}
-		return err
+		return unpollable(handle, err)
 	})
 	return result, status
 }
@@ -28,9 +30,18 @@ func (h *handler) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []byte)
 		if n > 0 && n < len(data) && f.caching != fs.Control && in.WriteFlags&gofuse.WRITE_CACHE == 0 {
 			return nil
 		}
-		return err
+		return unpollable(f.handle, err)
 	})
 	return written, status
+}
+
+// unpollable keeps EAGAIN for streams. On any other file, a Go program would take
+// it to mean "not ready", and wait for a poll event that never comes.
+func unpollable(handle fs.Handle, err error) error {
+	if _, isStream := handle.(fs.Streamer); !isStream && errors.Is(err, syscall.EAGAIN) {
+		return syscall.EBUSY
+	}
+	return err
 }
 
 func (h *handler) write(c *call, f *openFile, in *gofuse.WriteIn, data []byte) (int, error) {
