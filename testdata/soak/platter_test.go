@@ -101,8 +101,8 @@ func (p *platter) sync(path string) error {
 	if err != nil {
 		return err
 	}
-	if info, err := os.Stat(path); err == nil && info.Mode().Type() == os.ModeSocket {
-		return nil
+	if info, err := os.Lstat(path); err == nil && info.Mode()&(os.ModeSocket|os.ModeSymlink) != 0 {
+		return nil // it has no content
 	}
 	if inode != 0 {
 		return copySparse(p.content(inode)+".link", p.content(inode))
