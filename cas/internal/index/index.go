@@ -52,6 +52,7 @@ type DB struct {
 	version   uint64
 	snapshots int
 	writeErr  error
+	names     folderWatch
 }
 
 // Open opens or makes the database in dir. The caller has locked dir.
@@ -186,7 +187,11 @@ func (d *DB) Write(changes []Change) error {
 	if err := d.guard.Ensure(0); err != nil {
 		return err
 	}
-	if err := txn.CommitAt(d.version+1, nil); err != nil {
+	err := txn.CommitAt(d.version+1, nil)
+	if err == nil {
+		err = d.names.sync(d.dir)
+	}
+	if err != nil {
 		d.writeErr = fault.Errorf(syscall.EIO, "the store takes no more changes until it is opened again, because its index failed: %w", err)
 		return d.writeErr
 	}
