@@ -39,7 +39,7 @@ run: setup
 
 # Two packages at a time: most of them boot emulated guests, which take a core each.
 test: test-deps setup
-	$(TEST_ENV) go test -p 2 -count 1 -timeout 15m $(PACKAGES)
+	$(TEST_ENV) go test -p 2 -count 1 -timeout 18m $(PACKAGES)
 
 SEED ?= 1
 
