@@ -7,8 +7,11 @@ dir=$1 prefix=$2
 here=$(dirname "$0")
 
 install -D -t "$dir/bin" bin/harness bin/harness-guest
-install -D -m 644 -t "$dir/share/doc/harness" docs/*.md
-[ ! -f README.md ] || install -m 644 README.md "$dir/share/doc/harness"
+
+# These keep the paths that they have in the checkout, so that links between them hold.
+for file in README.md docs/*.md mountd/internal/agent/catalog/builtin/*.toml; do
+	install -D -m 644 "$file" "$dir/share/doc/harness/$file"
+done
 
 mkdir -p "$dir/share/man/man1" "$dir/lib/systemd/system"
 bin/harness manual "$dir/share/man/man1"
