@@ -104,7 +104,7 @@ func (c *Chooser) first(ctx context.Context, k kind, binaries []string, suits fu
 func missing(binary string) error {
 	switch binary {
 	case "firecracker":
-		return fs.Errorf(syscall.ENOENT, "firecracker is not installed; run harness setup, or put it on PATH")
+		return fs.Errorf(syscall.ENOENT, "firecracker is not installed; where KVM works, run harness setup or put it on PATH")
 	case "qemu-system-x86_64":
 		return fs.Errorf(syscall.ENOENT, "%s is not on PATH; install QEMU (on Debian and Ubuntu, the package qemu-system-x86)", binary)
 	}

@@ -46,7 +46,7 @@ func TestOrderOfPreference(t *testing.T) {
 func TestANamedBackendIsNeverSwapped(t *testing.T) {
 	w := newWorld(t)
 	_, err := w.chooser().Backend(t.Context(), "firecracker")
-	wantError(t, err, "run harness setup")
+	wantError(t, err, "where KVM works, run harness setup")
 
 	w.put(t, "firecracker", "1.16.1")
 	w.outcomes = silentKVM()
