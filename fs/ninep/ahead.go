@@ -2,10 +2,12 @@ package ninep
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"harness/fs"
+	"harness/fs/ninep/internal/wire"
 )
 
 // readAhead holds the pieces that follow a handle's long run of reads. Like the
@@ -35,7 +37,10 @@ func (h *handle) edited() {
 type inPiece struct {
 	off  int64
 	done chan struct{}
-	data []byte // less than a payload at the end of the file, and nil after a failure
+
+	// Guarded by the readAhead's lock.
+	data  []byte // less than a payload at the end of the file, and nil after a failure or once recycled
+	reply wire.Message
 }
 
 // readFromAhead returns how much of p it could fill.
@@ -63,12 +68,18 @@ func (h *handle) readFromAhead(ctx context.Context, p []byte, off int64) (total 
 		case <-ctx.Done():
 			return 0, context.Cause(ctx)
 		}
-		if at%size >= int64(len(piece.data)) {
+		n := h.ahead.copyFrom(piece, p[total:], at-piece.off)
+		if total += n; n == 0 {
 			break
 		}
-		total += copy(p[total:], piece.data[at%size:])
 	}
 	return total, err
+}
+
+func (a *readAhead) copyFrom(piece *inPiece, p []byte, skip int64) int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return copy(p, piece.data[min(skip, int64(len(piece.data))):])
 }
 
 // pieceAt returns the piece that starts at off, if one is to be had, and asks for those after it.
@@ -82,11 +93,15 @@ func (h *handle) pieceAt(off int64, attr fs.Attr) *inPiece {
 		a.pieces, a.run.length = nil, 0
 		return nil
 	}
-	for len(a.pieces) > 0 && a.pieces[0].off < off {
+	// The piece before stays, for a read that was overtaken.
+	for len(a.pieces) > 0 && a.pieces[0].off < off-size {
+		passed := a.pieces[0]
+		h.client.transport.recycle(passed.reply)
+		passed.data, passed.reply = nil, nil
 		a.pieces[0], a.pieces = nil, a.pieces[1:]
 	}
 	a.of, a.edits = attr, edits
-	for len(a.pieces) < overlap {
+	for len(a.pieces) == 0 || a.pieces[len(a.pieces)-1].off < off+(overlap-1)*size {
 		piece := &inPiece{off: off, done: make(chan struct{})}
 		if len(a.pieces) > 0 {
 			piece.off = a.pieces[len(a.pieces)-1].off + size
@@ -97,10 +112,10 @@ func (h *handle) pieceAt(off int64, attr fs.Attr) *inPiece {
 		a.pieces = append(a.pieces, piece)
 		a.fetching.Go(func() { h.fetch(piece) })
 	}
-	if len(a.pieces) == 0 || a.pieces[0].off != off {
-		return nil
+	if at := slices.IndexFunc(a.pieces, func(piece *inPiece) bool { return piece.off == off }); at >= 0 {
+		return a.pieces[at]
 	}
-	return a.pieces[0]
+	return nil
 }
 
 // fetch leaves a failure for the plain read of those bytes to meet.
@@ -108,5 +123,8 @@ func (h *handle) fetch(piece *inPiece) {
 	defer close(piece.done)
 	ctx, cancel := limit(context.Background())
 	defer cancel()
-	piece.data, _ = h.client.readData(ctx, h.fid, piece.off, h.client.payload())
+	data, reply, _ := h.client.readData(ctx, h.fid, piece.off, h.client.payload())
+	h.ahead.mu.Lock()
+	defer h.ahead.mu.Unlock()
+	piece.data, piece.reply = data, reply
 }

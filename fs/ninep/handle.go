@@ -97,20 +97,25 @@ func (c *Client) read(ctx context.Context, f *fid, p []byte, off int64) (int, er
 }
 
 func (c *Client) readPiece(ctx context.Context, f *fid, p []byte, off int64) (int, error) {
-	data, err := c.readData(ctx, f, off, len(p))
+	data, reply, err := c.readData(ctx, f, off, len(p))
+	defer c.transport.recycle(reply)
 	return copy(p, data), err
 }
 
-func (c *Client) readData(ctx context.Context, f *fid, off int64, size int) ([]byte, error) {
-	body, err := c.call(ctx, f.request(wire.Tread).U64(uint64(off)).U32(uint32(size)), f)
+// readData returns the bytes, and the reply that they are part of.
+func (c *Client) readData(ctx context.Context, f *fid, off int64, size int) (data []byte, reply wire.Message, err error) {
+	request := f.request(wire.Tread).U64(uint64(off)).U32(uint32(size))
+	if reply, err = c.transport.roundTrip(ctx, request, func() {}, []*fid{f}); err != nil {
+		return nil, nil, err
+	}
+	body, err := unwrap(request, reply)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	data := body.Data()
-	if len(data) > size {
-		return nil, fs.Errorf(syscall.EPROTO, "the guest sent %d bytes for a read of %d", len(data), size)
+	if data = body.Data(); len(data) > size {
+		return nil, nil, fs.Errorf(syscall.EPROTO, "the guest sent %d bytes for a read of %d", len(data), size)
 	}
-	return data, body.Err()
+	return data, reply, body.Err()
 }
 
 func (h *handle) Write(ctx context.Context, p []byte, off int64) (total int, err error) {

@@ -23,6 +23,7 @@ type transport struct {
 	end      context.CancelCauseFunc
 	outgoing chan wire.Message
 	tags     chan uint16
+	spare    sync.Pool // of *longReply
 
 	mu      sync.Mutex
 	waiting map[uint16]chan wire.Message
@@ -68,7 +69,7 @@ func (t *transport) transmit(conn io.Writer) error {
 func (t *transport) receive(conn io.Reader) error {
 	input := bufio.NewReader(conn)
 	for {
-		reply, err := wire.Read(input, wire.MaxSize, nil)
+		reply, err := wire.Read(input, wire.MaxSize, t.roomFor)
 		if err != nil {
 			return err
 		}
@@ -77,6 +78,27 @@ func (t *transport) receive(conn io.Reader) error {
 			return fs.Errorf(syscall.EPROTO, "the guest answered tag %d, which no 9P call has", reply.Tag())
 		}
 		caller <- reply
+	}
+}
+
+// A longReply is room that is worth using again: clearing and collecting it would
+// cost more than receiving into it.
+type longReply [wire.MaxSize]byte
+
+func (t *transport) roomFor(size int) []byte {
+	if size < len(longReply{})/2 {
+		return make([]byte, size)
+	}
+	if room, ok := t.spare.Get().(*longReply); ok {
+		return room[:size]
+	}
+	return new(longReply)[:size]
+}
+
+// recycle takes back a reply of which nothing is in use any more.
+func (t *transport) recycle(reply wire.Message) {
+	if cap(reply) == len(longReply{}) {
+		t.spare.Put((*longReply)(reply[:cap(reply)]))
 	}
 }
 
@@ -124,6 +146,14 @@ func (t *transport) call(ctx context.Context, request wire.Message, fids ...*fid
 
 // callNoting is call, with exchange's left.
 func (t *transport) callNoting(ctx context.Context, request wire.Message, left func(), fids ...*fid) (*wire.Decoder, error) {
+	reply, err := t.roundTrip(ctx, request, left, fids)
+	if err != nil {
+		return nil, err
+	}
+	return unwrap(request, reply)
+}
+
+func (t *transport) roundTrip(ctx context.Context, request wire.Message, left func(), fids []*fid) (wire.Message, error) {
 	var tag uint16
 	select {
 	case tag = <-t.tags:
@@ -138,10 +168,7 @@ func (t *transport) callNoting(ctx context.Context, request wire.Message, left f
 		return nil, err
 	}
 	t.free(tag)
-	if err != nil {
-		return nil, err
-	}
-	return unwrap(request, reply)
+	return reply, err
 }
 
 // abandon flushes a call. The server may still act on it until it has answered

@@ -1,11 +1,22 @@
 package link
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/cpu"
+)
 
 // Copy is copy, for a destination that does not overlap the end of its source.
-// Without AVX, Go moves long unaligned data a byte at a time. An emulator runs
-// these plain 64-bit moves ten times faster, and vector moves at half their speed.
 func Copy(to, from []byte) int {
+	if cpu.X86.HasAVX {
+		return copy(to, from)
+	}
+	return copyWords(to, from)
+}
+
+// Without AVX, Go moves long unaligned data a byte at a time. An emulator runs
+// copyWords' plain 64-bit moves ten times faster, and vector moves at half their speed.
+func copyWords(to, from []byte) int {
 	const step = 64
 	n, order := min(len(to), len(from)), binary.NativeEndian
 	to, from = to[:n], from[:n]
