@@ -8,6 +8,8 @@ const (
 	tcpBuffer      = 256 << 10 // of a connection, from the guest
 	busyBuffer     = 4 * 65468 // four whole segments, on their way through
 	sendBuffer     = 512 << 10 // toward the guest
+	wideBuffer     = 2 << 20   // in its place, for a download
+	maxWide        = 16        // connections with that
 	maxFlows       = 256       // UDP
 	maxFlowBytes   = 64 << 10  // waiting to be sent on one flow
 	maxQueries     = 64        // being answered

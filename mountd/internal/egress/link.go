@@ -63,7 +63,8 @@ type link struct {
 	outgoing    chan *buffer.View
 	queuedBytes atomic.Int64
 
-	tcp *tcpStack // nil until the first segment
+	tcp  *tcpStack // nil until the first segment
+	wide slots
 
 	flowsMu  sync.Mutex
 	udpFlows map[udpPorts]*udpFlow
@@ -76,6 +77,7 @@ func newLink(ctx context.Context, n *Network) *link {
 	return &link{
 		Network: n, ctx: ctx,
 		outgoing: make(chan *buffer.View, maxQueued),
+		wide:     make(slots, maxWide),
 		udpFlows: map[udpPorts]*udpFlow{},
 		queries:  make(slots, maxQueries), queryRate: rate.NewLimiter(queryRate, queryBurst),
 	}

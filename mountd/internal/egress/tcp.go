@@ -31,7 +31,7 @@ func (l *link) acceptTCP(request *tcp.ForwarderRequest, connections slots) {
 	defer l.release(f)
 
 	if address == dnsAddress() {
-		converse(ctx, request, l.serveQueries)
+		l.converse(ctx, request, l.serveQueries)
 		return
 	}
 	upstream, err := l.connect(ctx, f, address)
@@ -40,13 +40,13 @@ func (l *link) acceptTCP(request *tcp.ForwarderRequest, connections slots) {
 		return
 	}
 	context.AfterFunc(ctx, func() { _ = upstream.Close() })
-	converse(ctx, request, func(guest net.Conn) error { return l.carry(ctx, f.route, guest, upstream) })
+	l.converse(ctx, request, func(guest net.Conn) error { return l.carry(ctx, f.route, guest, upstream) })
 }
 
 // converse completes the handshake and calls talk. The guest gets a reset if
 // that fails or ctx ends, so that it cannot take a part for the whole. It
 // returns when the connection holds no more memory.
-func converse(ctx context.Context, request *tcp.ForwarderRequest, talk func(guest net.Conn) error) {
+func (l *link) converse(ctx context.Context, request *tcp.ForwarderRequest, talk func(guest net.Conn) error) {
 	var events waiter.Queue
 	entry, hungUp := waiter.NewChannelEntry(waiter.EventHUp)
 	events.EventRegister(&entry)
@@ -62,10 +62,12 @@ func converse(ctx context.Context, request *tcp.ForwarderRequest, talk func(gues
 	_ = endpoint.SetSockOptInt(tcpip.KeepaliveCountOption, math.MaxInt32)
 	endpoint.SocketOptions().SetKeepAlive(true)
 	guest := gonet.NewTCPConn(&events, endpoint)
+	growth := &growth{options: endpoint.SocketOptions(), wide: l.wide}
+	defer growth.end()
 	defer guest.Close()
 	defer endpoint.Abort()
 	defer context.AfterFunc(ctx, endpoint.Abort)()
-	if talk(halfClosing{guest}) != nil {
+	if talk(guestConn{guest, growth}) != nil {
 		return
 	}
 	_ = guest.CloseWrite()
@@ -85,10 +87,18 @@ func converse(ctx context.Context, request *tcp.ForwarderRequest, talk func(gues
 	}
 }
 
-// halfClosing leaves the real Close to converse.
-type halfClosing struct{ *gonet.TCPConn }
+// A guestConn leaves the real Close to converse.
+type guestConn struct {
+	*gonet.TCPConn
+	growth *growth
+}
 
-func (c halfClosing) Close() error {
+func (c guestConn) Write(p []byte) (int, error) {
+	c.growth.count(len(p))
+	return c.TCPConn.Write(p)
+}
+
+func (c guestConn) Close() error {
 	_ = c.SetReadDeadline(time.Now())
 	return c.CloseWrite()
 }
