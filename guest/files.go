@@ -2,6 +2,7 @@ package guest
 
 import (
 	"context"
+	"slices"
 
 	"harness/fs/ninep"
 	"harness/guest/internal/protocol"
@@ -28,6 +29,9 @@ func (c *Client) Files(ctx context.Context) (*ninep.Client, error) {
 	stream, err := c.openWithin(ctx, protocol.Append(nil, protocol.OpenFiles, nil), hangUp)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(c.agent.Features, protocol.FeatureWide) {
+		stream.Widen()
 	}
 	files, err := ninep.NewClient(ctx, stream)
 	if err != nil {

@@ -6,8 +6,12 @@ import (
 	"harness/guest/internal/link"
 )
 
-// Window is how many unread bytes a stream may have.
-const Window = 512 << 10
+// Window is how many unread bytes a stream may have, and WideWindow how many
+// after Widen.
+const (
+	Window     = 512 << 10
+	WideWindow = 2 << 20
+)
 
 // maxData keeps one stream from holding up the others for long.
 const maxData = 64 << 10
@@ -74,7 +78,7 @@ func (s *Session) take(p []byte) error {
 }
 
 func (s *Session) begin(h header) error {
-	if h.kind < open || h.kind > reset || h.size > Window {
+	if h.kind < open || h.kind > reset || h.size > WideWindow {
 		return link.Violation("a malformed frame of a stream")
 	}
 	if h.kind == open {
@@ -91,12 +95,12 @@ func (s *Session) begin(h header) error {
 	}
 	switch h.kind {
 	case open, data:
-		if stream.owed += size; stream.owed > Window || stream.peerEnded {
+		if stream.owed += size; stream.owed > stream.window || stream.peerEnded {
 			return link.Violation("more of a stream than was asked for")
 		}
 		return nil
 	case grant:
-		if stream.credit += size; stream.credit > Window {
+		if stream.credit += size; stream.credit > WideWindow {
 			return link.Violation("room for more of a stream than was sent")
 		}
 	case end:

@@ -166,6 +166,25 @@ func TestAnUnreadStreamHoldsUpNoOther(t *testing.T) {
 	})
 }
 
+func TestAWideStreamTakesMoreAndNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := pair(1000, Options{Backlog: 1})
+		defer near.Close()
+		stream := opened(t, near)
+		_, _ = stream.Write([]byte("x"))
+		other, _ := far.Accept()
+		other.Widen()
+		other.Widen()
+		_ = stream.SetWriteDeadline(time.Now().Add(time.Hour))
+		if n, err := stream.Write(make([]byte, 2*WideWindow)); n != WideWindow-1 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Fatalf("wrote %d: %v", n, err)
+		}
+		if _, err := io.ReadFull(other, make([]byte, WideWindow)); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
 func TestAStreamThatThePeerKeepsIsReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := pair(1000, Options{Backlog: 1, Linger: time.Minute})
@@ -205,7 +224,7 @@ func TestViolations(t *testing.T) {
 		"opened twice":        slices.Concat(first, first),
 		"beyond the window":   slices.Concat(frame(open, 2, Window), make([]byte, Window), frame(data, 2, 1)),
 		"data after the end":  slices.Concat(first, frame(end, 2, 0), frame(data, 2, 1)),
-		"a grant for nothing": slices.Concat(first, frame(grant, 2, 1)),
+		"a grant for nothing": slices.Concat(first, frame(grant, 2, WideWindow-Window), frame(grant, 2, 1)),
 		"endless requests":    slices.Concat(first, bytes.Repeat(frame(open, 4, 0), maxOverflow/4)),
 	} {
 		l := newNarrowLink(0)

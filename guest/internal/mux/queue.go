@@ -5,7 +5,7 @@ import "harness/guest/internal/link"
 const (
 	smallBlock = 512 // enough for all that most streams ever get
 	largeBlock = 32 << 10
-	maxSpare   = Window / largeBlock
+	maxSpare   = WideWindow / largeBlock
 )
 
 // blocks recycles large blocks. In a guest, fresh memory costs twice: it is

@@ -86,7 +86,7 @@ func (s *Session) Open() (*Stream, error) {
 }
 
 func (s *Session) add(id uint32) *Stream {
-	stream := &Stream{session: s, id: id, credit: Window}
+	stream := &Stream{session: s, id: id, credit: Window, window: Window}
 	stream.changed.L = &s.mu
 	s.streams[id] = stream
 	return stream

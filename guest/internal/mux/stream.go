@@ -24,6 +24,7 @@ type Stream struct {
 	room                        []byte // what a waiting Read has left
 	unread                      queue
 	credit                      int  // how much may be sent
+	window                      int  // how much the peer may send
 	owed                        int  // what the peer has sent and not been granted again
 	consumed                    int  // the part of that which has been read
 	known                       bool // to the peer
@@ -76,10 +77,19 @@ func (s *Stream) receive(p []byte) {
 }
 
 func (s *Stream) consume(n int) {
-	if s.consumed += n; s.consumed >= Window/4 && !s.peerEnded && !s.session.closed {
+	if s.consumed += n; s.consumed >= s.window/4 && !s.peerEnded && !s.session.closed {
 		s.session.send(header{grant, s.id, uint32(s.consumed)}, nil)
 		s.owed, s.consumed = s.owed-s.consumed, 0
 	}
+}
+
+// Widen lets the peer, which must know the stream, send further ahead. It is for
+// the few streams that carry bulk.
+func (s *Stream) Widen() {
+	s.change(func() {
+		s.session.send(header{grant, s.id, uint32(WideWindow - s.window)}, nil)
+		s.window = WideWindow
+	})
 }
 
 func (s *Stream) Write(p []byte) (sent int, err error) {

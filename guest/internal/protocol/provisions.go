@@ -7,6 +7,7 @@ const (
 	FeatureNetwork = "network"
 	FeaturePorts   = "ports"
 	FeatureShares  = "shares" // and modules, and files
+	FeatureWide    = "wide"   // streams
 )
 
 // Folders in the guest's memory.
