@@ -142,7 +142,8 @@ func (t *tunnel) collect(batch []byte) (size int, err error) {
 
 func (t *tunnel) receive(h *host, stream *mux.Stream) {
 	defer func() { _ = stream.Close() }()
-	packets := protocol.PacketReader{From: stream}
+	stream.Widen()
+	packets := protocol.PacketReader{From: stream, Wide: true}
 	for {
 		packet, err := packets.Next()
 		if err != nil {

@@ -25,6 +25,7 @@ func AppendPacket(batch, packet []byte) []byte {
 // A PacketReader splits a stream into packets, with one read for many of them.
 type PacketReader struct {
 	From       io.Reader
+	Wide       bool // room for all that the link can deliver at once
 	buf        []byte
 	start, end int
 }
@@ -32,7 +33,11 @@ type PacketReader struct {
 // Next returns a packet, which is valid until the next call.
 func (r *PacketReader) Next() ([]byte, error) {
 	if r.buf == nil {
-		r.buf = make([]byte, 8*(PacketHeaderSize+MTU))
+		packets := 8
+		if r.Wide {
+			packets = 18
+		}
+		r.buf = make([]byte, packets*(PacketHeaderSize+MTU))
 	}
 	for {
 		if unread := r.buf[r.start:r.end]; len(unread) >= PacketHeaderSize {
