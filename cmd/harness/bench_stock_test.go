@@ -49,7 +49,7 @@ func newStock(t testing.TB, accel string) stock {
 	s := stock{t: t, kernel: kernel.Image, dir: t.TempDir(), accel: accel,
 		cmdline: "console=ttyS0 quiet panic=-1 pci=off rdinit=/stock rcupdate.rcu_expedited=1"}
 	if accel == "tcg" {
-		s.cmdline += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off nowatchdog psi=0 sysctl.vm.stat_interval=60 initcall_blacklist=kcompactd_init", hostKHz(t))
+		s.cmdline += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off lsm=landlock,yama noautogroup init_on_alloc=0 hardened_usercopy=off nowatchdog psi=0 sysctl.vm.stat_interval=60 initcall_blacklist=kcompactd_init", hostKHz(t))
 	}
 	initrd, err := os.ReadFile(kernel.Initrd)
 	must(t, err)

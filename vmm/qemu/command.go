@@ -91,6 +91,9 @@ func (b *backend) kernelCommandLine() string {
 	// addresses would have every new process translated afresh, and the
 	// mitigations are for a real CPU.
 	line += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off harness.emulated", b.host.TSCKHz)
+	// Security modules that have no policy and a scheduling group for each session
+	// slow every job, and clearing and checking the kernel's buffers every packet.
+	line += " lsm=landlock,yama noautogroup init_on_alloc=0 hardened_usercopy=off"
 	// Each timer of an idle guest costs the host a third of a millisecond. Without
 	// kcompactd, which wakes twice a second, memory is compacted when it is needed.
 	return line + " nowatchdog psi=0 sysctl.vm.stat_interval=60 initcall_blacklist=kcompactd_init"
