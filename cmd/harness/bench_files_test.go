@@ -43,7 +43,7 @@ func (b bench) transfers() {
 	vm := newStock(b, b.accel).start("")
 	defer vm.kill()
 	var in, out, rawIn, rawOut series
-	for range 3 {
+	for range rounds {
 		in.time(func() { runTool(b, "cp", local, remote) })
 		b.exec("box", "sync")
 		out.time(func() { runTool(b, "sh", "-c", `cat "$0" >/dev/null`, remote) })

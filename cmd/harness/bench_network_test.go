@@ -27,7 +27,7 @@ func BenchmarkDownload(tb *testing.B) {
 	const sink = "dd of=/dev/null bs=1M iflag=fullblock 2>&1 | grep -q '^%d bytes'"
 	vm := newStock(b, b.accel).start("")
 	var download, link series
-	for range 5 {
+	for range rounds {
 		download.time(func() {
 			b.exec("box", fmt.Sprintf(`bash -c "exec </dev/tcp/host.internal/%d; `+sink+`"`, port, len(data)))
 		})
