@@ -77,11 +77,11 @@ func (c *Client) Signal(ctx context.Context, id string, sig syscall.Signal) erro
 	return err
 }
 
-// Release lets the guest forget a job, and does not wait. One that still runs
-// goes on, and its output is discarded.
+// Release lets the guest forget a job, soon or before the next Signal or Freeze,
+// and does not wait. One that still runs goes on, and its output is discarded.
 func (c *Client) Release(id string) {
 	if checkID(id) == nil {
-		c.control.post(protocol.Release, &protocol.Request{Job: id, Serial: c.starts.Load()})
+		c.control.postSoon(protocol.Release, &protocol.Request{Job: id, Serial: c.starts.Load()})
 	}
 }
 

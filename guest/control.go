@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"syscall"
+	"time"
 
 	"harness/guest/internal/link"
 	"harness/guest/internal/protocol"
@@ -12,6 +13,8 @@ import (
 
 // maxBacklog bounds the requests that wait for a guest that reads none.
 const maxBacklog = 4 << 20
+
+const gatherTime = 100 * time.Millisecond
 
 // A control is the stream of small requests. They reach the guest in order, and
 // sending one never waits.
@@ -40,13 +43,30 @@ func newControl(host *link.Host, stream protocol.Socket) *control {
 }
 
 func (c *control) post(kind protocol.Kind, request *protocol.Request) {
+	c.add(kind, request)
+	c.flush()
+}
+
+// postSoon lets a request wait a little for others, as each batch interrupts the guest.
+func (c *control) postSoon(kind protocol.Kind, request *protocol.Request) {
+	if c.add(kind, request) {
+		time.AfterFunc(gatherTime, c.flush)
+	}
+}
+
+func (c *control) add(kind protocol.Kind, request *protocol.Request) (first bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.backlog) > maxBacklog {
 		c.link.Fail(protocol.Violation("no request for a long time"))
-		return
+		return false
 	}
+	first = len(c.backlog) == 0
 	c.backlog = protocol.Append(c.backlog, kind, request)
+	return first
+}
+
+func (c *control) flush() {
 	select {
 	case c.queued <- struct{}{}:
 	default:

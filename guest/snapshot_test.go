@@ -32,6 +32,8 @@ func testAttachAnew(t *testing.T, b *box) {
 	data := noise(2 << 20)
 	b.start(t, guest.Command{ID: "ended", Script: []byte("echo first; echo second >&2; exit 5")})
 	job := b.start(t, guest.Command{ID: "cat", Args: []string{"cat"}, Stdin: true})
+	// The releases of earlier jobs go with any call.
+	check(t, b.Signal(within(t), "cat", 0))
 	var got quota
 	for ended := false; !ended; {
 		var sending sync.WaitGroup

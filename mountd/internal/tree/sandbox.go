@@ -40,7 +40,13 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
 		})
 	}
-	return controlDir{folder{modified: created, children: children, steadiness: s.Listed}, t.temporary, s.ID()}
+	find := func(name string) node {
+		if name == "exec" { // every command looks it up twice
+			return execFile{s: s}
+		}
+		return folder{children: children}.child(name)
+	}
+	return controlDir{folder{modified: created, children: children, find: find, steadiness: s.Listed}, t.temporary, s.ID()}
 }
 
 // runScript names the sandbox by its ID, as a script cannot tell where it is.

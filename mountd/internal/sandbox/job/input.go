@@ -55,24 +55,36 @@ func (j *Job) StatInput(input Input) (int64, time.Time) {
 
 // SetInput replaces an input.
 func (j *Job) SetInput(input Input, content []byte) error {
-	return j.EditInput(input, int64(len(content)), func(file *os.File) error {
+	const short = 4 << 10
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	err := j.editInput(input, int64(len(content)), func(file *os.File) error {
 		if _, err := file.Write(content); err != nil {
 			return err
 		}
 		return file.Truncate(int64(len(content)))
 	})
+	if err == nil && j.known != nil && len(content) <= short {
+		j.known[input] = bytes.Clone(content)
+	}
+	return err
 }
 
 // EditInput lets edit change an input's file, up to the offset end.
 func (j *Job) EditInput(input Input, end int64, edit func(*os.File) error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	return j.editInput(input, end, edit)
+}
+
+func (j *Job) editInput(input Input, end int64, edit func(*os.File) error) error {
 	if j.record.Status.Phase != New {
 		return fs.Errorf(syscall.EBUSY, "%s is fixed since job %s started; make a new job", input, j.record.Name)
 	}
 	if end > input.Limit() {
 		return fs.Errorf(syscall.EFBIG, "a job's %s holds at most %d bytes; put larger data in fs/", input, input.Limit())
 	}
+	delete(j.known, input)
 	file, err := os.OpenFile(j.InputPath(input), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -96,14 +108,23 @@ func (j *Job) command(options Options) (guest.Command, error) {
 			return command, fs.Errorf(syscall.EINVAL, "job %s has no command; write a script to its cmd file first", j.record.Name)
 		}
 	}
-	info, err := os.Stat(j.InputPath(Stdin))
-	command.Stdin = options.Streamed || err == nil && info.Size() > 0
-	command.Env, err = parseEnv(string(env))
-	command.Env = append(command.Env, options.Env...)
+	variables, err := parseEnv(string(env))
+	command.Stdin, command.Env = options.Streamed || j.hasStdin(), append(variables, options.Env...)
 	return command, err
 }
 
+func (j *Job) hasStdin() bool {
+	if content, ok := j.known[Stdin]; ok {
+		return len(content) > 0
+	}
+	info, err := os.Stat(j.InputPath(Stdin))
+	return err == nil && info.Size() > 0
+}
+
 func (j *Job) readText(input Input) ([]byte, error) {
+	if content, ok := j.known[input]; ok {
+		return plainText(content), nil
+	}
 	text, err := os.ReadFile(j.InputPath(input))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil

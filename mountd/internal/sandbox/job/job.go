@@ -56,19 +56,26 @@ type Job struct {
 
 	mu       sync.Mutex
 	record   record
-	claimed  guest.Command // from Claim until Launch or Fail
-	process  *guest.Job    // nil while it is not attached
-	starting bool          // the guest has not answered the start yet
-	settling bool          // it has ended, and Table's ended hook has not returned
-	client   bool          // a client may still stream input
+	known    map[Input][]byte // until Claim, the inputs that need not be read back
+	claimed  guest.Command    // from Claim until Launch or Fail
+	process  *guest.Job       // nil while it is not attached
+	starting bool             // the guest has not answered the start yet
+	settling bool             // it has ended, and Table's ended hook has not returned
+	client   bool             // a client may still stream input
 	removed  bool
 	changed  chan struct{}
 }
 
+func blankJob(dir string, r record) *Job {
+	return &Job{dir: dir, record: r, changed: make(chan struct{}),
+		Stdout: blankOutput(filepath.Join(dir, "stdout"), OutputLimit),
+		Stderr: blankOutput(filepath.Join(dir, "stderr"), OutputLimit)}
+}
+
 func openJob(dir string, r record) *Job {
-	j := &Job{dir: dir, record: r, changed: make(chan struct{}),
-		Stdout: openOutput(filepath.Join(dir, "stdout"), OutputLimit),
-		Stderr: openOutput(filepath.Join(dir, "stderr"), OutputLimit)}
+	j := blankJob(dir, r)
+	j.Stdout.findSpan()
+	j.Stderr.findSpan()
 	j.setFinished(r.Status.Ended())
 	return j
 }
@@ -147,7 +154,7 @@ func (j *Job) Claim(options Options) error {
 	if err != nil {
 		return err
 	}
-	j.claimed = command
+	j.claimed, j.known = command, nil
 	j.record.Options, j.record.Status, j.record.Started = options, Status{Phase: Running}, time.Now()
 	j.client = options.Streamed
 	j.notify()

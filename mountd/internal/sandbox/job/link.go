@@ -107,14 +107,10 @@ func (t *Table) run(l *link, j *Job, open func() (*guest.Job, error)) {
 			return
 		}
 		go j.feed(process)
-		id := j.snapshot().GuestID
 		exit, err := process.Copy(outputWriter{l.ctx, j.Stdout, t.store.Room}, outputWriter{l.ctx, j.Stderr, t.store.Room})
 		switch {
 		case err == nil:
-			// The host knows first, so that no capture finds the job running
-			// here and forgotten there.
 			t.finish(j, statusOf(exit), l.client)
-			l.client.Release(id)
 		case l.ctx.Err() == nil:
 			t.finish(j, Status{Phase: Lost}, nil)
 		}
@@ -150,6 +146,11 @@ func (t *Table) finish(j *Job, status Status, reporter *guest.Client) {
 		j.record.Status, j.record.Ended, j.settling = status, time.Now(), callHook
 		r, removed = j.record, j.removed
 	})
+	if reporter != nil {
+		// The host knows first, so that no capture finds the job running here
+		// and forgotten there.
+		reporter.Release(r.GuestID)
+	}
 	if callHook {
 		// The hook may wait for the table's owner, who may wait for this pump.
 		go func() {

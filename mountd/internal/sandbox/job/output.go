@@ -37,19 +37,22 @@ type Output struct {
 	savedEnd int64
 }
 
-func openOutput(path string, limit int64) *Output {
-	o := &Output{path: path, limit: limit, modified: time.Now(),
+func blankOutput(path string, limit int64) *Output {
+	return &Output{path: path, limit: limit, modified: time.Now(),
 		changed: make(chan struct{}), readers: map[*Reader]struct{}{}}
-	info, err := os.Stat(path)
+}
+
+// findSpan takes up what the file holds already.
+func (o *Output) findSpan() {
+	info, err := os.Stat(o.path)
 	if err != nil {
-		return o
+		return
 	}
-	o.modified, o.kept.End = info.ModTime(), min(info.Size(), limit)
+	o.modified, o.kept.End = info.ModTime(), min(info.Size(), o.limit)
 	var trailer [16]byte
-	if info.Size() > limit && o.readFile(trailer[:], limit) == nil {
+	if info.Size() > o.limit && o.readFile(trailer[:], o.limit) == nil {
 		o.kept = span{int64(binary.BigEndian.Uint64(trailer[:])), int64(binary.BigEndian.Uint64(trailer[8:]))}
 	}
-	return o
 }
 
 // Stat returns how many bytes are kept, and when the last of them came.

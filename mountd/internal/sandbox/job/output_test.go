@@ -44,7 +44,7 @@ func TestOutputAgainstAModel(t *testing.T) {
 	store := openStore(t)
 	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		o := openOutput(filepath.Join(t.TempDir(), "out"), testLimit)
+		o := blankOutput(filepath.Join(t.TempDir(), "out"), testLimit)
 		tx := store.Begin()
 		var printed []byte
 		emit := func() {
@@ -82,7 +82,8 @@ func TestOutputAgainstAModel(t *testing.T) {
 			case 3:
 				o.setFinished(true)
 				o.unpin()
-				o = openOutput(o.path, testLimit)
+				o = blankOutput(o.path, testLimit)
+				o.findSpan()
 			default:
 				emit()
 			}
@@ -97,7 +98,7 @@ func TestOutputAgainstAModel(t *testing.T) {
 }
 
 func TestALosslessReaderHoldsTheJobUp(t *testing.T) {
-	o := openOutput(filepath.Join(t.TempDir(), "out"), testLimit)
+	o := blankOutput(filepath.Join(t.TempDir(), "out"), testLimit)
 	reader, sent := o.Follow(true), bytes.Repeat([]byte("0123456789"), testLimit)
 	go func() {
 		_, _ = outputWriter{t.Context(), o, roomy}.Write(sent)
@@ -129,7 +130,7 @@ func TestALosslessReaderHoldsTheJobUp(t *testing.T) {
 func TestOnlyASmallOutputFitsOnAFullDisk(t *testing.T) {
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	full := outputWriter{ended, openOutput(filepath.Join(t.TempDir(), "out"), testLimit), func() error { return syscall.ENOSPC }}
+	full := outputWriter{ended, blankOutput(filepath.Join(t.TempDir(), "out"), testLimit), func() error { return syscall.ENOSPC }}
 	_, err := full.Write(make([]byte, smallOutput))
 	must(t, err)
 	if n, err := full.Write([]byte{1}); n != 0 || !errors.Is(err, context.Canceled) {

@@ -101,15 +101,18 @@ func (t *Table) New(name string) (*Job, error) {
 	if t.names[name] != nil {
 		return nil, fs.Errorf(syscall.EEXIST, "job %s exists already; rmdir it or choose another name", name)
 	}
-	if len(t.jobs) >= maxOpen && len(t.jobs)-len(t.endedJobs()) >= maxOpen {
-		return nil, fs.Errorf(syscall.EMFILE, "a sandbox has at most %d jobs that are new or running; rmdir some", maxOpen)
+	if len(t.jobs) >= maxOpen {
+		if ended, _ := t.endedJobs(); len(t.jobs)-ended >= maxOpen {
+			return nil, fs.Errorf(syscall.EMFILE, "a sandbox has at most %d jobs that are new or running; rmdir some", maxOpen)
+		}
 	}
 	named := name != ""
 	if !named {
 		name = t.freeName()
 	}
 	r := record{ID: rand.Text(), Name: name, Created: time.Now(), Status: Status{Phase: New}}
-	j := openJob(filepath.Join(t.dir, r.ID), r)
+	j := blankJob(filepath.Join(t.dir, r.ID), r)
+	j.known = map[Input][]byte{Cmd: nil, Env: nil, Dir: nil, Stdin: nil}
 	if err := os.Mkdir(j.dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -205,15 +208,30 @@ func (t *Table) RemoveUnstarted() {
 	}
 }
 
-func (t *Table) endedJobs() []*Job {
-	return slices.DeleteFunc(slices.Collect(maps.Values(t.jobs)), func(j *Job) bool { return !j.Status().Ended() })
+// endedJobs counts them, and finds the one that ended first.
+func (t *Table) endedJobs() (count int, oldest *Job) {
+	var earliest time.Time
+	for _, j := range t.jobs {
+		j.mu.Lock()
+		if j.record.Status.Ended() {
+			if count++; oldest == nil || j.record.Ended.Before(earliest) {
+				oldest, earliest = j, j.record.Ended
+			}
+		}
+		j.mu.Unlock()
+	}
+	return count, oldest
 }
 
 func (t *Table) expire() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for ended := t.endedJobs(); len(ended) > keptEnded; ended = t.endedJobs() {
-		t.remove(slices.MinFunc(ended, func(a, b *Job) int { return a.snapshot().Ended.Compare(b.snapshot().Ended) }))
+	for len(t.jobs) > keptEnded {
+		count, oldest := t.endedJobs()
+		if count <= keptEnded {
+			return
+		}
+		t.remove(oldest)
 	}
 }
 
