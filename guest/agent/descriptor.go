@@ -16,8 +16,12 @@ func closeAll(fds ...int) {
 
 // pollable makes a file whose reads and writes hold no thread, and heed deadlines.
 func pollable(fd int) *os.File {
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK) // it fails only on a bad descriptor
+	stopBlocking(fd)
 	return os.NewFile(uintptr(fd), "")
+}
+
+func stopBlocking(fd int) {
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK) // it fails only on a bad descriptor
 }
 
 func control(raw syscall.RawConn, use func(fd int) error) error {

@@ -18,10 +18,10 @@ type job struct {
 
 	// Guarded by the table's lock.
 	pid      int // 0 once it has ended
-	script   string
 	timer    *time.Timer
 	timedOut bool
 
+	readEnds  []int    // of the output pipes, until the pumps start
 	writeEnds []int    // of the output pipes, held until the end
 	stdin     *os.File // nil if it is /dev/null
 	terminal  *os.File // the master, which is then stdin and stdout's source
@@ -32,6 +32,7 @@ type job struct {
 	mu            sync.Mutex
 	news, room    sync.Cond // for the attachment, and for the pumps
 	outputs       [2]output
+	pumping       bool
 	ended         bool
 	exit          protocol.Exit
 	discarding    bool
@@ -46,11 +47,17 @@ func newJob(id string, from origin) *job {
 	return j
 }
 
-// end records the exit, and tells the pumps to take only what is left.
 func (j *job) end(exit protocol.Exit) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.ended, j.exit = true, exit
+	if j.ended, j.exit = true, exit; j.pumping {
+		j.stopPumps()
+	}
+	j.news.Broadcast()
+}
+
+// stopPumps tells them to take only what is left.
+func (j *job) stopPumps() {
 	closeAll(j.writeEnds...)
 	// The errors below only say that a file has been closed already.
 	past := longAgo()
@@ -65,7 +72,6 @@ func (j *job) end(exit protocol.Exit) {
 	} else if j.stdin != nil {
 		_ = j.stdin.Close()
 	}
-	j.news.Broadcast()
 }
 
 // discardOutput stops a job that nobody will attach to from ever blocking. A

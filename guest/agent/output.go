@@ -20,6 +20,15 @@ type output struct {
 }
 
 func (j *job) startPumps() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.ended && j.stdin == nil && j.takeBacklogs() {
+		go j.closePipes()
+		return
+	}
+	for i, pipe := range j.readEnds {
+		j.outputs[i].source = pollable(pipe)
+	}
 	for i := range j.outputs {
 		if o := &j.outputs[i]; o.source == nil {
 			o.complete = true
@@ -27,7 +36,49 @@ func (j *job) startPumps() {
 			go j.pump(o)
 		}
 	}
+	if j.pumping = true; j.ended {
+		j.stopPumps()
+	}
 }
+
+// takeBacklogs spares the pumps to a job that has ended before they began. It
+// reports false if the rings can't hold all that the job wrote.
+func (j *job) takeBacklogs() bool {
+	for i, pipe := range j.readEnds {
+		o := &j.outputs[i]
+		for left := j.backlog(pipe); left > 0; {
+			space := o.space()
+			// A job can open its pipe again, and take bytes back.
+			stopBlocking(pipe)
+			n, _ := unix.Read(pipe, space[:min(left, len(space))])
+			if n <= 0 {
+				return false
+			}
+			o.end, left = o.end+int64(n), left-n
+		}
+	}
+	j.outputs[0].complete, j.outputs[1].complete = true, true
+	return true
+}
+
+func (j *job) closePipes() {
+	closeAll(j.writeEnds...)
+	for _, pipe := range j.readEnds {
+		state := []unix.PollFd{{Fd: int32(pipe)}}
+		if _, err := unix.Poll(state, 0); err == nil && state[0].Revents&unix.POLLHUP != 0 {
+			closeAll(pipe)
+			continue
+		}
+		go func() {
+			source := pollable(pipe)
+			discard(source)
+			_ = source.Close()
+		}()
+	}
+}
+
+// discard is for what a job has left running, which must get neither SIGPIPE nor a full pipe.
+func discard(source *os.File) { _, _ = io.Copy(io.Discard, struct{ io.Reader }{source}) }
 
 func (j *job) pump(o *output) {
 	defer func() { _ = o.source.Close() }()
@@ -45,8 +96,7 @@ func (j *job) pump(o *output) {
 	j.news.Broadcast()
 	j.mu.Unlock()
 	if stillOpen {
-		// What the job left running must get neither SIGPIPE nor a full pipe.
-		_, _ = io.Copy(io.Discard, struct{ io.Reader }{o.source})
+		discard(o.source)
 	}
 }
 

@@ -3,11 +3,9 @@ package agent
 import (
 	"cmp"
 	"errors"
-	"math/rand/v2"
 	"os"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -21,7 +19,6 @@ const (
 	home        = "/root"
 	shell       = "/bin/sh"
 	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	scriptDir   = protocol.RunDir
 )
 
 // A program is what a job's first process will run.
@@ -35,7 +32,7 @@ type program struct {
 	mayUseShare bool
 }
 
-func findProgram(request *protocol.Start) (*program, error) {
+func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error) {
 	dir, onDisk, err := workingDir(request.Dir)
 	if err != nil {
 		return nil, err
@@ -47,12 +44,10 @@ func findProgram(request *protocol.Start) (*program, error) {
 		p.path, p.unusable = lookPath(request.Args[0], searchPath, dir)
 	case len(request.Script) > 0:
 		// With sh -c the text would be an argument, and "pkill -f x" would match its own shell.
-		p.script = scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
-		p.path, p.args = shell, []string{"sh", p.script}
-		if err := writeScript(p.script, request.Script); err != nil {
-			p.discardScript()
+		if p.script, err = scripts.store(request.Script); err != nil {
 			return nil, failed("store the script in "+scriptDir, err)
 		}
+		p.path, p.args = shell, []string{"sh", p.script}
 	default:
 		p.path = loginShell()
 		p.args = []string{"-" + path.Base(p.path)}
@@ -141,32 +136,6 @@ func loginShell() string {
 		}
 	}
 	return shell
-}
-
-func writeScript(file string, text []byte) error {
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_CLOEXEC
-	fd, err := unix.Open(file, flags, 0o600)
-	if errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
-		fd, err = unix.Open(file, flags, 0o600)
-	}
-	if err != nil {
-		return err
-	}
-	defer closeAll(fd)
-	for len(text) > 0 {
-		n, err := unix.Write(fd, text)
-		if err != nil {
-			return err
-		}
-		text = text[n:]
-	}
-	return nil
-}
-
-func (p *program) discardScript() {
-	if p.script != "" {
-		_ = unix.Unlink(p.script) // it may never have been made
-	}
 }
 
 // spawn starts the program in a session of its own, and in the cgroup from its

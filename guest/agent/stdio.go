@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"os"
 	"slices"
 
 	"github.com/creack/pty"
@@ -24,7 +23,7 @@ func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
 	}
 	s := &stdio{fds: [3]int{null}}
 	wanted := [3]bool{request.Stdin, true, !request.Merge}
-	ours := [3]**os.File{&j.stdin, &j.outputs[0].source, &j.outputs[1].source}
+	var ours []int
 	for i := range s.fds {
 		if !wanted[i] {
 			continue
@@ -32,16 +31,17 @@ func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
 		var ends [2]int
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 			s.close()
-			for _, file := range ours {
-				_ = (*file).Close() // safe on nil
-			}
+			closeAll(ours...)
 			return nil, err
 		}
 		theirs := min(i, 1) // the child reads descriptor 0, and writes the others
-		s.fds[i], *ours[i] = ends[theirs], pollable(ends[1-theirs])
+		s.fds[i], ours = ends[theirs], append(ours, ends[1-theirs])
 		s.owned = append(s.owned, ends[theirs])
 	}
-	if request.Merge {
+	if request.Stdin {
+		j.stdin, ours = pollable(ours[0]), ours[1:]
+	}
+	if j.readEnds = ours; request.Merge {
 		s.fds[2] = s.fds[1]
 	}
 	// Closing these now would have the job's exit wake the agent twice.

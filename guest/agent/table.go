@@ -1,11 +1,10 @@
 package agent
 
 import (
-	"errors"
+	"cmp"
 	"maps"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +21,7 @@ type jobTable struct {
 	gate     gate
 	cgroups  *freezer
 	shares   *shareTable
+	scripts  scriptFiles
 	null     int // /dev/null
 	emulated bool
 
@@ -33,9 +33,10 @@ type jobTable struct {
 
 // A tenant is a cgroup that has processes. It may outlast its job.
 type tenant struct {
-	id    string
-	group *cgroup
-	pid   int // of the first process, or 0 once that has ended
+	id     string
+	group  *cgroup
+	pid    int    // of the first process, or 0 once that has ended
+	script string // a file to remove then
 }
 
 // An origin is a point in one host's sequence of Starts.
@@ -72,11 +73,11 @@ func (t *jobTable) start(request *protocol.Start, from origin, cancel <-chan str
 	}
 	hasShares := t.shares.refresh()
 	// This reads the disk and may wait for it, so it holds no lock.
-	p, err := findProgram(request)
+	p, err := findProgram(request, &t.scripts)
 	if err != nil {
 		return nil, err
 	}
-	defer p.discardScript()
+	defer func() { removeScript(p.script) }() // unless a tenant has taken it
 	p.mayUseShare = p.mayUseShare || hasShares
 	j := newJob(request.ID, from)
 	return j, t.gate.pass(cancel, func() error { return t.launch(j, p, request) })
@@ -103,7 +104,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 		old.discardOutput()
 	}
 	t.held[j.id] = j
-	j.startPumps()
+	defer j.startPumps()
 
 	var pid int
 	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal, t.emulated) }; p.mayUseShare {
@@ -116,57 +117,15 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 		j.end(p.excuse(stdio.fds[2], err))
 		return nil
 	}
-	j.pid, j.script, p.script = pid, p.script, ""
-	t.running[pid] = j
-	t.tenants = append(t.tenants, tenant{j.id, group, pid})
+	t.running[pid], t.tenants = j, append(t.tenants, tenant{j.id, group, pid, p.script})
+	j.pid, p.script = pid, ""
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
 	}
+	if t.emulated && j.stdin == nil && !p.mayUseShare {
+		t.giveHeadStart(j, min(headStart, cmp.Or(request.Timeout, headStart)))
+	}
 	return nil
-}
-
-func (t *jobTable) reap() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG, nil)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		}
-		if pid <= 0 {
-			break
-		}
-		if j := t.running[pid]; j != nil {
-			t.finish(j, status)
-		}
-	}
-	// The last process of a cgroup is a child of PID 1, so this misses none.
-	t.tenants = slices.DeleteFunc(t.tenants, func(n tenant) bool {
-		vacant := n.pid == 0 && !n.group.populated()
-		if vacant {
-			t.cgroups.put(n.group)
-		}
-		return vacant
-	})
-}
-
-func (t *jobTable) finish(j *job, status unix.WaitStatus) {
-	t.tenantOf(j).pid = 0
-	delete(t.running, j.pid)
-	j.pid = 0
-	if j.timer != nil {
-		j.timer.Stop()
-	}
-	if status.Signaled() {
-		j.end(protocol.Exit{Signal: uint8(status.Signal()), TimedOut: j.timedOut})
-	} else {
-		j.end(protocol.Exit{Code: uint8(status.ExitStatus())})
-	}
-	runtime.Gosched() // the host hears first, and works while this tidies up
-	if j.script != "" {
-		_ = unix.Unlink(j.script) // the job may have removed it
-	}
 }
 
 // tenantOf is for a job that is running.
