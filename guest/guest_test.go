@@ -12,6 +12,8 @@ func TestGuest(t *testing.T) {
 	}{
 		{"System", testSystem},
 		{"Outcomes", testOutcomes},
+		{"ScriptFiles", testScriptFiles},
+		{"ShortJobs", testShortJobs},
 		{"Refusals", testRefusals},
 		{"Background", testBackground},
 		{"Signals", testSignals},

@@ -64,6 +64,7 @@ func testAttachAnew(t *testing.T, b *box) {
 
 	// Released with no host attached, it must not block on its output.
 	b.start(t, guest.Command{ID: "loud", Script: []byte("head -c 2000000 /dev/zero; touch /tmp/loud")})
+	check(t, b.Signal(within(t), "loud", 0))
 	b.connect(t)
 	b.Release("loud")
 	b.await(t, "[ -e /tmp/loud ]")

@@ -26,8 +26,8 @@ type program struct {
 	path      string
 	args, env []string
 	dir       string
-	script    string // a file to remove afterwards
-	unusable  error  // why it can't be run
+	script    script
+	unusable  error // why it can't be run
 	// mayUseShare is set if starting it may take the agent's own FUSE server.
 	mayUseShare bool
 }
@@ -47,7 +47,7 @@ func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error
 		if p.script, err = scripts.store(request.Script); err != nil {
 			return nil, failed("store the script in "+scriptDir, err)
 		}
-		p.path, p.args = shell, []string{"sh", p.script}
+		p.path, p.args = shell, []string{"sh", p.script.file}
 	default:
 		p.path = loginShell()
 		p.args = []string{"-" + path.Base(p.path)}

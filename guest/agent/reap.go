@@ -14,11 +14,13 @@ import (
 // headStart is more than an emulated guest takes for a short command.
 const headStart = 20 * time.Millisecond
 
+const anyChild, noChild = -1, -1 // as wait4 takes and returns them
+
 // giveHeadStart does nothing until some process ends, or for as long as limit.
 // Each switch between processes empties an emulator's caches. This way a short
 // job runs undisturbed, and its start, output and exit leave in one frame.
 func (t *jobTable) giveHeadStart(j *job, limit time.Duration) {
-	if !t.reapOne(j.pid) {
+	if t.reapOne(j.pid) == 0 {
 		deaths, timeout := uint64(1)<<(unix.SIGCHLD-1), unix.NsecToTimespec(limit.Nanoseconds())
 		_, _, errno := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT,
 			uintptr(unsafe.Pointer(&deaths)), 0, uintptr(unsafe.Pointer(&timeout)), unsafe.Sizeof(deaths), 0, 0)
@@ -33,7 +35,8 @@ func (t *jobTable) giveHeadStart(j *job, limit time.Duration) {
 func (t *jobTable) reap() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for t.reapOne(-1) {
+	reaped := t.reapOne(anyChild)
+	for ; reaped > 0; reaped = t.reapOne(anyChild) {
 		runtime.Gosched() // the host hears first, and works while this tidies up
 	}
 	// The last process of a cgroup is a child of PID 1, so this misses none.
@@ -42,8 +45,8 @@ func (t *jobTable) reap() {
 		switch {
 		case n.pid != 0:
 			staying = append(staying, n)
-		case n.group.populated():
-			removeScript(n.script)
+		case reaped != noChild && n.group.populated():
+			n.script.remove()
 			staying = append(staying, tenant{id: n.id, group: n.group})
 		default:
 			t.cgroups.put(n.group)
@@ -53,8 +56,8 @@ func (t *jobTable) reap() {
 	t.tenants = staying
 }
 
-// reapOne reports whether that child had ended, or with -1 whether any had.
-func (t *jobTable) reapOne(child int) bool {
+// reapOne returns the child that had ended, 0 if none had, or noChild.
+func (t *jobTable) reapOne(child int) int {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(child, &status, unix.WNOHANG, nil)
@@ -64,7 +67,7 @@ func (t *jobTable) reapOne(child int) bool {
 		if j := t.running[pid]; j != nil {
 			t.finish(j, status)
 		}
-		return pid > 0
+		return pid
 	}
 }
 

@@ -14,59 +14,65 @@ import (
 
 const scriptDir = protocol.RunDir
 
-// scriptFiles keeps one emptied file for the next script, as making one is a
-// tenth of what the agent does for a job.
+// scriptFiles keeps one file for the next script to overwrite, as making and
+// removing one is a sixth of what the agent does for a job.
 type scriptFiles struct{ spare atomic.Pointer[string] }
 
-func (s *scriptFiles) store(text []byte) (file string, err error) {
+// A script is the file that a job's shell reads.
+type script struct {
+	file  string // empty for a job that has none
+	short bool
+}
+
+func (s *scriptFiles) store(text []byte) (stored script, err error) {
+	stored.short = len(text) <= 4<<10
 	if spare := s.spare.Swap(nil); spare != nil {
-		if writeScript(*spare, text) == nil {
-			return *spare, nil
+		if stored.file = *spare; stored.write(text) == nil {
+			return stored, nil
 		}
-		removeScript(*spare)
+		stored.remove()
 	}
-	file = scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
-	if err = writeScript(file, text); errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
-		err = writeScript(file, text)
+	stored.file = scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
+	if err = stored.write(text); errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
+		err = stored.write(text)
 	}
 	if err != nil {
-		removeScript(file)
+		stored.remove()
 	}
-	return file, err
+	return stored, err
 }
 
 // retire is for a script that no process will read again.
-func (s *scriptFiles) retire(file string) {
-	if file == "" {
-		return
-	}
-	var stat unix.Stat_t
-	// The job may have put something else there, or linked to it.
-	intact := unix.Lstat(file, &stat) == nil && stat.Mode == unix.S_IFREG|0o600 && stat.Nlink == 1
-	if !intact || unix.Truncate(file, 0) != nil || !s.spare.CompareAndSwap(nil, &file) {
-		removeScript(file)
+func (s *scriptFiles) retire(done script) {
+	if !done.short || !s.spare.CompareAndSwap(nil, &done.file) {
+		done.remove()
 	}
 }
 
-func writeScript(file string, text []byte) error {
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
-	fd, err := unix.Open(file, flags, 0o600)
+// write refuses a file that an earlier job has replaced, linked to or given away.
+func (s script) write(text []byte) error {
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
+	fd, err := unix.Open(s.file, flags, 0o600)
 	if err != nil {
 		return err
 	}
 	defer closeAll(fd)
-	for len(text) > 0 {
-		n, err := unix.Write(fd, text)
-		if err != nil {
-			return err
-		}
-		text = text[n:]
+	var old unix.Stat_t
+	switch err = unix.Fstat(fd, &old); {
+	case err != nil:
+	case old.Mode != unix.S_IFREG|0o600 || old.Nlink != 1 || old.Uid != 0:
+		err = unix.EEXIST
+	case old.Size > int64(len(text)):
+		err = unix.Ftruncate(fd, int64(len(text)))
 	}
-	return nil
+	for n := 0; err == nil && len(text) > 0; text = text[max(n, 0):] {
+		n, err = unix.Write(fd, text)
+	}
+	return err
 }
 
-func removeScript(file string) {
-	if file != "" {
-		_ = unix.Unlink(file) // the job may have removed it
+func (s script) remove() {
+	if s.file != "" {
+		_ = unix.Unlink(s.file) // the job may have removed it
 	}
 }

@@ -36,7 +36,7 @@ type tenant struct {
 	id     string
 	group  *cgroup
 	pid    int    // of the first process, or 0 once that has ended
-	script string // a file to remove then
+	script script // until then
 }
 
 // An origin is a point in one host's sequence of Starts.
@@ -77,7 +77,7 @@ func (t *jobTable) start(request *protocol.Start, from origin, cancel <-chan str
 	if err != nil {
 		return nil, err
 	}
-	defer func() { removeScript(p.script) }() // unless a tenant has taken it
+	defer func() { p.script.remove() }() // unless a tenant has taken it
 	p.mayUseShare = p.mayUseShare || hasShares
 	j := newJob(request.ID, from)
 	return j, t.gate.pass(cancel, func() error { return t.launch(j, p, request) })
@@ -118,7 +118,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 		return nil
 	}
 	t.running[pid], t.tenants = j, append(t.tenants, tenant{j.id, group, pid, p.script})
-	j.pid, p.script = pid, ""
+	j.pid, p.script = pid, script{}
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
 	}
