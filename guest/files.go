@@ -2,7 +2,6 @@ package guest
 
 import (
 	"context"
-	"slices"
 
 	"harness/fs/ninep"
 	"harness/guest/internal/protocol"
@@ -30,9 +29,7 @@ func (c *Client) Files(ctx context.Context) (*ninep.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.Contains(c.agent.Features, protocol.FeatureWide) {
-		stream.Widen()
-	}
+	c.widen(stream.Stream)
 	files, err := ninep.NewClient(ctx, stream)
 	if err != nil {
 		hangUp(stream)

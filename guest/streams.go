@@ -29,13 +29,22 @@ func (c *Client) acceptStreams() {
 		case kind == protocol.OpenCall:
 			accepted = c.acceptCall(stream, callSlots)
 		case kind == protocol.OpenPackets:
-			accepted = c.packets.accept(stream)
+			if accepted = c.packets.accept(stream); accepted {
+				c.widen(stream)
+			}
 		case kind == protocol.OpenShare:
 			accepted = c.acceptShare(stream, body)
 		}
 		if !accepted {
 			dismiss(stream)
 		}
+	}
+}
+
+// widen goes first and the agent follows, so that an older host never meets a wide stream.
+func (c *Client) widen(stream *mux.Stream) {
+	if slices.Contains(c.agent.Features, protocol.FeatureWide) {
+		stream.Widen()
 	}
 }
 

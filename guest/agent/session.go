@@ -34,7 +34,6 @@ func (a *agent) serveStream(h *host, stream *mux.Stream) {
 	case protocol.OpenControl:
 		a.serveControl(h, stream)
 	case protocol.OpenFiles:
-		stream.Widen()
 		_ = ninep.Serve(protocol.Socket{Stream: stream}, a.disk, ninep.ServeOptions{}) // the host sees it end
 	case protocol.OpenStart:
 		a.serveStart(h.link, stream, body)

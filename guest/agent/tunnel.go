@@ -142,7 +142,6 @@ func (t *tunnel) collect(batch []byte) (size int, err error) {
 
 func (t *tunnel) receive(h *host, stream *mux.Stream) {
 	defer func() { _ = stream.Close() }()
-	stream.Widen()
 	packets := protocol.PacketReader{From: stream, Wide: true}
 	for {
 		packet, err := packets.Next()

@@ -22,7 +22,7 @@ type kind byte
 const (
 	open  kind = 1 // a new stream, and its first size bytes
 	data  kind = 2 // size bytes
-	grant kind = 3 // the peer has read size bytes, and may be sent as many more
+	grant kind = 3 // the peer may be sent size more bytes
 	end   kind = 4 // no more bytes will come
 	reset kind = 5 // the peer has forgotten the stream
 )
@@ -102,6 +102,9 @@ func (s *Session) begin(h header) error {
 	case grant:
 		if stream.credit += size; stream.credit > WideWindow {
 			return link.Violation("room for more of a stream than was sent")
+		}
+		if stream.credit > Window && s.options.Follow {
+			stream.widen()
 		}
 	case end:
 		if stream.peerEnded = true; stream.ended {

@@ -185,6 +185,32 @@ func TestAWideStreamTakesMoreAndNoMore(t *testing.T) {
 	})
 }
 
+func TestAFollowerWidensOnlyAfterItsPeer(t *testing.T) {
+	for _, c := range []struct {
+		follows, peerWidens bool
+		want                int
+	}{{true, true, WideWindow}, {true, false, Window}, {false, true, Window}} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := pair(1000, Options{Backlog: 1, Follow: c.follows})
+			defer near.Close()
+			stream := opened(t, near)
+			go func() { _, _ = stream.Write(make([]byte, Window)) }()
+			other, _ := far.Accept()
+			if c.peerWidens {
+				other.Widen()
+			}
+			// Reading brings ordinary grants too.
+			if _, err := io.ReadFull(other, make([]byte, Window)); err != nil {
+				t.Fatal(err)
+			}
+			_ = other.SetWriteDeadline(time.Now().Add(time.Hour))
+			if n, _ := other.Write(make([]byte, 2*WideWindow)); n != c.want {
+				t.Fatalf("%+v: wrote %d", c, n)
+			}
+		})
+	}
+}
+
 func TestAStreamThatThePeerKeepsIsReset(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		near, far := pair(1000, Options{Backlog: 1, Linger: time.Minute})

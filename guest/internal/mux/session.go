@@ -35,6 +35,8 @@ type Options struct {
 	// Linger is how long a closed stream waits for the peer to close too,
 	// before it is reset. Zero has no end.
 	Linger time.Duration
+	// Follow widens each stream that the peer has widened.
+	Follow bool
 }
 
 // A Session is one end of a multiplexed link.

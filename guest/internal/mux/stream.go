@@ -83,13 +83,15 @@ func (s *Stream) consume(n int) {
 	}
 }
 
-// Widen lets the peer, which must know the stream, send further ahead. It is for
-// the few streams that carry bulk.
-func (s *Stream) Widen() {
-	s.change(func() {
+// Widen lets the peer send further ahead, on one of the few streams that carry
+// bulk. The peer must know the stream, and one without WideWindow ends the link.
+func (s *Stream) Widen() { s.change(s.widen) }
+
+func (s *Stream) widen() {
+	if s.window < WideWindow {
 		s.session.send(header{grant, s.id, uint32(WideWindow - s.window)}, nil)
 		s.window = WideWindow
-	})
+	}
 }
 
 func (s *Stream) Write(p []byte) (sent int, err error) {

@@ -13,7 +13,7 @@ const MaxStreams = 1024
 
 // GuestMux multiplexes the guest's end of the link.
 func GuestMux(conn *link.Conn) *mux.Session {
-	return mux.New(conn, mux.Options{FirstID: 2, Backlog: MaxStreams})
+	return mux.New(conn, mux.Options{FirstID: 2, Backlog: MaxStreams, Follow: true})
 }
 
 // HostMux multiplexes the host's end. Its linger only frees streams that the
