@@ -9,7 +9,7 @@ const (
 	busyBuffer     = 4 * 65468 // four whole segments, on their way through
 	sendBuffer     = 512 << 10 // toward the guest
 	wideBuffer     = 2 << 20   // in its place, for a download
-	maxWide        = 16        // connections with that
+	maxWide        = 4         // connections with that, which fill half of maxQueuedBytes
 	maxFlows       = 256       // UDP
 	maxFlowBytes   = 64 << 10  // waiting to be sent on one flow
 	maxQueries     = 64        // being answered
