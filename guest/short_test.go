@@ -29,6 +29,16 @@ func testScriptFiles(t *testing.T, b *box) {
 		})
 	}
 
+	// A process of another job may have it open.
+	b.sh(t, "mkfifo /tmp/name /tmp/opened /tmp/go")
+	const holder = "exec 3< $(cat /tmp/name); echo > /tmp/opened; read x < /tmp/go; cat <&3"
+	const held = "echo $0 > /tmp/name; read x < /tmp/opened"
+	reader := b.start(t, guest.Command{ID: "reader", Script: []byte(holder)})
+	defer b.Release("reader")
+	b.sh(t, held)
+	b.sh(t, "echo > /tmp/go")
+	equal(t, finish(t, reader), result{stdout: held})
+
 	// A shell reads its script as it goes, so a running job's file is not for reuse.
 	b.sh(t, "mkfifo /tmp/resume")
 	padding := strings.Repeat("#\n", 1500)

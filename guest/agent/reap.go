@@ -11,8 +11,10 @@ import (
 	"harness/guest/internal/protocol"
 )
 
-// headStart is more than an emulated guest takes for a short command.
-const headStart = 20 * time.Millisecond
+const (
+	headStart     = 20 * time.Millisecond // more than an emulated guest takes for a short command
+	headStartRest = 5 * headStart         // or a burst of long jobs would each wait out the last one's
+)
 
 const anyChild, noChild = -1, -1 // as wait4 takes and returns them
 
@@ -25,6 +27,7 @@ func (t *jobTable) giveHeadStart(j *job, limit time.Duration) {
 		_, _, errno := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT,
 			uintptr(unsafe.Pointer(&deaths)), 0, uintptr(unsafe.Pointer(&timeout)), unsafe.Sizeof(deaths), 0, 0)
 		if errno != 0 {
+			t.outrun = time.Now()
 			return
 		}
 		t.reapOne(j.pid)

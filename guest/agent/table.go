@@ -29,6 +29,7 @@ type jobTable struct {
 	held    map[string]*job // until released
 	running map[int]*job    // by first process
 	tenants []tenant
+	outrun  time.Time // when a job last outlasted its head start
 }
 
 // A tenant is a cgroup that has processes. It may outlast its job.
@@ -122,7 +123,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
 	}
-	if t.emulated && j.stdin == nil && !p.mayUseShare {
+	if t.emulated && j.stdin == nil && !p.mayUseShare && time.Since(t.outrun) > headStartRest {
 		t.giveHeadStart(j, min(headStart, cmp.Or(request.Timeout, headStart)))
 	}
 	return nil
