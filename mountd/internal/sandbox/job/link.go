@@ -80,6 +80,7 @@ func (t *Table) Launch(j *Job, defaults Defaults) {
 	runtime.Gosched() // the guest hears first, and works while this writes
 	t.log.Info("job started", "job", j.Name())
 	t.persist(j)
+	t.prepareNext()
 }
 
 func (j *Job) takeClaimed() (command guest.Command) {

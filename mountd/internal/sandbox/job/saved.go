@@ -127,6 +127,8 @@ func (t *Table) Restore(all []Saved, trees map[string]cas.Root) error {
 
 // revive keeps the Job of a known ID, so that its clients stay with it.
 func (t *Table) revive(r record) *Job {
+	t.expiring.Lock()
+	defer t.expiring.Unlock()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	j := t.jobs[r.ID]

@@ -35,11 +35,13 @@ type Table struct {
 	terminal *Job
 	screen   screen
 	link     *link
+	expiring sync.Mutex // keeps Restore from reviving a job whose files are going
 
 	mu     sync.Mutex
 	jobs   map[string]*Job // by ID
 	names  map[string]*Job // those that were not removed
 	serial int             // the last number given as a name
+	nextID string          // of a folder that is ready for the next job, if any is
 }
 
 // Open loads the jobs kept in dir. When the guest reports the end of one,
@@ -110,12 +112,13 @@ func (t *Table) New(name string) (*Job, error) {
 	if !named {
 		name = t.freeName()
 	}
-	r := record{ID: rand.Text(), Name: name, Created: time.Now(), Status: Status{Phase: New}}
-	j := blankJob(filepath.Join(t.dir, r.ID), r)
-	j.known = map[Input][]byte{Cmd: nil, Env: nil, Dir: nil, Stdin: nil}
-	if err := os.Mkdir(j.dir, 0o700); err != nil {
+	if err := t.makeNextFolder(); err != nil {
 		return nil, err
 	}
+	r := record{ID: t.nextID, Name: name, Created: time.Now(), Status: Status{Phase: New}}
+	t.nextID = ""
+	j := blankJob(filepath.Join(t.dir, r.ID), r)
+	j.known = map[Input][]byte{Cmd: nil, Env: nil, Dir: nil, Stdin: nil}
 	// A numbered job is about to start, and is recorded then.
 	if named {
 		if err := j.persist(); err != nil {
@@ -125,6 +128,25 @@ func (t *Table) New(name string) (*Job, error) {
 	}
 	t.insert(j)
 	return j, nil
+}
+
+func (t *Table) makeNextFolder() error {
+	if t.nextID != "" {
+		return nil
+	}
+	id := rand.Text()
+	err := os.Mkdir(filepath.Join(t.dir, id), 0o700)
+	if err == nil {
+		t.nextID = id
+	}
+	return err
+}
+
+// prepareNext leaves any failure for New to meet.
+func (t *Table) prepareNext() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_ = t.makeNextFolder()
 }
 
 // Get finds a job by name.
@@ -173,10 +195,15 @@ func (t *Table) all() []*Job {
 func (t *Table) Remove(j *Job) (running bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.remove(j)
+	running, dropped := t.unlist(j)
+	if dropped {
+		t.erase(j)
+	}
+	return running
 }
 
-func (t *Table) remove(j *Job) (running bool) {
+// unlist also drops the job from the table, unless it is running or gone already.
+func (t *Table) unlist(j *Job) (running, dropped bool) {
 	var r record
 	j.update(func() {
 		if j.removed = true; j.record.Status.Phase == New {
@@ -188,15 +215,18 @@ func (t *Table) remove(j *Job) (running bool) {
 		delete(t.names, r.Name)
 	}
 	if r.Status.Phase == Running || t.jobs[r.ID] != j {
-		return r.Status.Phase == Running
+		return r.Status.Phase == Running, false
 	}
 	delete(t.jobs, r.ID)
+	return false, true
+}
+
+func (t *Table) erase(j *Job) {
 	j.setFinished(true)
 	j.unpin()
 	if err := os.RemoveAll(j.dir); err != nil {
-		t.log.Warn("removing a job's files failed", "job", r.Name, "error", err)
+		t.log.Warn("removing a job's files failed", "job", j.Name(), "error", err)
 	}
-	return false
 }
 
 // RemoveUnstarted ends the wait for jobs that can now never start.
@@ -224,15 +254,26 @@ func (t *Table) endedJobs() (count int, oldest *Job) {
 }
 
 func (t *Table) expire() {
+	t.expiring.Lock()
+	defer t.expiring.Unlock()
+	for j := t.takeExpired(); j != nil; j = t.takeExpired() {
+		t.erase(j)
+	}
+}
+
+// takeExpired leaves the job's files, so that the next job need not wait for their removal.
+func (t *Table) takeExpired() *Job {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for len(t.jobs) > keptEnded {
-		count, oldest := t.endedJobs()
-		if count <= keptEnded {
-			return
-		}
-		t.remove(oldest)
+	if len(t.jobs) <= keptEnded {
+		return nil
 	}
+	count, oldest := t.endedJobs()
+	if count <= keptEnded {
+		return nil
+	}
+	t.unlist(oldest)
+	return oldest
 }
 
 // Close releases what the table holds open. Disconnect comes first.
