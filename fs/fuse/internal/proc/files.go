@@ -36,16 +36,16 @@ func (f File) HeldBy(pid int) (Hold, error) {
 	}
 	hold, ino := NotHeld, strconv.FormatUint(f.Ino, 10)
 	for _, fd := range fds {
-		info, err := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%s", pid, fd))
+		info, err := read(fmt.Sprintf("/proc/%d/fdinfo/%s", pid, fd))
 		if errors.Is(err, os.ErrPermission) {
 			return NotHeld, err
 		}
 		// Before Linux 5.14 there is no ino line.
-		shown := field(string(info), "ino")
+		shown := field(info, "ino")
 		if err != nil || shown != ino && shown != "" || f.differsFrom(fmt.Sprintf("/proc/%d/fd/%s", pid, fd)) {
 			continue
 		}
-		if flags, _ := strconv.ParseUint(field(string(info), "flags"), 8, 64); flags&unix.O_CLOEXEC == 0 {
+		if flags, _ := strconv.ParseUint(field(info, "flags"), 8, 64); flags&unix.O_CLOEXEC == 0 {
 			return Held, nil
 		}
 		hold = HeldUntilExec
@@ -69,8 +69,8 @@ func (f File) differsFrom(path string) bool {
 
 // LastPID returns the process ID that was given out most recently.
 func LastPID() int {
-	load, _ := os.ReadFile("/proc/loadavg")
-	text := strings.TrimSpace(string(load))
+	load, _ := read("/proc/loadavg")
+	text := strings.TrimSpace(load)
 	pid, _ := strconv.Atoi(text[strings.LastIndexByte(text, ' ')+1:])
 	return pid
 }

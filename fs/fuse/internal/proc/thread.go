@@ -4,7 +4,6 @@ package proc
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -23,11 +22,11 @@ type Thread struct {
 
 // ReadThread fails for a thread that is gone or in another PID namespace.
 func ReadThread(tid int) (Thread, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
+	status, err := read(fmt.Sprintf("/proc/%d/status", tid))
 	if err != nil {
 		return Thread{}, err
 	}
-	return parseThread(tid, string(status)), nil
+	return parseThread(tid, status), nil
 }
 
 func parseThread(tid int, status string) Thread {
@@ -78,8 +77,8 @@ func (t Thread) Killed() bool {
 	if !t.Exiting {
 		return false
 	}
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", t.ID))
-	return err == nil && exitStatus(string(stat)).Signaled()
+	stat, err := read(fmt.Sprintf("/proc/%d/stat", t.ID))
+	return err == nil && exitStatus(stat).Signaled()
 }
 
 func exitStatus(stat string) syscall.WaitStatus {
