@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"os"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 type cgroup struct {
 	name        string
 	dir, events int
+	procs       int // never read: while it is open, a fork into the cgroup need not make its inode
 	// On some kernels, a process cloned into a cgroup that was ever killed dies.
 	killed bool
 }
@@ -26,13 +28,17 @@ func makeCgroup(parent int, name string) (*cgroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := unix.Openat(dir, "cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		closeAll(dir)
+	events, eventsErr := unix.Openat(dir, "cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	procs, procsErr := unix.Openat(dir, "cgroup.procs", unix.O_PATH|unix.O_CLOEXEC, 0)
+	g := &cgroup{name: name, dir: dir, events: events, procs: procs}
+	if err := cmp.Or(eventsErr, procsErr); err != nil {
+		g.close()
 		return nil, err
 	}
-	return &cgroup{name: name, dir: dir, events: events}, nil
+	return g, nil
 }
+
+func (g *cgroup) close() { closeAll(g.dir, g.events, g.procs) }
 
 // state reads as nothing if a job has removed the cgroup.
 func (g *cgroup) state() (exists, populated, frozen bool) {

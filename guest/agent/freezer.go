@@ -46,7 +46,7 @@ func (f *freezer) ensure() error {
 		return err
 	}
 	if f.self != nil {
-		closeAll(f.self.dir, f.self.events)
+		f.self.close()
 	}
 	f.self = self
 	if !contained() {
@@ -115,6 +115,6 @@ func (f *freezer) put(g *cgroup) {
 }
 
 func (f *freezer) remove(g *cgroup) {
-	closeAll(g.dir, g.events)
+	g.close()
 	_ = unix.Unlinkat(f.root, freezerName+"/"+g.name, unix.AT_REMOVEDIR) // it stays if its job made cgroups in it
 }

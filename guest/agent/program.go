@@ -47,7 +47,7 @@ func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error
 		if p.script, err = scripts.store(request.Script); err != nil {
 			return nil, failed("store the script in "+scriptDir, err)
 		}
-		p.path, p.args = shell, []string{"sh", p.script.file}
+		p.path, p.args = shell, []string{"sh", string(p.script)}
 	default:
 		p.path = loginShell()
 		p.args = []string{"-" + path.Base(p.path)}

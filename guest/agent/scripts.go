@@ -12,78 +12,96 @@ import (
 	"harness/guest/internal/protocol"
 )
 
-const scriptDir = protocol.RunDir
+const (
+	scriptDir   = protocol.RunDir
+	scriptFlags = unix.O_WRONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
+	scriptPerm  = 0o600
+	maxSpare    = 4 << 10
+)
 
 // scriptFiles keeps one file for the next script to overwrite, as making and
 // removing one is slow under emulation.
-type scriptFiles struct{ spare atomic.Pointer[string] }
+type scriptFiles struct{ spare atomic.Pointer[spareScript] }
 
-// A script is the file that a job's shell reads.
-type script struct {
-	file  string // empty for a job that has none
-	short bool
+// A script is the file that a job's shell reads, or empty for a job that has none.
+type script string
+
+// A spareScript is a script that has been run, open for the next.
+type spareScript struct {
+	script
+	fd       int
+	dev, ino uint64
 }
 
-func (s *scriptFiles) store(text []byte) (stored script, err error) {
-	stored.short = len(text) <= 4<<10
+func (s *scriptFiles) store(text []byte) (script, error) {
 	if spare := s.spare.Swap(nil); spare != nil {
-		if stored.file = *spare; stored.write(text, true) == nil {
-			return stored, nil
+		if spare.overwrite(text) {
+			return spare.script, nil
 		}
-		stored.remove()
+		spare.remove()
 	}
-	stored.file = scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
-	if err = stored.write(text, false); errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
-		err = stored.write(text, false)
+	file := scriptDir + "/" + strconv.FormatUint(uint64(rand.Uint32()), 36) + ".sh"
+	fd, err := unix.Open(file, scriptFlags|unix.O_CREAT|unix.O_EXCL, scriptPerm)
+	if errors.Is(err, unix.ENOENT) && os.MkdirAll(scriptDir, 0o755) == nil {
+		fd, err = unix.Open(file, scriptFlags|unix.O_CREAT|unix.O_EXCL, scriptPerm)
 	}
 	if err != nil {
-		stored.remove()
+		return "", err
 	}
-	return stored, err
+	defer closeAll(fd)
+	if err = writeAll(fd, text); err != nil {
+		script(file).remove()
+	}
+	return script(file), err
 }
 
-// retire is for a script that no process will read again.
+// retire is for the script of a job that has no process left.
 func (s *scriptFiles) retire(done script) {
-	if !done.short || !s.spare.CompareAndSwap(nil, &done.file) {
+	if done == "" || s.spare.Load() != nil {
+		done.remove()
+		return
+	}
+	fd, err := unix.Open(string(done), scriptFlags, 0)
+	if err != nil {
+		done.remove()
+		return
+	}
+	var stat unix.Stat_t
+	if unix.Fstat(fd, &stat) != nil || stat.Size > maxSpare || !isSoleUser(fd) ||
+		!s.spare.CompareAndSwap(nil, &spareScript{done, fd, stat.Dev, stat.Ino}) {
+		closeAll(fd)
 		done.remove()
 	}
 }
 
-func (s script) write(text []byte, used bool) error {
-	flags := unix.O_WRONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
-	if !used {
-		flags |= unix.O_CREAT | unix.O_EXCL
+// isSoleUser asks for a lease, which only a file that nobody else has open can get.
+func isSoleUser(fd int) bool {
+	_, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK)
+	if err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
 	}
-	fd, err := unix.Open(s.file, flags, 0o600)
-	if err != nil {
-		return err
-	}
-	defer closeAll(fd)
-	if used {
-		err = reclaim(fd, int64(len(text)))
-	}
+	return err == nil
+}
+
+// overwrite closes the file. It refuses one that has been replaced, linked to or given away.
+func (s *spareScript) overwrite(text []byte) bool {
+	defer closeAll(s.fd)
+	var now unix.Stat_t
+	intact := unix.Lstat(string(s.script), &now) == nil && now.Dev == s.dev && now.Ino == s.ino &&
+		now.Mode == unix.S_IFREG|scriptPerm && now.Nlink == 1 && now.Uid == 0
+	size := int64(len(text))
+	return intact && (now.Size <= size || unix.Ftruncate(s.fd, size) == nil) && writeAll(s.fd, text) == nil
+}
+
+func writeAll(fd int, text []byte) (err error) {
 	for n := 0; err == nil && len(text) > 0; text = text[max(n, 0):] {
 		n, err = unix.Write(fd, text)
 	}
 	return err
 }
 
-// reclaim cuts a used file to size. It refuses one that has been replaced,
-// linked to or given away, or that some process still has open.
-func reclaim(fd int, size int64) error {
-	var old unix.Stat_t
-	if err := unix.Fstat(fd, &old); err != nil || old.Mode != unix.S_IFREG|0o600 || old.Nlink != 1 || old.Uid != 0 {
-		return unix.EEXIST
-	}
-	// Only a file's sole user gets this lease, which ends when it is closed.
-	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_WRLCK); err != nil || old.Size <= size {
-		return err
-	}
-	return unix.Ftruncate(fd, size)
-}
-
 func (s script) remove() {
-	if s.file != "" {
-		_ = unix.Unlink(s.file) // the job may have removed it
+	if s != "" {
+		_ = unix.Unlink(string(s)) // the job may have removed it
 	}
 }

@@ -119,7 +119,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 		return nil
 	}
 	t.running[pid], t.tenants = j, append(t.tenants, tenant{j.id, group, pid, p.script})
-	j.pid, p.script = pid, script{}
+	j.pid, p.script = pid, ""
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
 	}
