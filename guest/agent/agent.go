@@ -55,6 +55,9 @@ func run() error {
 		return err
 	}
 	report(calmMonitor())
+	if emulated() {
+		report(takeTurns())
+	}
 	port, err := openPort()
 	if err != nil {
 		return err

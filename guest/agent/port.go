@@ -34,6 +34,8 @@ func bootedWith(word string) bool {
 	return slices.Contains(strings.Fields(string(line)), word)
 }
 
+func emulated() bool { return bootedWith("harness.emulated") }
+
 func openPort() (port, error) {
 	switch {
 	case contained():

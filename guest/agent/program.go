@@ -140,7 +140,7 @@ func loginShell() string {
 
 // spawn starts the program in a session of its own, and in the cgroup from its
 // first instant.
-func (p *program) spawn(stdio [3]int, group *cgroup, terminal, emulated bool) (pid int, err error) {
+func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, err error) {
 	if p.unusable != nil {
 		return 0, p.unusable
 	}
@@ -150,7 +150,7 @@ func (p *program) spawn(stdio [3]int, group *cgroup, terminal, emulated bool) (p
 		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir},
 	}
-	asJob(emulated, func() {
+	asJob(func() {
 		if pid, err = syscall.ForkExec(p.path, p.args, attr); errors.Is(err, unix.ENOEXEC) {
 			pid, err = syscall.ForkExec(shell, slices.Concat([]string{"sh", p.path}, p.args[1:]), attr)
 		}

@@ -1,15 +1,15 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,39 +19,43 @@ import (
 // costs more than the work. Timer slack makes it wait for the kernel's next tick.
 func calmMonitor() error {
 	const slack = 10 * time.Millisecond
-	threads, err := os.ReadDir("/proc/self/task")
-	monitor := math.MaxInt
-	for _, thread := range threads {
-		if id, _ := strconv.Atoi(thread.Name()); id > 1 {
-			monitor = min(monitor, id)
-		}
-	}
-	if err == nil {
-		err = os.WriteFile(fmt.Sprintf("/proc/%d/timerslack_ns", monitor), fmt.Append(nil, slack.Nanoseconds()), 0)
+	ids, err := threadIDs()
+	if len(ids) > 1 {
+		err = os.WriteFile(fmt.Sprintf("/proc/%d/timerslack_ns", ids[1]), fmt.Append(nil, slack.Nanoseconds()), 0)
 	}
 	return failed("calm its agent's runtime", err)
 }
 
-// asJob runs fork on a thread whose settings a job should inherit.
-//
-// One that the monitor made has the monitor's timer slack. And under emulation,
-// where each switch between processes empties the emulator's caches, a job that
-// wakes waits for its turn: a reader then takes many packets at once.
-func asJob(emulated bool, fork func()) {
+// takeTurns makes the agent, and the jobs that inherit this, wait for their turn
+// when they wake. Each switch between processes empties an emulator's caches, and
+// this way a reader takes many packets at once.
+func takeTurns() error {
+	ids, err := threadIDs()
+	for _, id := range ids {
+		err = cmp.Or(err, unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_BATCH}, 0))
+	}
+	return failed("set its scheduling policy", err)
+}
+
+// threadIDs returns them oldest first.
+func threadIDs() (ids []int, err error) {
+	threads, err := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return ids, err
+}
+
+// asJob runs fork on a thread with the usual timer slack. One that the monitor
+// made has the monitor's, which the job would inherit.
+func asJob(fork func()) {
 	const usual = 50 * time.Microsecond
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, uintptr(usual), 0, 0, 0) // it can't fail
-	if emulated {
-		setPolicy(unix.SCHED_BATCH)
-		defer setPolicy(unix.SCHED_NORMAL)
-	}
 	fork()
-}
-
-func setPolicy(policy uintptr) {
-	var priority int32
-	_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETSCHEDULER, 0, policy, uintptr(unsafe.Pointer(&priority))) // either policy works
 }
 
 // ignoreSignals catches all that would end a Go program. The kernel shields

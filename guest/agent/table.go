@@ -55,7 +55,7 @@ func newJobTable(shares *shareTable) (*jobTable, error) {
 	if err != nil {
 		return nil, failed("open "+os.DevNull, err)
 	}
-	t := &jobTable{cgroups: cgroups, shares: shares, null: null, emulated: bootedWith("harness.emulated"),
+	t := &jobTable{cgroups: cgroups, shares: shares, null: null, emulated: emulated(),
 		held: map[string]*job{}, running: map[int]*job{}}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
@@ -108,7 +108,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	defer j.startPumps()
 
 	var pid int
-	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal, t.emulated) }; p.mayUseShare {
+	if spawn := func() { pid, err = p.spawn(stdio.fds, group, request.Terminal) }; p.mayUseShare {
 		t.shares.tuning.whileServing(spawn)
 	} else {
 		spawn()
