@@ -29,7 +29,10 @@ func testScriptFiles(t *testing.T, b *box) {
 		})
 	}
 
-	// A process of another job may have it open.
+	b.sh(t, "#!/bin/sh\n[ $1 ] && exec echo ran; chmod +x $0; ln $0 /run/tool")
+	equal(t, b.run(t, args("/run/tool", "again")), result{stdout: "ran\n"})
+
+	// A process of another job may have opened it meanwhile.
 	b.sh(t, "mkfifo /tmp/name /tmp/opened /tmp/go")
 	const holder = "exec 3< $(cat /tmp/name); echo > /tmp/opened; read x < /tmp/go; cat <&3"
 	const held = "echo $0 > /tmp/name; read x < /tmp/opened"

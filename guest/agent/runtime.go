@@ -30,11 +30,17 @@ func calmMonitor() error {
 // when they wake. Each switch between processes empties an emulator's caches, and
 // this way a reader takes many packets at once.
 func takeTurns() error {
-	ids, err := threadIDs()
-	for _, id := range ids {
-		err = cmp.Or(err, unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_BATCH}, 0))
+	// A thread may make another before its own turn comes.
+	for done := 0; ; {
+		ids, err := threadIDs()
+		for _, id := range ids {
+			err = cmp.Or(err, unix.SchedSetAttr(id, &unix.SchedAttr{Policy: unix.SCHED_BATCH}, 0))
+		}
+		if err != nil || len(ids) == done {
+			return failed("set its scheduling policy", err)
+		}
+		done = len(ids)
 	}
-	return failed("set its scheduling policy", err)
 }
 
 // threadIDs returns them oldest first.

@@ -67,11 +67,16 @@ func (s *scriptFiles) retire(done script) {
 		return
 	}
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || stat.Size > maxSpare || !isSoleUser(fd) ||
+	if unix.Fstat(fd, &stat) != nil || stat.Size > maxSpare || !isOurs(&stat) || !isSoleUser(fd) ||
 		!s.spare.CompareAndSwap(nil, &spareScript{done, fd, stat.Dev, stat.Ino}) {
 		closeAll(fd)
 		done.remove()
 	}
+}
+
+// isOurs reports that no job has linked to the file, or changed its mode or owner.
+func isOurs(file *unix.Stat_t) bool {
+	return file.Mode == unix.S_IFREG|scriptPerm && file.Nlink == 1 && file.Uid == 0
 }
 
 // isSoleUser asks for a lease, which only a file that nobody else has open can get.
@@ -83,12 +88,11 @@ func isSoleUser(fd int) bool {
 	return err == nil
 }
 
-// overwrite closes the file. It refuses one that has been replaced, linked to or given away.
+// overwrite closes the file. It refuses one that a job has tampered with.
 func (s *spareScript) overwrite(text []byte) bool {
 	defer closeAll(s.fd)
 	var now unix.Stat_t
-	intact := unix.Lstat(string(s.script), &now) == nil && now.Dev == s.dev && now.Ino == s.ino &&
-		now.Mode == unix.S_IFREG|scriptPerm && now.Nlink == 1 && now.Uid == 0
+	intact := unix.Lstat(string(s.script), &now) == nil && now.Dev == s.dev && now.Ino == s.ino && isOurs(&now)
 	size := int64(len(text))
 	return intact && (now.Size <= size || unix.Ftruncate(s.fd, size) == nil) && writeAll(s.fd, text) == nil
 }

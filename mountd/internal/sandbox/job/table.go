@@ -69,15 +69,19 @@ func (t *Table) load(id string) {
 	if err == nil {
 		err = json.Unmarshal(text, &r)
 	}
-	switch {
+	switch namesake := t.names[r.Name]; {
 	case id == terminalID:
 		if err == nil {
 			t.terminal = openJob(dir, r)
 		}
-	case err != nil || r.Name == "" || t.names[r.Name] != nil:
-		// It was being made or removed when the daemon ended.
+	case err != nil || r.Name == "" || namesake != nil && namesake.Created().After(r.Created):
+		// It was never used, or was being removed when the daemon ended.
 		_ = os.RemoveAll(dir)
 	default:
+		if namesake != nil {
+			delete(t.jobs, namesake.record.ID)
+			t.erase(namesake)
+		}
 		t.insert(openJob(dir, r))
 	}
 }
