@@ -23,7 +23,7 @@ type Config struct {
 	ContainerRuntime    string `toml:"container_runtime"`    // crun or runc
 	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
 	Net                 string `toml:"net"`                  // the policy of sandboxes that have none; empty for public
-	NoSpare             bool   `toml:"no_spare"`             // keep no machine running ahead of a create
+	NoSpare             bool   `toml:"no_spare"`             // keep no VMM ahead of a create, a checkout or a fork
 
 	Listen    string   `toml:"listen"`    // as in Options
 	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home

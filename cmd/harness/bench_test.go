@@ -19,6 +19,8 @@ const (
 	rounds       = 9
 	ballast      = "head -c 268435456 /dev/urandom >/dev/shm/ballast"
 	smallCommand = "date >>/root/dates"
+	// Starting the next standby must not slow the baseline.
+	standbyTime = 600 * time.Millisecond
 )
 
 // A bench drives a daemon through its mount, as a program would.
@@ -152,6 +154,7 @@ func BenchmarkTimeTravel(tb *testing.B) {
 	var checkout, loadvm series
 	for round := range rounds {
 		checkout.time(func() { b.write("box/ctl", fmt.Sprint("checkout round", round)); b.exec("box", "true") })
+		time.Sleep(standbyTime)
 		loadvm.time(func() { vm.human(fmt.Sprint("loadvm round", round)); vm.run("true") })
 	}
 	vm.kill()
@@ -163,6 +166,7 @@ func BenchmarkTimeTravel(tb *testing.B) {
 		b.exec("box", smallCommand)
 		fork.time(func() { b.write("box/ctl", "fork copy"); b.exec("copy", "true") })
 		b.write("ctl", "rm copy")
+		time.Sleep(standbyTime)
 		newProcess.time(func() { vm = baseline.start(fmt.Sprint("round", round)); vm.run("true") })
 		vm.kill()
 	}

@@ -1,7 +1,5 @@
 # A create may take a machine that was restored ahead of it. Nobody can tell.
 
-vmms() { ps -o pid= --ppid "$DAEMON" | xargs; }
-vmms_are() { [ "$(vmms | wc -w)" = "$1" ]; }
 # only_spare removes a sandbox, and leaves the spare's PID in $spare.
 only_spare() {
 	cd "$WORK"
@@ -61,6 +59,9 @@ stop_daemon
 echo 'no_spare = true' >>"$HARNESS_HOME/config.toml"
 start_daemon
 new_box fifth
-sleep 1
-vmms_are 1
+echo checkout HEAD >ctl
+sleep 2
+SECONDS=0
+eventually vmms_are 1
+((SECONDS < 50)) # a standby would have expired by then
 stop_daemon

@@ -101,3 +101,7 @@ stop_daemon() {
 	kill "-${1:-TERM}" "$DAEMON"
 	wait "$DAEMON" 2>/dev/null || [ "${1:-}" = KILL ] || fail "the daemon exited with $?"
 }
+
+# vmms lists that daemon's VMMs by PID.
+vmms() { ps -o pid= --ppid "$DAEMON" | xargs; }
+vmms_are() { [ "$(vmms | wc -w)" = "$1" ]; }

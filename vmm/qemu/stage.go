@@ -25,6 +25,11 @@ func (m *machine) Run(ctx context.Context, state []byte, memory io.ReaderAt, dif
 	if len(state) == 0 {
 		return fmt.Errorf("there is no device state to restore: %w", syscall.EINVAL)
 	}
+	select {
+	case <-m.Done(): // and its ID may be another process's by now
+		return m.explain(errMonitorClosed{})
+	default:
+	}
 	if err := m.memory.patch(ctx, memory, differing); err != nil {
 		return fmt.Errorf("can't write QEMU's memory: %w", err)
 	}

@@ -105,6 +105,9 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	if s.noticeCrash(); s.vm != nil && s.vm.backend == backend {
 		s.stageBeside(s.vm, commit.snapshot.Trees[MemoryTree])
 		defer s.unstage()
+		if s.stage != nil && !commit.snapshot.Unfrozen {
+			s.stage.begin(backend, commit.snapshot)
+		}
 	}
 	if options.Force {
 		arrive()

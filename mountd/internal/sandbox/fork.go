@@ -23,7 +23,9 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 			}
 			if ref == "" {
 				if s.vm != nil {
-					fork.stageBeside(s.vm, s.vm.memory.Root())
+					if fork.stageBeside(s.vm, s.vm.memory.Root()); fork.stage != nil {
+						fork.stage.forked = s.vm
+					}
 				}
 				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
 			} else {

@@ -65,9 +65,9 @@ type Image struct {
 type FileServer interface {
 	// Serve fills in the spec's files, and serves them until release is called.
 	Serve(spec *vmm.Spec, memory cas.Root, disk *cas.View) (release func(), err error)
-	// Reopen serves the view that open returns in place of one that is being
-	// served. The VMM's reads and writes wait meanwhile.
-	Reopen(disk *cas.View, open func() (*cas.View, error)) error
+	// Hold makes the reads and writes of a disk's VMM wait, until resume names
+	// the view to serve from then on. With nil they fail.
+	Hold(disk *cas.View) (resume func(*cas.View), err error)
 }
 
 // Config is what a Host is made of.
@@ -81,7 +81,7 @@ type Config struct {
 	World    World
 	Log      *slog.Logger
 	Limits   Limits
-	NoSpare  bool // keep no machine running ahead of a create
+	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
 	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
 	ServeGuest func(*Sandbox, net.Conn)
 	Observe    func(Event) // may be nil
@@ -112,6 +112,7 @@ type Host struct {
 	removing  map[*Sandbox]struct{}
 	templates map[string]*templateSlot
 	spare     *spare
+	standby   *standby
 }
 
 // Open loads the sandboxes in the store. Those that were running when their

@@ -169,14 +169,7 @@ func (s *Sandbox) adoptSpare(ctx context.Context, snap snapshot) (adopted bool, 
 	if s.vm = <-sp.ready; s.vm == nil {
 		return false, nil
 	}
-	err = s.host.Files.Reopen(s.vm.disk, func() (*cas.View, error) {
-		if err := errors.Join(s.vm.disk.Close(), moveDurably(sp.dir, s.diskDir())); err != nil {
-			return nil, errors.Join(err, os.RemoveAll(sp.dir))
-		}
-		err := s.openDisk()
-		return s.disk, err
-	})
-	if err != nil {
+	if err := s.adoptDisk(sp); err != nil {
 		return false, err
 	}
 	s.vm.disk, s.vm.shape = s.disk, snap.Shape
@@ -185,6 +178,18 @@ func (s *Sandbox) adoptSpare(ctx context.Context, snap snapshot) (adopted bool, 
 	}
 	err = s.release(ctx)
 	return err == nil, err
+}
+
+func (s *Sandbox) adoptDisk(sp *spare) error {
+	resume, err := s.host.Files.Hold(s.vm.disk)
+	if err != nil {
+		return err
+	}
+	defer func() { resume(s.disk) }()
+	if err := errors.Join(s.vm.disk.Close(), moveDurably(sp.dir, s.diskDir())); err != nil {
+		return errors.Join(err, os.RemoveAll(sp.dir))
+	}
+	return s.openDisk()
 }
 
 func moveDurably(from, to string) error {

@@ -1,10 +1,11 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"harness/cas"
 	"harness/vmm"
@@ -14,10 +15,11 @@ import (
 // private, so beyond this a memory file of its own costs the host less.
 const patchLimit = 8 << 20
 
-// A stage is a VMM that starts while a running machine is being saved, for the
-// checkout or fork that follows. It maps a memory file near that machine's,
-// which the host has cached, and is then given the pages that differ.
+// A stage is a VMM that starts ahead of a checkout or a fork. It maps a memory
+// file near the running machine's, which the host has cached, and is then given
+// the pages that differ.
 type stage struct {
+	stageKind
 	host  *Host
 	file  *cas.Tree // the memory that it maps
 	dir   string    // of its stand-in for a disk
@@ -27,33 +29,69 @@ type stage struct {
 	standIn *cas.View
 	vm      *vm
 	err     error
+
+	forked *vm        // the machine that it is to be a fork of, if any
+	run    *stagedRun // nil until it is given a guest
+}
+
+// Stages of one kind can stand in for each other.
+type stageKind struct {
+	backend  vmm.Backend
+	cpus     int
+	diskSize int64
+	memory   cas.Root
+}
+
+func (v *vm) stageKind() stageKind {
+	return stageKind{v.backend, v.shape.CPUs, v.shape.Disk, v.near.Root()}
+}
+
+func (h *Host) startStage(kind stageKind) *stage {
+	st := &stage{stageKind: kind, host: h, file: h.Store.OpenTree(kind.memory),
+		dir: filepath.Join(h.scratchDir(), "stage-"+newID()), ready: make(chan struct{})}
+	go func() {
+		defer close(st.ready)
+		if st.standIn, st.err = h.Store.OpenView(cas.Empty(kind.diskSize), st.dir, 0); st.err != nil {
+			return
+		}
+		shape := Shape{CPUs: kind.cpus, Memory: kind.memory.Size}
+		st.vm, st.err = h.launch(kind.backend, shape, kind.memory, st.standIn, func(spec vmm.Spec) (vmm.Machine, error) {
+			ctx, cancel := context.WithTimeout(h.ctx, restoreTime)
+			defer cancel()
+			return kind.backend.(vmm.Stager).Stage(ctx, spec)
+		})
+	}()
+	return st
+}
+
+// discard frees what is left of it.
+func (st *stage) discard() {
+	if st.run != nil {
+		st.run.expiry.Stop()
+		st.run.callOff()
+	}
+	if <-st.ready; st.vm != nil {
+		st.vm.end()
+	}
+	if st.standIn != nil {
+		_ = st.standIn.Close()
+	}
+	_, _ = st.file.Close(), os.RemoveAll(st.dir)
 }
 
 // stageBeside readies a VMM for s to be restored in, if the memory is likely to
 // be close to v.near. The caller defers s.unstage.
 func (s *Sandbox) stageBeside(v *vm, likely cas.Root) {
-	stager, ok := v.backend.(vmm.Stager)
-	if !ok {
+	if _, ok := v.backend.(vmm.Stager); !ok {
 		return
 	}
-	h, file := s.host, v.near.Root()
-	if _, ok := h.differing(file, likely); !ok {
+	h, kind := s.host, v.stageKind()
+	if _, ok := h.differing(kind.memory, likely); !ok {
 		return
 	}
-	st := &stage{host: h, file: h.Store.OpenTree(file), dir: filepath.Join(h.scratchDir(), "stage-"+newID()), ready: make(chan struct{})}
-	s.stage = st
-	backend, shape := v.backend, v.shape
-	go func() {
-		defer close(st.ready)
-		if st.standIn, st.err = h.Store.OpenView(cas.Empty(shape.Disk), st.dir, 0); st.err != nil {
-			return
-		}
-		st.vm, st.err = h.launch(backend, shape, file, st.standIn, func(spec vmm.Spec) (vmm.Machine, error) {
-			ctx, cancel := context.WithTimeout(h.ctx, restoreTime)
-			defer cancel()
-			return stager.Stage(ctx, spec)
-		})
-	}()
+	if s.stage = h.claimStandby(func(sb *standby) bool { return sb.stageKind == kind }); s.stage == nil {
+		s.stage = h.startStage(kind)
+	}
 }
 
 // noteFork follows a fork of this instant. One that was too far from v.near has
@@ -83,62 +121,33 @@ func (h *Host) differing(file, memory cas.Root) (pages []vmm.Extent, ok bool) {
 	return pages, true
 }
 
-// run is Host.restore. It returns no machine if the stage does not suit.
-func (st *stage) run(ctx context.Context, backend vmm.Backend, snap snapshot, disk *cas.View) (*vm, error) {
-	h := st.host
-	pages, ok := h.differing(st.file.Root(), snap.Trees[MemoryTree])
-	if !ok {
-		return nil, nil
-	}
-	state, err := h.readTree(snap.Trees[StateTree])
-	if <-st.ready; err != nil || st.err != nil {
-		return nil, errors.Join(err, st.err)
-	}
-	v := st.vm
-	if v.backend != backend || v.shape.CPUs != snap.Shape.CPUs || st.standIn.Size() != disk.Size() {
-		return nil, nil
-	}
-	if err := h.Files.Reopen(st.standIn, func() (*cas.View, error) { return disk, nil }); err != nil {
-		return nil, err
-	}
-	_ = v.memory.Close()
-	v.shape, v.disk, v.memory = snap.Shape, disk, h.Store.OpenTree(snap.Trees[MemoryTree])
-	st.vm = nil
-	ctx, cancel := context.WithTimeout(ctx, restoreTime)
-	defer cancel()
-	if err := v.machine.(vmm.Staged).Run(ctx, state, v.memory, pages); err != nil {
-		v.discard()
-		return nil, err
-	}
-	return v, nil
-}
-
-// restoreVMM uses the sandbox's stage if it has one that suits.
-func (s *Sandbox) restoreVMM(ctx context.Context, backend vmm.Backend, snap snapshot) (*vm, error) {
-	if s.stage != nil {
-		v, err := s.stage.run(ctx, backend, snap, s.disk)
-		if s.unstage(); v != nil {
-			return v, nil
-		}
-		s.warnIf(err, "restoring in a VMM that was started ahead failed")
-	}
-	return s.host.restore(ctx, backend, snap, s.disk)
-}
-
-// unstage frees what is left of the sandbox's stage.
-func (s *Sandbox) unstage() {
+// restoreVMM uses the sandbox's stage if it has one that suits. The machine may
+// then be connected already.
+func (s *Sandbox) restoreVMM(ctx context.Context, backend vmm.Backend, snap snapshot) (v *vm, err error) {
 	st := s.stage
 	if st == nil {
-		return
+		return s.host.restore(ctx, backend, snap, s.disk)
 	}
-	s.stage = nil
-	s.host.background.Go(func() {
-		if <-st.ready; st.vm != nil {
-			st.vm.discard()
-		}
-		if st.standIn != nil {
-			_ = st.standIn.Close()
-		}
-		_, _ = st.file.Close(), os.RemoveAll(st.dir)
-	})
+	defer s.unstage()
+	st.begin(backend, snap)
+	ready, err := st.await()
+	s.warnIf(err, "restoring in a VMM that was started ahead failed")
+	if ready {
+		v, err = st.handOver(ctx, s.disk)
+	} else {
+		s.unstage()
+		v, err = s.host.restore(ctx, backend, snap, s.disk)
+	}
+	if err == nil && backend == st.backend {
+		kind, owner := v.stageKind(), cmp.Or(st.forked, v)
+		time.AfterFunc(standbyDelay, func() { s.host.keepStandby(kind, owner) })
+	}
+	return v, err
+}
+
+func (s *Sandbox) unstage() {
+	if s.stage != nil {
+		s.host.background.Go(s.stage.discard)
+		s.stage = nil
+	}
 }

@@ -56,6 +56,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 		if v.machine != nil {
 			v.machine.Kill()
 		}
+		v.dismissStandby()
 		_, _ = v.memory.Close(), v.near.Close()
 		_ = os.RemoveAll(dir)
 	})
@@ -159,6 +160,14 @@ func (v *vm) ask(ctx context.Context, limit time.Duration, call func(context.Con
 		return fs.Errorf(syscall.ETIMEDOUT, "the guest did not answer within %s; if it has hung, check out a commit", limit)
 	}
 	return err
+}
+
+// end closes the link too.
+func (v *vm) end() {
+	if v.client != nil {
+		_ = v.client.Close()
+	}
+	v.discard()
 }
 
 func (v *vm) ended() bool {

@@ -88,9 +88,11 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 	if s.vm, err = s.restoreVMM(ctx, backend, snap); err != nil {
 		return err
 	}
-	s.vm.client = link
-	if err := s.vm.connect(ctx, restoreTime); err != nil {
-		return startError{err, s.vm.machine}
+	if s.vm.client == nil {
+		s.vm.client = link
+		if err := s.vm.connect(ctx, restoreTime); err != nil {
+			return startError{err, s.vm.machine}
+		}
 	}
 	return s.release(ctx)
 }
@@ -202,11 +204,8 @@ func (s *Sandbox) dropMachine() {
 	s.setSilence(nil)
 	s.jobs.Disconnect()
 	s.suspended = nil
-	if v := s.vm; v != nil {
-		if v.client != nil {
-			_ = v.client.Close()
-		}
-		v.discard()
+	if s.vm != nil {
+		s.vm.end()
 		s.vm = nil
 	}
 }

@@ -95,9 +95,9 @@ func (m *Mount) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 	}, nil
 }
 
-// Reopen serves the view that open returns in place of one that is being
-// served. The VMM's reads and writes wait meanwhile, and fail if open does.
-func (m *Mount) Reopen(view *cas.View, open func() (*cas.View, error)) error {
+// Hold makes the reads and writes of a view's VMM wait, until resume names the
+// view to serve from then on. With nil they fail.
+func (m *Mount) Hold(view *cas.View) (resume func(*cas.View), err error) {
 	var found *disk
 	m.mu.Lock()
 	for disk, first := range m.disks {
@@ -107,13 +107,13 @@ func (m *Mount) Reopen(view *cas.View, open func() (*cas.View, error)) error {
 	}
 	m.mu.Unlock()
 	if found == nil {
-		return fs.Errorf(syscall.ESTALE, "that disk is not being served")
+		return nil, fs.Errorf(syscall.ESTALE, "that disk is not being served")
 	}
 	found.mu.Lock()
-	defer found.mu.Unlock()
-	var err error
-	found.view, err = open()
-	return err
+	return func(next *cas.View) {
+		defer found.mu.Unlock()
+		found.view = next
+	}, nil
 }
 
 // A folder lists nothing, so that a backup of the home passes it by.
