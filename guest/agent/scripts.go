@@ -97,11 +97,15 @@ func (s *spareScript) overwrite(text []byte) bool {
 	return intact && (now.Size <= size || unix.Ftruncate(s.fd, size) == nil) && writeAll(s.fd, text) == nil
 }
 
-func writeAll(fd int, text []byte) (err error) {
-	for n := 0; err == nil && len(text) > 0; text = text[max(n, 0):] {
-		n, err = unix.Write(fd, text)
+func writeAll(fd int, text []byte) error {
+	for len(text) > 0 {
+		n, err := unix.Write(fd, text)
+		if err != nil {
+			return err
+		}
+		text = text[n:]
 	}
-	return err
+	return nil
 }
 
 func (s script) remove() {
