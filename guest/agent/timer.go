@@ -12,7 +12,7 @@ import (
 // leaves a guest that crawls or never wakes from a sleep. The host boots it again.
 func checkTimer() error {
 	list, err := os.ReadFile("/proc/timer_list")
-	if err == nil && bootedWith("harness.emulated") && !timerIsSound(string(list)) {
+	if err == nil && emulated() && !timerIsSound(string(list)) {
 		return errors.New("the host was too busy for the guest's kernel to measure its timer; try again")
 	}
 	return nil
