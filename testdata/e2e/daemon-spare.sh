@@ -59,6 +59,8 @@ stop_daemon
 echo 'no_spare = true' >>"$HARNESS_HOME/config.toml"
 start_daemon
 new_box fifth
+sleep 1
+vmms_are 1
 echo checkout HEAD >ctl
 sleep 2
 SECONDS=0
