@@ -15,8 +15,13 @@ import (
 	"harness/cas/internal/object"
 )
 
-// Less work than this is not worth another goroutine.
-const minSharedWork = 128 << 10
+// Less work than minSharedWork is not worth another goroutine. A large build
+// shares more at a time, so that its helpers fill their batches.
+const (
+	minSharedWork = 128 << 10
+	maxSharedWork = 2 << 20
+	sharesOfWork  = 64
+)
 
 // A build is one WriteTree: a walk down to the edits, which stores each node
 // after its children. Subtrees go to helpers whenever one is free.
@@ -27,9 +32,10 @@ type build struct {
 	size     int64
 	shrunk   bool
 	streamed bool
-	helpers  chan struct{}
-	known    *chunkSet // from an earlier build of the transaction, or nil
-	written  *chunkSet // for a later one, or nil
+	share    int64        // the least work to give a helper
+	helpers  atomic.Int64 // how many more may start
+	known    *chunkSet    // from an earlier build of the transaction, or nil
+	written  *chunkSet    // for a later one, or nil
 	added    atomic.Bool
 	err      atomic.Pointer[error]
 }
@@ -37,9 +43,10 @@ type build struct {
 // A builder is one goroutine's part of a build.
 type builder struct {
 	*build
-	batch *object.Batch
-	input []byte // the source's bytes under one node of level 1
-	node  []byte
+	batch   *object.Batch
+	input   []byte // the source's bytes under one node of level 1
+	node    []byte
+	unnoted []Hash // for written
 }
 
 func (b *build) fail(err error) {
@@ -62,6 +69,7 @@ func (b *build) run(old subtree, level uint8, start int64, edits []edit) Hash {
 	defer w.batch.Release()
 	w.batch.Streamed = b.streamed
 	hash := w.subtree(old, level, start, edits)
+	w.note()
 	if b.failure() == nil {
 		b.fail(w.batch.Write())
 	}
@@ -111,7 +119,7 @@ func (w *builder) branches(hashes []Hash, olds []subtree, level uint8, start int
 	for i, old := range olds {
 		from := start + int64(i)*span
 		own := overlapping(edits, from, from+span)
-		if !worthSharing(own, from, from+span) || !w.takeHelper() {
+		if !w.worthSharing(own, from, from+span) || !w.takeHelper() {
 			hashes[i] = w.subtree(old, level, from, own)
 			continue
 		}
@@ -121,12 +129,14 @@ func (w *builder) branches(hashes []Hash, olds []subtree, level uint8, start int
 		b, result := w.build, &shared.hashes[i]
 		shared.given[i] = true
 		shared.Go(func() {
-			defer func() { <-b.helpers }()
+			defer b.helpers.Add(1)
 			*result = b.run(old, level, from, own)
 		})
 	}
 	if shared != nil {
+		w.helpers.Add(1) // another may work while this one waits
 		shared.Wait()
+		w.helpers.Add(-1)
 		for i := range hashes {
 			if shared.given[i] {
 				hashes[i] = shared.hashes[i]
@@ -143,12 +153,8 @@ type sharedWork struct {
 }
 
 func (b *build) takeHelper() bool {
-	select {
-	case b.helpers <- struct{}{}:
-		return true
-	default:
-		return false
-	}
+	free := b.helpers.Load()
+	return free > 0 && b.helpers.CompareAndSwap(free, free-1)
 }
 
 func overlapping(edits []edit, start, end int64) []edit {
@@ -156,10 +162,10 @@ func overlapping(edits []edit, start, end int64) []edit {
 	return edits[:sort.Search(len(edits), func(i int) bool { return edits[i].Offset >= end })]
 }
 
-func worthSharing(edits []edit, start, end int64) bool {
+func (b *build) worthSharing(edits []edit, start, end int64) bool {
 	var work int64
 	for _, e := range edits {
-		if work += min(e.end(), end) - max(e.Offset, start); work >= minSharedWork {
+		if work += min(e.end(), end) - max(e.Offset, start); work >= b.share {
 			return true
 		}
 	}
@@ -220,9 +226,16 @@ func (w *builder) put(old subtree, level uint8, content []byte) Hash {
 	if w.failure() == nil && (!stored || w.store.objects.Suspect(t.id())) {
 		w.store.pins.touch(t.id().Key())
 		w.fail(w.batch.Put(t.id(), content))
-		if level == 0 {
-			w.written.add(t.hash)
+		if level == 0 && w.written != nil {
+			if w.unnoted = append(w.unnoted, t.hash); len(w.unnoted) == notedAtOnce {
+				w.note()
+			}
 		}
 	}
 	return t.hash
+}
+
+func (w *builder) note() {
+	w.written.add(w.unnoted)
+	w.unnoted = w.unnoted[:0]
 }

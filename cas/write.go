@@ -66,11 +66,11 @@ func (tx *Tx) writeTree(base Root, size int64, src io.ReaderAt, edits []edit) (R
 		}
 		old = subtree{n.child(0), old.level - 1}
 	}
-	// There are more workers than cores, since some wait: for a sync, for the
-	// pack, or for the workers that they have handed subtrees to.
-	b := &build{store: s, shape: sh, src: src, size: size, shrunk: size < base.Size,
-		helpers: make(chan struct{}, min(runtime.NumCPU()+3, maxHelpers))}
 	chunks := chunksToRead(edits)
+	b := &build{store: s, shape: sh, src: src, size: size, shrunk: size < base.Size,
+		share: min(max(int64(chunks)*ChunkSize/sharesOfWork, minSharedWork), maxSharedWork)}
+	// There are more workers than cores, since some wait for the pack or the source.
+	b.helpers.Store(int64(min(runtime.NumCPU(), maxHelpers)))
 	if _, isView := src.(layers); isView {
 		b.streamed = chunks >= minStreamed
 	}

@@ -13,6 +13,9 @@ const (
 	minRemembered = 16 << 20 / ChunkSize
 	maxSlots      = 1 << 20
 	maxProbes     = 8
+
+	// In a run of additions, the processor waits for several slots at once.
+	notedAtOnce = 128
 )
 
 // A chunkSet holds some of the chunks that one WriteTree has stored, or found
@@ -43,14 +46,16 @@ func (s *chunkSet) slot(h Hash) *[16]byte {
 	return nil
 }
 
-func (s *chunkSet) add(h Hash) {
+func (s *chunkSet) add(hashes []Hash) {
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if slot := s.slot(h); slot != nil {
-		*slot = [16]byte(h[:])
+	for _, h := range hashes {
+		if slot := s.slot(h); slot != nil {
+			*slot = [16]byte(h[:])
+		}
 	}
 }
 

@@ -20,20 +20,6 @@ import (
 	"harness/cas/internal/space"
 )
 
-const (
-	// MaxValue keeps values under Badger's threshold for its value log.
-	MaxValue = 1<<20 - 1<<10
-
-	// BatchSize is how many small changes go comfortably into one Write.
-	BatchSize = 4096
-)
-
-// A Change sets a key, or deletes it.
-type Change struct {
-	Key, Value []byte
-	Delete     bool
-}
-
 // A DB is safe for concurrent use, also with Close.
 type DB struct {
 	dir   string
@@ -163,58 +149,6 @@ func (d *DB) Get(key, buf []byte) (value []byte, found bool, err error) {
 		})
 	}
 	return value, err == nil, err
-}
-
-// Write applies all of the changes, durably, or none. Of two changes to one key
-// the later wins.
-func (d *DB) Write(changes []Change) error {
-	if err := d.enter(); err != nil {
-		return err
-	}
-	defer d.callers.Done()
-	txn := d.db.NewTransactionAt(math.MaxUint64, true)
-	defer txn.Discard()
-	for _, change := range changes {
-		if err := stage(txn, change); err != nil {
-			return err
-		}
-	}
-	d.writeMu.Lock()
-	defer d.writeMu.Unlock()
-	if d.writeErr != nil {
-		return d.writeErr
-	}
-	if err := d.guard.Ensure(0); err != nil {
-		return err
-	}
-	err := txn.CommitAt(d.version+1, nil)
-	if err == nil {
-		err = d.names.sync(d.dir)
-	}
-	if err != nil {
-		d.writeErr = fault.Errorf(syscall.EIO, "the store takes no more changes until it is opened again, because its index failed: %w", err)
-		return d.writeErr
-	}
-	d.version++
-	if d.snapshots == 0 {
-		d.db.SetDiscardTs(d.version)
-	}
-	return nil
-}
-
-func stage(txn *badger.Txn, change Change) (err error) {
-	switch {
-	case len(change.Value) > MaxValue:
-		return fault.Errorf(syscall.E2BIG, "a record of %d bytes is over the store's limit of %d", len(change.Value), MaxValue)
-	case change.Delete:
-		err = txn.Delete(change.Key)
-	default:
-		err = txn.Set(change.Key, change.Value)
-	}
-	if err != nil {
-		return fault.Errorf(syscall.E2BIG, "the change is too large for the store to make at once; split it: %w", err)
-	}
-	return nil
 }
 
 // Compact merges the tables, which drops deleted keys. It does nothing when

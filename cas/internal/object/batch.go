@@ -5,11 +5,6 @@ import "harness/cas/internal/fault"
 const (
 	batchBytes   = 1 << 20
 	batchObjects = 1024
-
-	// A writer flushes at flushPending unless another is at it, and at
-	// maxPending waits for its turn.
-	flushPending = 8192
-	maxPending   = 4 * flushPending
 )
 
 // A Batch gathers objects for one append to a pack. It is for one goroutine.
@@ -93,34 +88,31 @@ func (b *Batch) Write() error {
 	if err != nil {
 		return err
 	}
-	pending, err := s.add(b)
+	err = s.add(b)
 	b.data, b.nodes, b.records, b.added = b.data[:0], b.nodes[:0], b.records[:0], true
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case pending >= maxPending:
-		return s.Flush(nil)
-	case pending >= flushPending && s.flushMu.TryLock():
-		defer s.flushMu.Unlock()
-		return s.flush(nil)
 	}
-	return nil
+	return s.keepUp()
 }
 
-// add appends the records that are still wanted, and counts the pending objects.
-func (s *Store) add(b *Batch) (int, error) {
+// add appends the records that are still wanted.
+func (s *Store) add(b *Batch) error {
 	s.addMu.Lock()
 	defer s.addMu.Unlock()
 	if s.stopped {
-		return 0, fault.Closed("store")
+		return fault.Closed("store")
 	}
 	entries, data, err := s.wanted(b)
 	if err != nil || len(entries) == 0 {
-		return 0, err
+		return err
+	}
+	for _, e := range entries {
+		s.filter.add(e.key) // while wanted still has these words in the processor's cache
 	}
 	id, offset, err := s.packs.Append(data, b.Streamed)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -129,13 +121,14 @@ func (s *Store) add(b *Batch) (int, error) {
 		if !b.moving && e.growth != weight(e.key, e.at) {
 			s.epoch.repairs++
 		}
-		s.filter.add(e.key)
 		s.pending[e.key] = e.at
 		s.queue = append(s.queue, e)
 		s.totals = s.totals.plus(e.growth)
-		s.locations.put(e.key.tag(), e.at)
+		if !b.Streamed || e.key.level() > 0 {
+			s.locations.put(e.key.tag(), e.at)
+		}
 	}
-	return len(s.queue), nil
+	return nil
 }
 
 // wanted squeezes out the records that another writer has overtaken, and those

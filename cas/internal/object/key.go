@@ -14,7 +14,6 @@ const (
 	MaxLevel = 63
 
 	keyPrefix = 'o'
-	totalsKey = "t"
 )
 
 // An ID names an object: a chunk at level 0, or above that a tree's node.
@@ -70,31 +69,4 @@ func decodeLocation(b []byte) location {
 		return location{}
 	}
 	return l
-}
-
-// Totals counts what is stored.
-type Totals struct {
-	Chunks, Bytes int64
-}
-
-func (t Totals) plus(u Totals) Totals  { return Totals{t.Chunks + u.Chunks, t.Bytes + u.Bytes} }
-func (t Totals) minus(u Totals) Totals { return Totals{t.Chunks - u.Chunks, t.Bytes - u.Bytes} }
-
-// weight is what an object at that location adds to the totals.
-func weight(key Key, at location) Totals {
-	if at.exists() && key.level() == 0 {
-		return Totals{Chunks: 1, Bytes: int64(at.length)}
-	}
-	return Totals{Bytes: int64(at.length)}
-}
-
-func (t Totals) encode() []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, uint64(t.Chunks)), uint64(t.Bytes))
-}
-
-func decodeTotals(b []byte) Totals {
-	if len(b) != 16 {
-		return Totals{}
-	}
-	return Totals{int64(binary.BigEndian.Uint64(b)), int64(binary.BigEndian.Uint64(b[8:]))}
 }

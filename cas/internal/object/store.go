@@ -7,7 +7,6 @@
 package object
 
 import (
-	"slices"
 	"sync"
 
 	"harness/cas/internal/index"
@@ -29,8 +28,9 @@ type Store struct {
 	batches   sync.Pool // of *Batch
 
 	// Locks are taken in this order.
-	flushMu sync.Mutex
-	indexed Totals
+	flushTurn turn
+	indexed   Totals
+	synced    int // how many of the queue are durable in their packs
 
 	addMu   sync.Mutex
 	stopped bool
@@ -40,6 +40,7 @@ type Store struct {
 	queue   []entry // the pending objects, oldest first
 	totals  Totals  // with the pending objects
 	epoch   epoch
+	relief  chan struct{} // closed and replaced when objects leave the queue
 }
 
 // An epoch lets a writer tell whether a location that it has seen may be stale.
@@ -56,20 +57,22 @@ type entry struct {
 
 // Open returns the objects of an index and its packs, which lie under dir.
 func Open(dir string, db *index.DB, packs *pack.Set, guard *space.Guard) (*Store, error) {
-	value, _, err := db.Get([]byte(totalsKey), nil)
-	if err != nil {
+	s := &Store{dir: dir, db: db, packs: packs, guard: guard, pending: map[Key]location{},
+		flushTurn: make(turn, 1), relief: make(chan struct{})}
+	var err error
+	if s.totals, err = s.readTotals(); err != nil {
 		return nil, err
 	}
-	totals := decodeTotals(value)
-	guard.SetObjects(totals.Chunks)
-	s := &Store{dir: dir, db: db, packs: packs, guard: guard, indexed: totals, totals: totals, pending: map[Key]location{}}
+	s.setIndexed(s.totals)
 	s.scratch.New = func() any { return new(scratch) }
 	s.batches.New = func() any { return &Batch{store: s, data: make([]byte, 0, batchBytes+2*ChunkSize)} }
 	return s, nil
 }
 
-// Stop refuses all later writes of objects.
+// Stop waits for a flush under way, and refuses all later writes of objects.
 func (s *Store) Stop() {
+	s.flushTurn.take()
+	defer s.flushTurn.release()
 	s.addMu.Lock()
 	defer s.addMu.Unlock()
 	s.stopped = true
@@ -109,66 +112,4 @@ func (s *Store) locate(key Key) (location, error) {
 	var buf [locationSize]byte
 	value, _, err := s.db.Get(key.indexed(), buf[:0])
 	return decodeLocation(value), err
-}
-
-// Flush makes every object written so far durable, and then applies last
-// atomically. For a few thousand objects that takes one sync of a pack and one
-// write to the index.
-func (s *Store) Flush(last []index.Change) error {
-	s.flushMu.Lock()
-	defer s.flushMu.Unlock()
-	return s.flush(last)
-}
-
-func (s *Store) flush(last []index.Change) error {
-	s.mu.RLock()
-	queue := slices.Clone(s.queue)
-	s.mu.RUnlock()
-	if err := s.packs.Sync(); err != nil {
-		return err
-	}
-	for len(queue) > index.BatchSize {
-		if err := s.enter(queue[:index.BatchSize], nil); err != nil {
-			return err
-		}
-		queue = queue[index.BatchSize:]
-	}
-	return s.enter(queue, last)
-}
-
-// enter moves the oldest pending objects to the index.
-func (s *Store) enter(entries []entry, last []index.Change) error {
-	if len(entries)+len(last) == 0 {
-		return nil
-	}
-	changes := make([]index.Change, 0, len(entries)+len(last)+1)
-	var growth Totals
-	for _, e := range entries {
-		changes = append(changes, index.Change{Key: e.key.indexed(), Value: e.at.encode()})
-		growth = growth.plus(e.growth)
-	}
-	if err := s.writeIndex(append(changes, last...), growth); err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, e := range entries {
-		if s.pending[e.key] == e.at {
-			delete(s.pending, e.key)
-		}
-	}
-	s.queue = slices.Delete(s.queue, 0, len(entries))
-	s.epoch.flushes++
-	return nil
-}
-
-// writeIndex keeps the stored totals in step with the entries.
-func (s *Store) writeIndex(changes []index.Change, growth Totals) error {
-	indexed := s.indexed.plus(growth)
-	if err := s.db.Write(append(changes, index.Change{Key: []byte(totalsKey), Value: indexed.encode()})); err != nil {
-		return err
-	}
-	s.indexed = indexed
-	s.guard.SetObjects(indexed.Chunks)
-	return nil
 }

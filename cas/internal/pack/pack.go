@@ -26,8 +26,9 @@ const (
 	suffix     = ".pack"
 	maxReaders = 1024
 
-	// An append this large is part of a bulk write, and goes to disk at once so
-	// that the sync finds little left to do.
+	// An append this large goes to disk at once, so that the sync finds little
+	// left to do. A stream does not: it is synced all along, and whatever else
+	// is synced meanwhile would wait for those bytes too.
 	eagerSize = 512 << 10
 )
 
@@ -116,13 +117,17 @@ func (s *Set) Append(data []byte, streamed bool) (id, offset uint32, err error) 
 	if _, err := s.active.WriteAt(data, start); err != nil {
 		return 0, 0, err
 	}
-	if len(data) >= eagerSize {
-		// Only a hint: Sync reports the errors.
-		_ = unix.SyncFileRange(int(s.active.Fd()), start, int64(len(data)), unix.SYNC_FILE_RANGE_WRITE)
+	if len(data) >= eagerSize && !streamed {
+		startWriting(s.active)
 	}
 	s.size += int64(len(data))
 	s.dirty, s.streamed = true, s.streamed || streamed
 	return s.next - 1, uint32(start), nil
+}
+
+// startWriting is only a hint: Sync reports the errors.
+func startWriting(f *os.File) {
+	_ = unix.SyncFileRange(int(f.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
 }
 
 // Finish ends the active pack. Packs below the returned number never grow again.
@@ -150,6 +155,12 @@ func (s *Set) Sync() error {
 	s.finished, s.dirty, s.created = nil, false, false
 	s.mu.Unlock()
 
+	for _, p := range finished {
+		startWriting(p.file)
+	}
+	if dirty && len(finished) > 0 {
+		startWriting(active)
+	}
 	var err error
 	for _, p := range finished {
 		if err = errors.Join(err, s.syncFile(p.file)); p.streamed {
