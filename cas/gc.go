@@ -73,6 +73,7 @@ func (c *collector) markAndSweep(ctx context.Context) (err error) {
 	if err := c.markRepos(ctx); err != nil {
 		return err
 	}
+	c.survey.census.ForgetMarkedChunks() // the deletions have the index take much memory
 	for {
 		err := s.objects.Unmarked(ctx, c.survey.census, func(batch []object.Candidate) error { return c.sweep(ctx, batch) })
 		if !errors.Is(err, syscall.ENOSPC) {

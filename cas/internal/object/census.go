@@ -57,6 +57,22 @@ func (c *Census) Close() {
 	}
 }
 
+// ForgetMarkedChunks leaves them unlisted, and gives their memory back.
+func (c *Census) ForgetMarkedChunks() {
+	chunks, kept := &c.levels[0], 0
+	for i, mark := range chunks.marks.items {
+		if mark == 0 {
+			chunks.prefixes.items[kept], chunks.lengths.items[kept] = chunks.prefixes.items[i], chunks.lengths.items[i]
+			kept++
+		}
+	}
+	chunks.prefixes.truncate(kept)
+	chunks.lengths.truncate(kept)
+	chunks.marks.truncate(kept)
+	clear(chunks.marks.items)
+	chunks.places.free()
+}
+
 // scan visits the index's objects, parents first.
 func scan(ctx context.Context, snapshot index.Snapshot, visit func(Key, location) error) error {
 	return snapshot.Scan([]byte{keyPrefix}, func(key, value []byte) error {

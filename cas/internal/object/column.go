@@ -2,6 +2,7 @@ package object
 
 import (
 	"math/bits"
+	"os"
 	"slices"
 	"unsafe"
 
@@ -45,6 +46,15 @@ func (c *column[T]) grow(size int) {
 		copy(items, c.items)
 	}
 	c.items, c.mapping = items, mapping
+}
+
+// truncate gives back the pages past the first n items.
+func (c *column[T]) truncate(n int) {
+	c.items = c.items[:n]
+	page := os.Getpagesize()
+	if used := (n*int(unsafe.Sizeof(c.items[0])) + page - 1) / page * page; used < len(c.mapping) {
+		_ = unix.Madvise(c.mapping[used:], unix.MADV_DONTNEED) // only a saving
+	}
 }
 
 func (c *column[T]) free() {

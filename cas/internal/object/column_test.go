@@ -1,6 +1,7 @@
 package object
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -42,4 +43,26 @@ func TestSearchAgreesWithBinarySearch(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestACensusForgetsOnlyTheMarkedChunks(t *testing.T) {
+	var c Census
+	defer c.Close()
+	keyOf := func(i int) (key Key) {
+		binary.BigEndian.PutUint64(key[1:], uint64(i)<<40)
+		key[0] = MaxLevel
+		return key
+	}
+	const chunks = 4 * minMapped
+	for i := range chunks {
+		c.levels[0].prefixes.add(keyOf(i).prefix())
+		c.levels[0].lengths.add(1)
+		c.levels[0].marks.add(Mark(i % 3))
+	}
+	c.ForgetMarkedChunks()
+	for i := range chunks {
+		if marks, unmarked := c.Marks(keyOf(i)), i%3 == 0; unmarked != slices.Equal(marks, []Mark{0}) || !unmarked && len(marks) > 0 {
+			t.Fatalf("chunk %d has the marks %v", i, marks)
+		}
+	}
 }

@@ -167,6 +167,9 @@ func (s *Store) dequeue(oldest []entry) {
 		}
 	}
 	s.queue = slices.Delete(s.queue, 0, len(oldest))
+	if len(s.queue) == 0 && cap(s.queue) > flushPending {
+		s.queue, s.pending = nil, map[Key]location{} // neither shrinks by itself
+	}
 	s.synced -= len(oldest)
 	s.epoch.flushes++
 	close(s.relief)
