@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	headStart     = 20 * time.Millisecond // more than an emulated guest takes for a short command
+	headStart     = 40 * time.Millisecond // more than a short command takes, emulated on a busy host
 	headStartRest = 5 * headStart         // or a burst of long jobs would each wait out the last one's
 )
 
