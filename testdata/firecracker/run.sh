@@ -85,7 +85,10 @@ else
 	runner=(testdata/firecracker/emulate.sh "$work")
 fi
 
-"${runner[@]}" || fail "FAILED: $suites, with $version $place"
+"${runner[@]}" 2>&1 | tee "$work/log" || fail "FAILED: $suites, with $version $place"
+if (($(grep -c 'warning: no tests to run' "$work/log") == $(wc -w <<<"$suites"))); then
+	fail "no test of $suites matches $pattern"
+fi
 if [[ $suites == record ]]; then
 	cp "$work"/out/*.json vmm/firecracker/testdata/
 fi
