@@ -1,5 +1,5 @@
 // Package index is the store's key-value database: Badger, set up so that every
-// write is atomic and durable, memory stays small, and the disk is never full
+// write is durable, memory stays small, and the disk is never full
 // under it. Values are small, so Badger's value log stays empty.
 package index
 

@@ -88,12 +88,13 @@ func (b *Batch) Write() error {
 	if err != nil {
 		return err
 	}
+	added := len(b.records)
 	err = s.add(b)
 	b.data, b.nodes, b.records, b.added = b.data[:0], b.nodes[:0], b.records[:0], true
 	if err != nil {
 		return err
 	}
-	return s.keepUp()
+	return s.keepUp(added)
 }
 
 // add appends the records that are still wanted.

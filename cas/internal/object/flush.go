@@ -10,6 +10,9 @@ const (
 	// Flushing starts by itself at flushPending objects, and writers wait at maxPending.
 	flushPending = 8192
 	maxPending   = 6 * flushPending
+
+	// A write of so few has more room, so that it need not wait behind a large one.
+	fewObjects = 64
 )
 
 // A turn is a lock that can be waited for in a select.
@@ -50,15 +53,19 @@ func (s *Store) flush(last []index.Change) error {
 }
 
 // keepUp has the pending objects flushed beside the writer, for whom other
-// writers may be waiting. Only one that is too far ahead waits, and only for room.
-func (s *Store) keepUp() error {
+// writers may be waiting. With too many pending it waits, but only for room.
+func (s *Store) keepUp(added int) error {
+	limit := maxPending
+	if added <= fewObjects {
+		limit += flushPending
+	}
 	for {
 		pending, relief := s.backlog()
-		if pending < maxPending {
+		if pending < limit {
 			if pending >= flushPending && s.flushTurn.tryTake() {
 				go func() {
 					defer s.flushTurn.release()
-					_ = s.advance() // What fails stays pending, and the next try says why.
+					_ = s.advance() // What fails stays pending, until a Flush or a waiting writer learns why.
 				}()
 			}
 			return nil

@@ -2,7 +2,7 @@
 // their locations in the index.
 //
 // An object is pending from the time it is in a pack until that pack is synced;
-// only then does it enter the index, and in the order of writing. Reads are
+// only then does it enter the index, and never before its children. Reads are
 // verified, and a write relies on a stored copy only after comparing with it.
 package object
 
