@@ -17,7 +17,7 @@ import (
 )
 
 func createCommand() command {
-	return command{name: "create", args: "[--name NAME] [OPTION…]", most: 1, run: create,
+	return command{name: "create", args: "[NAME] [OPTION…]", most: 1, run: create,
 		summary: "make a sandbox, and make it the current one",
 		about: `Prints its name when it is ready, on branch main with one commit. The first one
 on a host also builds the kernel and the image, which takes minutes.`,

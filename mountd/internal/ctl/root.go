@@ -96,8 +96,8 @@ func (s setting) applyTo(plan *outside.Plan) (err error) {
 		git.PushOnExit, err = parseSwitch(s.value)
 	default:
 		if texts[s.key] == nil {
-			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, capabilities, harness, net, env, timeout, "+
-				"workspace, setup and persist, and git with branch, base, depth, token and push", s.key)
+			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes image, cpus, memory, disk, backend, capabilities, net, env, timeout, "+
+				"workspace, setup and persist; git with branch, base, depth, token and push; and for agents %s", s.key, agentKeys)
 		}
 		*texts[s.key] = s.value
 	}
