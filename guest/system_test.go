@@ -89,6 +89,8 @@ func testVandalism(t *testing.T, b *box) {
 }
 
 func testShutdown(t *testing.T, b *box) {
+	// The vandals took /dev/null, without which a shell starts nothing in the background.
+	equal(t, b.run(t, args("/keep/busybox", "mknod", "/dev/null", "c", "1", "3")).exit, guest.Exit{})
 	const lastWords = `trap 'echo saved > /last; exit' TERM; trap '' HUP; echo ready; /keep/busybox sleep 1000 & wait`
 	screen := watch(b.start(t, guest.Command{ID: "last", Args: []string{"/keep/busybox", "sh", "-c", lastWords}}))
 	screen.expect(t, "ready")
