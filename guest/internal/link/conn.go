@@ -31,6 +31,7 @@ type Conn struct {
 	frames                   [window][]byte
 	acked, next, sealed, end uint32
 	inTray                   [window]bool
+	filled                   bool     // the last frame has no room left
 	spare                    [][]byte // a stack, so that few pages get dirty
 	// An acknowledgement can overtake the return of a write, whose buffer then
 	// becomes spare only when the sender is back.
@@ -90,6 +91,17 @@ func (c *Conn) Offer(head, body []byte) int {
 	return n
 }
 
+// Room is how much Offer would take, unless a payload has to be split.
+func (c *Conn) Room() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	room := int(window-(c.end-c.acked)) * maxPayload
+	if c.sealed != c.end {
+		room += headerSize + maxPayload - len(c.frames[(c.end-1)%window])
+	}
+	return room
+}
+
 // queue takes what fits of p, which more bytes are about to follow.
 func (c *Conn) queue(p []byte, more int) (n int) {
 	for n < len(p) && c.err == nil {
@@ -107,7 +119,9 @@ func (c *Conn) queue(p []byte, more int) (n int) {
 
 func (c *Conn) openFrame(expected int) {
 	at := c.end % window
-	switch c.inTray[at] = expected >= minPlaced && c.tray.Address != 0; {
+	// After a full frame more is likely to follow, which would be copied twice.
+	large := expected >= minPlaced || c.filled
+	switch c.inTray[at] = large && c.tray.Address != 0; {
 	case c.inTray[at]:
 		c.frames[at] = c.tray.frameBuffer(c.end)
 	case len(c.spare) == 0:
@@ -130,7 +144,7 @@ func (c *Conn) extendFrame(p []byte) int {
 			buf, full = buf[:from+at+len(magic)-1], true
 		}
 	}
-	if *slot = buf; full {
+	if *slot, c.filled = buf, full; full {
 		c.sealed = c.end
 	}
 	return len(buf) - had

@@ -158,6 +158,19 @@ func TestLargePayloadsGoThroughTheTray(t *testing.T) {
 	})
 }
 
+func TestRoomIsWhatAnOfferTakes(t *testing.T) {
+	data := make([]byte, 2*window*maxPayload)
+	rapid.Check(t, func(t *rapid.T) {
+		c := newConn(false)
+		for _, size := range rapid.SliceOf(rapid.IntRange(0, 5*maxPayload)).Draw(t, "sizes") {
+			c.Offer(nil, data[:size])
+		}
+		if room, taken := c.Room(), c.Offer(nil, data); room != taken || c.Room() != 0 {
+			t.Fatalf("room for %d took %d, and has %d left", room, taken, c.Room())
+		}
+	})
+}
+
 func TestSuspendedWriterWaitsAtTheWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLine(1, nil)

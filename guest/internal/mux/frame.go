@@ -13,8 +13,10 @@ const (
 	WideWindow = 2 << 20
 )
 
-// maxData keeps one stream from holding up the others for long.
-const maxData = 64 << 10
+const (
+	maxData = 64 << 10 // so that one stream does not hold up the others for long
+	minData = 512      // of a long write, when the link is full
+)
 
 // A kind says what a frame does. The numbers are fixed for good.
 type kind byte

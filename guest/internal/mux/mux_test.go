@@ -55,6 +55,12 @@ func (l *narrowLink) Offer(head, body []byte) int {
 	return l.hold(slices.Concat(head, body))
 }
 
+func (l *narrowLink) Room() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.room - len(l.held)
+}
+
 func (l *narrowLink) hold(p []byte) int {
 	n := min(len(p), l.room-len(l.held))
 	if l.held = append(l.held, p[:n]...); n > 0 {
@@ -227,11 +233,12 @@ func TestAStreamThatThePeerKeepsIsReset(t *testing.T) {
 
 func TestAStalledLinkHoldsWritersButNotClose(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := New(newNarrowLink(100), Options{FirstID: 1})
+		const fits = maxData / 2
+		s := New(newNarrowLink(headerSize+fits), Options{FirstID: 1})
 		defer s.Close()
 		stream := opened(t, s)
 		time.AfterFunc(time.Hour, stream.Interrupt)
-		if n, err := stream.Write(make([]byte, Window)); n != maxData || !errors.Is(err, os.ErrDeadlineExceeded) {
+		if n, err := stream.Write(make([]byte, Window)); n != fits+minData || !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Fatalf("wrote %d: %v", n, err)
 		}
 		_ = stream.Close()

@@ -21,6 +21,8 @@ type Link interface {
 	Deliver(take func([]byte) error)
 	// Offer takes as much of head and then of body as it can without waiting.
 	Offer(head, body []byte) int
+	// Room is about how much that would be.
+	Room() int
 	Write([]byte) (int, error)
 	Fail(reason error)
 	Done() <-chan struct{}

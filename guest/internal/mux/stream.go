@@ -116,7 +116,9 @@ func (s *Stream) writeFrame(p []byte) (int, error) {
 	case s.credit == 0 || s.session.stalled:
 		return 0, s.wait(s.writeDeadline)
 	}
-	n := min(len(p), s.credit, maxData)
+	// What the link does not take at once is copied twice.
+	fits := max(s.session.link.Room()-headerSize, minData)
+	n := min(len(p), s.credit, maxData, fits)
 	h := header{data, s.id, uint32(n)}
 	if !s.known {
 		h.kind, s.known = open, true
