@@ -25,6 +25,7 @@ type control struct {
 
 	mu       sync.Mutex
 	backlog  []byte
+	finished []protocol.Socket // to be closed with the next batch
 	lastCall uint64
 	waiting  map[uint64]chan *protocol.Reply
 }
@@ -50,6 +51,16 @@ func (c *control) post(kind protocol.Kind, request *protocol.Request) {
 // postSoon lets a request wait a little for others, as each batch interrupts the guest.
 func (c *control) postSoon(kind protocol.Kind, request *protocol.Request) {
 	if c.add(kind, request) {
+		time.AfterFunc(gatherTime, c.flush)
+	}
+}
+
+// hangUpSoon is for a stream that the guest has no more use for. Closing it now
+// would interrupt the guest as it starts the next job.
+func (c *control) hangUpSoon(stream protocol.Socket) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.finished = append(c.finished, stream); len(c.finished) == 1 {
 		time.AfterFunc(gatherTime, c.flush)
 	}
 }
@@ -113,9 +124,12 @@ func (c *control) send() {
 			return
 		}
 		c.mu.Lock()
-		batch := c.backlog
-		c.backlog = nil
+		batch, finished := c.backlog, c.finished
+		c.backlog, c.finished = nil, nil
 		c.mu.Unlock()
+		for _, stream := range finished {
+			hangUp(stream)
+		}
 		if _, err := c.stream.Write(batch); err != nil {
 			return
 		}

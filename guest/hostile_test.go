@@ -98,6 +98,19 @@ func TestCallsEndWithTheirContext(t *testing.T) {
 	})
 }
 
+func TestAnEndedJobsStreamIsClosedUnasked(t *testing.T) {
+	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
+		for range 2 {
+			job, stream := p.startJob(t, c)
+			say(t, stream, protocol.Append(nil, protocol.Exited, &protocol.Exit{}))
+			_, err := job.Copy(io.Discard, io.Discard)
+			check(t, errors.Join(err, stream.SetReadDeadline(time.Now().Add(time.Minute))))
+			_, err = stream.Read(make([]byte, 1))
+			equal(t, errors.Is(err, io.EOF), true)
+		}
+	})
+}
+
 func TestCloseEndsWhatWaits(t *testing.T) {
 	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
 		job, _ := p.startJob(t, c)

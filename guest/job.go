@@ -73,8 +73,17 @@ func (j *Job) awaitReply() error {
 // write fails. The guest keeps every byte until its Write has returned, and
 // blocks the job meanwhile, so that Attach can go on from any such point.
 func (j *Job) Copy(stdout, stderr io.Writer) (Exit, error) {
-	defer hangUp(j.stream)
 	defer j.copied()
+	exit, err := j.copy(stdout, stderr)
+	if err != nil {
+		hangUp(j.stream)
+	} else {
+		j.client.control.hangUpSoon(j.stream)
+	}
+	return exit, err
+}
+
+func (j *Job) copy(stdout, stderr io.Writer) (Exit, error) {
 	writers, stored, unreported := [2]io.Writer{stdout, stderr}, j.from, 0
 	for {
 		kind, body, err := j.messages.Next(protocol.MaxBody)
