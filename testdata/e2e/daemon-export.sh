@@ -79,6 +79,7 @@ for archive in files.tar:one image.tar:two; do
 	is "$(guest 'cat /root/note; stat -c %h /root/twin' | xargs)" "${archive#*:} 2"
 	cd "$WORK"
 	harness rm copy
+	harness images rm "$WORK/${archive%:*}"
 done
 stop_daemon
 
