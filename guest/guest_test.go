@@ -17,6 +17,7 @@ func TestGuest(t *testing.T) {
 		{"Refusals", testRefusals},
 		{"Background", testBackground},
 		{"Signals", testSignals},
+		{"SignalMeetsFork", testSignalMeetsFork},
 		{"Input", testInput},
 		{"UnreadInput", testUnreadInput},
 		{"Terminal", testTerminal},

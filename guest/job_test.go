@@ -114,6 +114,19 @@ func testSignals(t *testing.T, b *box) {
 	equal(t, b.sh(t, "sed -n 's/^Sig\\(Blk\\|Ign\\):.//p' /proc/self/status | tr -d '0\n'"), "")
 }
 
+// testSignalMeetsFork has so many cgroups that the job forks while its processes are listed.
+func testSignalMeetsFork(t *testing.T, b *box) {
+	const forker = `cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); mkdir $(seq 200 | sed s/^/maze/)
+		echo forking; for i in $(seq 300); do sleep 1000 & done; wait`
+	screen := watch(b.start(t, guest.Command{ID: "forker", Script: []byte(forker)}))
+	defer b.Release("forker")
+	screen.expect(t, "forking")
+	check(t, b.Signal(within(t), "forker", syscall.SIGTERM))
+	equal(t, screen.end(t), guest.Exit{Signal: syscall.SIGTERM})
+	b.sh(t, "rmdir /sys/fs/cgroup/harness/*/maze*")
+	b.await(t, "! pidof sleep")
+}
+
 func send(t testing.TB, job *guest.Job, data []byte) {
 	if _, err := job.Write(data); err != nil {
 		t.Error(err)

@@ -63,19 +63,11 @@ func (g *cgroup) write(file, value string) error {
 	return err
 }
 
-// signal reports whether the cgroup had any process.
-func (g *cgroup) signal(sig unix.Signal) bool {
-	if !g.populated() {
-		return false
-	}
-	if sig == unix.SIGKILL && g.write("cgroup.kill", "1") == nil {
-		g.killed = true
-		return true
-	}
-	for _, pid := range members(g.dir, ".") {
-		_ = unix.Kill(pid, sig) // it may have just ended
-	}
-	return true
+// kill reports false if the kernel can't end a whole cgroup at once.
+func (g *cgroup) kill() bool {
+	done := g.write("cgroup.kill", "1") == nil
+	g.killed = g.killed || done
+	return done
 }
 
 // members lists the processes in a cgroup and in those that its job made below it.

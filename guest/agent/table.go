@@ -134,35 +134,6 @@ func (t *jobTable) tenantOf(j *job) *tenant {
 	return &t.tenants[slices.IndexFunc(t.tenants, func(n tenant) bool { return n.pid == j.pid })]
 }
 
-func (t *jobTable) kill(j *job, timedOut bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if j.pid != 0 {
-		j.timedOut = timedOut
-		t.tenantOf(j).signal(unix.SIGKILL)
-	}
-}
-
-func (t *jobTable) signal(id string, sig unix.Signal) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	found := false
-	for _, n := range t.tenants {
-		found = n.id == id && n.signal(sig) || found
-	}
-	if !found {
-		return fs.Errorf(unix.ESRCH, "job %s has no processes left to signal", id)
-	}
-	return nil
-}
-
-// signal also reaches a first process that has moved to another cgroup.
-func (n tenant) signal(sig unix.Signal) bool {
-	strayed := n.pid != 0 && (sig == unix.SIGKILL || !slices.Contains(members(n.group.dir, "."), n.pid))
-	found := n.group.signal(sig)
-	return strayed && unix.Kill(n.pid, sig) == nil || found
-}
-
 func (t *jobTable) find(id string) *job {
 	t.mu.Lock()
 	defer t.mu.Unlock()
