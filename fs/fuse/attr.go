@@ -147,7 +147,11 @@ func (h *handler) replyAttr(ctx context.Context, n *inode, named *openFile, out 
 
 func (h *handler) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
 	return h.serve(cancel, &in.InHeader, "stat", func(c *call, n *inode) error {
-		return h.replyAttr(c, n, h.table.file(in.Fh()), out)
+		named := h.table.file(in.Fh())
+		if named == nil {
+			h.keepStretched(n)
+		}
+		return h.replyAttr(c, n, named, out)
 	})
 }
 

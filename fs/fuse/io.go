@@ -11,12 +11,15 @@ import (
 
 func (h *handler) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte) (result gofuse.ReadResult, status gofuse.Status) {
 	status = h.serve(cancel, &in.InHeader, "read", func(c *call, _ *inode) error {
-		handle := h.table.file(in.Fh).handle
-		n, err := handle.Read(c, buf, int64(in.Offset))
+		f := h.table.file(in.Fh)
+		if f.refusesRead(in) {
+			return syscall.EINVAL
+		}
+		n, err := f.handle.Read(c, buf, int64(in.Offset))
 		if err == nil {
 			result = gofuse.ReadResultData(buf[:n])
 		}
-		return unpollable(handle, err)
+		return unpollable(f.handle, err)
 	})
 	return result, status
 }

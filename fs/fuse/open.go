@@ -28,7 +28,8 @@ type openFile struct {
 	sharers  *atomic.Int32 // how many other openFiles have the same handle
 	// filling marks a file that is only written, from empty. The next open would
 	// drop what the kernel cached of that, so it caches none.
-	filling bool
+	filling  bool
+	sizeless bool // as isSizeless says
 }
 
 func (f *openFile) writable() bool { return f.flags&syscall.O_ACCMODE != syscall.O_RDONLY }
@@ -73,7 +74,10 @@ func (h *handler) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.Op
 					at.attr.Ino = attr.Ino
 				}
 			}
-			if h.replyOpen(newOpenFile(c, n, at.attr, handle, flags), out) {
+			if f := newOpenFile(c, n, at.attr, handle, flags); h.replyOpen(f, out) {
+				if f.sizeless {
+					h.stretch(n)
+				}
 				return nil
 			}
 			_ = handle.Close()
@@ -145,6 +149,7 @@ func (h *handler) Create(cancel <-chan struct{}, in *gofuse.CreateIn, name strin
 func newOpenFile(c *call, n *inode, attr fs.Attr, handle fs.Handle, flags int) *openFile {
 	f := &openFile{handle: handle, inode: n, ino: attr.Ino, flags: flags, caching: attr.Caching, sharers: new(atomic.Int32)}
 	f.filling = flags&syscall.O_ACCMODE == syscall.O_WRONLY && (attr.Size == 0 || flags&syscall.O_TRUNC != 0)
+	f.sizeless = isSizeless(attr, flags)
 	if finisher, ok := handle.(fs.Finisher); ok {
 		f.finish = newFinish(finisher, c.thread)
 	}

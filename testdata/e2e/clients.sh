@@ -11,6 +11,19 @@ for shell in dash bash zsh "busybox sh"; do
 	is "$(ls branches | grep -c "^${shell%% *}-") $(cat exec)" "3 from ${shell%% *}"
 done
 
+# busybox's cat and Python's copyfile use sendfile, and GNU tail seeks to the end.
+echo 'seq 3' >exec
+busybox cat exec >"$WORK/sent"
+python3 -c 'import shutil, sys; shutil.copyfile("exec", sys.argv[1])' "$WORK/copied"
+is "$(busybox cat "$WORK/sent" "$WORK/copied" exec | xargs) $(tail -n 1 exec) $(stat -c %s - <exec)" "1 2 3 1 2 3 1 2 3 3 0"
+is "$(busybox sh -c 'exec 3<>exec; echo echo own >&3; busybox cat <&3')" own
+has "$(busybox cat ctl)" "state running"
+mkdir jobs/slow
+echo 'sleep 0.3' >jobs/slow/cmd
+echo start >jobs/slow/ctl
+is "$(busybox cat jobs/slow/wait)" "exit 0"
+rmdir jobs/slow
+
 python3 - <<'END'
 import errno, os, tempfile
 with open("ctl", "w") as ctl:

@@ -1,0 +1,48 @@
+package fuse
+
+import (
+	"slices"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"harness/fs"
+)
+
+// Since Linux 6.5, splice(2) and sendfile(2) read through the page cache even
+// with FOPEN_DIRECT_IO, and stop at the file's size. A cat that uses them would
+// print nothing of a Control file, and succeed. So the kernel is made to believe
+// that such a file is long, and its cache's reads get EINVAL, upon which programs
+// fall back on read(2). stat(2) still shows 0, which tells them to read to the end.
+
+// beyondAnyContent is further than a handle's reads and writes move its offset.
+const beyondAnyContent = 1 << 40
+
+// isSizeless is false for appending, whose writes would start at the pretended end.
+func isSizeless(attr fs.Attr, flags int) bool {
+	return attr.Caching == fs.Control && attr.Size == 0 &&
+		flags&syscall.O_ACCMODE != syscall.O_WRONLY && flags&syscall.O_APPEND == 0
+}
+
+// stretch raises the kernel's own size for n. The kernel then keeps that one,
+// and shows the caller another, if a GETATTR is waiting for its reply.
+func (h *handler) stretch(n *inode) {
+	h.kernel.InodeNotifyStoreCache(n.id, beyondAnyContent, []byte{0})
+}
+
+// keepStretched is for a GETATTR that names no handle. One that does is a seek to
+// the end, which must find the size that stat(2) shows.
+func (h *handler) keepStretched(n *inode) {
+	files := h.table.borrowFiles(n)
+	defer giveBack(files)
+	if slices.ContainsFunc(files, func(f *openFile) bool { return f.sizeless }) {
+		h.stretch(n)
+	}
+}
+
+// refusesRead reports a read for the page cache, which has no owner, on a file
+// whose reads act.
+func (f *openFile) refusesRead(in *gofuse.ReadIn) bool {
+	_, isStream := f.handle.(fs.Streamer)
+	return (f.sizeless || isStream) && in.ReadFlags&gofuse.READ_LOCKOWNER == 0
+}
