@@ -198,6 +198,21 @@ for _ in range(2): os.fsync(fd); os.fchmod(fd, 0o600); os.ftruncate(fd, 0); os.s
 	}
 }
 
+func TestASplicerGetsAControlFileOrIsRefused(t *testing.T) {
+	t.Parallel()
+	mountTree(t, "").expect(`python3 -c "
+import errno, os
+for look_first in lambda fd: 0, lambda fd: os.fstat(fd).st_size:
+    fd, (out, into) = os.open('status', os.O_RDONLY), os.pipe()
+    assert look_first(fd) == 0
+    try:
+        assert os.sendfile(into, fd, None, 100) > 0
+    except OSError as e:
+        assert e.errno == errno.EINVAL, e
+        out = fd
+    print(os.read(out, 100).decode().strip(), os.lseek(fd, 0, os.SEEK_END))"`, "ready 0\nready 0")
+}
+
 func TestScriptsRun(t *testing.T) {
 	t.Parallel()
 	mountTree(t, "").expect(`

@@ -24,10 +24,10 @@ func isSizeless(attr fs.Attr, flags int) bool {
 		flags&syscall.O_ACCMODE != syscall.O_WRONLY && flags&syscall.O_APPEND == 0
 }
 
-// stretch raises the kernel's own size for n. The kernel then keeps that one,
-// and shows the caller another, if a GETATTR is waiting for its reply.
+// stretch raises the kernel's own size for n. It goes further each time, as only a
+// size that has grown during a GETATTR outlasts the reply, which the caller still sees.
 func (h *handler) stretch(n *inode) {
-	h.kernel.InodeNotifyStoreCache(n.id, beyondAnyContent, []byte{0})
+	h.kernel.InodeNotifyStoreCache(n.id, beyondAnyContent+n.stretches.Add(1), []byte{0})
 }
 
 // keepStretched is for a GETATTR that names no handle. One that does is a seek to

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -39,6 +40,8 @@ type inode struct {
 
 	link     linkText // never changes
 	followed bool
+
+	stretches atomic.Int64
 }
 
 func newTable(root fs.Dir, attr fs.Attr) *table {
