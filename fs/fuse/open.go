@@ -149,7 +149,7 @@ func (h *handler) Create(cancel <-chan struct{}, in *gofuse.CreateIn, name strin
 func newOpenFile(c *call, n *inode, attr fs.Attr, handle fs.Handle, flags int) *openFile {
 	f := &openFile{handle: handle, inode: n, ino: attr.Ino, flags: flags, caching: attr.Caching, sharers: new(atomic.Int32)}
 	f.filling = flags&syscall.O_ACCMODE == syscall.O_WRONLY && (attr.Size == 0 || flags&syscall.O_TRUNC != 0)
-	f.sizeless = isSizeless(attr, flags)
+	f.sizeless = isSizeless(attr, handle, flags)
 	if finisher, ok := handle.(fs.Finisher); ok {
 		f.finish = newFinish(finisher, c.thread)
 	}

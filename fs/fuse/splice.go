@@ -18,9 +18,11 @@ import (
 // beyondAnyContent is further than a handle's reads and writes move its offset.
 const beyondAnyContent = 1 << 40
 
-// isSizeless is false for appending, whose writes would start at the pretended end.
-func isSizeless(attr fs.Attr, flags int) bool {
-	return attr.Caching == fs.Control && attr.Size == 0 &&
+// isSizeless is false for a handle that can tell its size, and for appending,
+// which would start at the pretended end.
+func isSizeless(attr fs.Attr, handle fs.Handle, flags int) bool {
+	_, measures := handle.(fs.Node)
+	return attr.Caching == fs.Control && attr.Size == 0 && !measures &&
 		flags&syscall.O_ACCMODE != syscall.O_WRONLY && flags&syscall.O_APPEND == 0
 }
 

@@ -18,6 +18,10 @@ python3 -c 'import shutil, sys; shutil.copyfile("exec", sys.argv[1])' "$WORK/cop
 is "$(busybox cat "$WORK/sent" "$WORK/copied" exec | xargs) $(tail -n 1 exec) $(stat -c %s - <exec)" "1 2 3 1 2 3 1 2 3 3 0"
 is "$(busybox sh -c 'exec 3<>exec; echo echo own >&3; busybox cat <&3')" own
 has "$(busybox cat ctl)" "state running"
+: >empty
+python3 -c 'import os; os.pwritev(os.open("empty", os.O_RDWR), [b"grown"], 0, os.RWF_APPEND)'
+is "$(busybox cat empty)" grown
+rm empty
 mkdir jobs/slow
 echo 'sleep 0.3' >jobs/slow/cmd
 echo start >jobs/slow/ctl
