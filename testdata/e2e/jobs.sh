@@ -89,6 +89,17 @@ is "$(cat jobs/flood/wait)" "exit 0"
 is "$(stat -c %s jobs/flood/stdout) $(tail -c 4 jobs/flood/stdout)" "$((64 << 20)) end"
 has "$(cat jobs/flood/err)" "were dropped"
 
+# A script waits for the descriptor that wrote it, which loses nothing by lagging.
+exec 3<>exec
+echo 'echo; head -c 70000000 /dev/zero' >&3
+read -r -N 1 <&3
+newest=$(ls jobs | grep -x '[0-9]*' | sort -n | tail -n 1)
+nearly_full() { [ "$(stat -c %s "jobs/$newest/stdout")" -gt $((63 << 20)) ]; }
+eventually nearly_full
+sleep 0.5
+is "$(cat "jobs/$newest/status") $(cat <&3 | wc -c)" "running 70000000"
+exec 3>&-
+
 # Nobody waits for good on a sandbox that is gone.
 mkdir "../$BOX-fork/jobs/unstarted"
 exec 3<"../$BOX-fork/jobs/unstarted/wait"

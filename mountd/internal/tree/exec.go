@@ -158,7 +158,8 @@ func (h *scriptHandle) Write(ctx context.Context, p []byte, _ int64) (int, error
 }
 
 // begin starts the script that was written. It returns nil if there is none.
-func (h *scriptHandle) begin() (own *ownOutput, started bool, err error) {
+// One that is being read waits for its reader, as it would on a pipe.
+func (h *scriptHandle) begin(reading bool) (own *ownOutput, started bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.own != nil || len(h.script) == 0 {
@@ -170,12 +171,12 @@ func (h *scriptHandle) begin() (own *ownOutput, started bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	h.own = &ownOutput{job: j, reader: j.Stdout.Follow(false), last: '\n'}
+	h.own = &ownOutput{job: j, reader: j.Stdout.Follow(reading), last: '\n'}
 	return h.own, true, nil
 }
 
 func (h *scriptHandle) Finish(ctx context.Context) error {
-	own, started, err := h.begin()
+	own, started, err := h.begin(false)
 	if !started {
 		return err
 	}
@@ -187,7 +188,7 @@ func (h *scriptHandle) Finish(ctx context.Context) error {
 func (h *scriptHandle) Begun() bool { return h.begunByRead.Load() }
 
 func (h *scriptHandle) Read(ctx context.Context, p []byte, off int64) (int, error) {
-	own, started, err := h.begin()
+	own, started, err := h.begin(true)
 	if started {
 		h.begunByRead.Store(true)
 	}
@@ -235,6 +236,7 @@ func (o *ownOutput) read(ctx, patience context.Context, p []byte) (int, error) {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
+		o.reader.Close()
 		o.ended, o.trailer = true, trailer(o.job, status, o.last)
 	}
 	n := copy(p, o.trailer)
