@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"harness/mountd/image"
-	"harness/mountd/internal/agent"
-	"harness/mountd/internal/agent/catalog"
 	"harness/mountd/internal/capability"
-	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/feature/agent/catalog"
 )
 
 // withAgents makes the daemon's agents, and gives the core its part of them.

@@ -2,7 +2,7 @@ package mountd
 
 import (
 	"harness/mountd/internal/capability"
-	"harness/mountd/internal/desktop"
+	"harness/mountd/internal/feature/desktop"
 )
 
 // capabilities returns what a new sandbox may ask for.

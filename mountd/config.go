@@ -7,11 +7,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"harness/mountd/internal/api"
-	"harness/mountd/internal/backend"
-	"harness/mountd/internal/ctl"
-	"harness/mountd/internal/egress"
-	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/core/backend"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/egress"
+	"harness/mountd/internal/view/api"
+	"harness/mountd/internal/view/ctl"
 )
 
 // Config is the home's config.toml.

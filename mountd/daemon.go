@@ -15,15 +15,15 @@ import (
 	"harness/cas"
 	"harness/fs"
 	"harness/fs/fuse"
-	"harness/mountd/internal/agent"
-	"harness/mountd/internal/api"
-	"harness/mountd/internal/desktop"
-	"harness/mountd/internal/egress"
-	"harness/mountd/internal/outside"
-	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/core/vmfiles"
+	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/feature/desktop"
+	"harness/mountd/internal/feature/egress"
+	"harness/mountd/internal/feature/outside"
 	"harness/mountd/internal/token"
-	"harness/mountd/internal/tree"
-	"harness/mountd/internal/vmfiles"
+	"harness/mountd/internal/view/api"
+	"harness/mountd/internal/view/tree"
 )
 
 // Options say where and how a daemon serves.

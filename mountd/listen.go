@@ -16,7 +16,7 @@ import (
 	"harness/fs"
 	"harness/fs/ninep"
 	"harness/mountd/internal/token"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // listenUnix takes the place of a socket that nobody listens on.

@@ -9,9 +9,9 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/api"
 	"harness/mountd/internal/login"
-	"harness/mountd/internal/wire"
+	"harness/mountd/internal/view/api"
+	"harness/mountd/wire"
 )
 
 // networkSettings say how the API is served over TCP.

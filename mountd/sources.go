@@ -7,7 +7,7 @@ import (
 	"log/slog"
 
 	"harness/mountd/image"
-	"harness/mountd/internal/backend"
+	"harness/mountd/internal/core/backend"
 	"harness/vmm"
 )
 

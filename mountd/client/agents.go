@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // These are the bodies of the agent routes.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // These are the API's own bodies, as its OpenAPI document describes them.

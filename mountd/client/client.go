@@ -22,7 +22,7 @@ import (
 	"github.com/coder/websocket"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // A Client is a way to one daemon.

@@ -20,7 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 const (

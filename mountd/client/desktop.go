@@ -5,7 +5,7 @@ import (
 	"io"
 	"net/http"
 
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // Desktop runs lines of the ctl of a sandbox's desktop.

@@ -19,7 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // Download copies from a sandbox to the host. It writes nothing outside the

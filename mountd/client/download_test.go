@@ -15,7 +15,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 func must(t rapid.TB, err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // A Command is a program to run in a sandbox.

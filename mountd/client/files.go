@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // A File is what is at a path in a guest.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // These are more of the API's bodies.

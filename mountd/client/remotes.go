@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // These are the API's bodies for remotes.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/wire"
+	"harness/mountd/wire"
 )
 
 // A Copy is a file or a folder to carry between the host and a sandbox. As with

@@ -20,7 +20,7 @@ events() { jq -r "select(.type == \"$1\").message | $2" "$WORK/events"; }
 in_guest() { harness exec -- sh -c "$1" </dev/null; }
 record() {
 	[ -z "${RECORD:-}" ] ||
-		cat "$H/$(harness current)/jobs/$(events turn.ended .run_id)/stdout" >"$E2E/../../mountd/internal/agent/transcript/testdata/$BOX.$1.jsonl"
+		cat "$H/$(harness current)/jobs/$(events turn.ended .run_id)/stdout" >"$E2E/../../mountd/internal/feature/agent/transcript/testdata/$BOX.$1.jsonl"
 }
 
 is "$(turn --system '[[note system]]' --deny-command 'touch banned' --deny-tool WebFetch '[[note one]] [[write /workspace/fix.txt fixed]]

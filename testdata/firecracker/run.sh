@@ -58,7 +58,7 @@ step() {
 	echo status=0
 	for suite in $suites; do
 		case $suite in
-		chooser) step mountd/internal/backend -test.run "${pattern:-^TestReal}" ;;
+		chooser) step mountd/internal/core/backend -test.run "${pattern:-^TestReal}" ;;
 		vmm) step vmm/firecracker -test.run "${pattern:-^TestReal}" ;;
 		record) step vmm/firecracker -test.run "${pattern:-^TestRealExchanges}" -record "$work/out" ;;
 		scripts) step cmd/harness -test.run "${pattern:-^TestScripts}" ;;
@@ -71,7 +71,7 @@ step() {
 export HARNESS_TEST_BACKEND=firecracker
 {
 	echo status=0
-	step mountd/internal/backend -test.run '^TestRealFirecrackerBoots$'
+	step mountd/internal/core/backend -test.run '^TestRealFirecrackerBoots$'
 	echo 'exit $status'
 } >"$work/probe"
 if bash "$work/probe" >"$work/probe.log" 2>&1; then

@@ -9,7 +9,7 @@ here=$(dirname "$0")
 install -D -t "$dir/bin" bin/harness bin/harness-guest
 
 # These keep the paths that they have in the checkout, so that links between them hold.
-for file in README.md docs/*.md mountd/internal/agent/catalog/builtin/*.toml; do
+for file in README.md docs/*.md mountd/internal/feature/agent/catalog/builtin/*.toml; do
 	install -D -m 644 "$file" "$dir/share/doc/harness/$file"
 done
 

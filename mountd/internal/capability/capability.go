@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"harness/mountd/image"
-	"harness/mountd/internal/sandbox"
+	"harness/mountd/internal/core/sandbox"
 	"harness/vmm"
 )
 

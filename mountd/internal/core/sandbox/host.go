@@ -1,0 +1,291 @@
+// Package sandbox is the core of the daemon: the lifecycle and the history of
+// every sandbox. The file tree and the API are views of it.
+//
+// Commands on one sandbox take effect one at a time, in the order they came. A
+// command's context matters only while it waits for its turn: once it has
+// begun, it finishes. Asking about a sandbox never waits and never wakes it.
+//
+// All that must outlast the daemon is in one record per sandbox, which changes
+// in one synced transaction together with its refs and commits.
+package sandbox
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+
+	"harness/cas"
+	"harness/fs"
+	"harness/mountd/internal/core/job"
+	"harness/vmm"
+)
+
+// Backends finds the VMMs that work on this host.
+type Backends interface {
+	// Backend returns the one of that name, or the best if name is empty.
+	Backend(ctx context.Context, name string) (vmm.Backend, error)
+	// For returns one that can restore what was captured on a platform.
+	For(ctx context.Context, platform vmm.Platform) (vmm.Backend, error)
+}
+
+// Images provides what a new sandbox boots from.
+type Images interface {
+	// Kernel also returns a digest that changes with the kernel or the agent.
+	Kernel(ctx context.Context) (kernel vmm.Kernel, digest string, err error)
+	// Image includes what the capabilities add, which are among Capabilities.
+	Image(ctx context.Context, name string, capabilities []string) (Image, error)
+	Capabilities() []Capability
+}
+
+// An Image is a root filesystem.
+type Image struct {
+	Name      string // differs from the one asked for if capabilities added to it
+	Start     string // a script that runs after every boot
+	Digest    string
+	Env       []string
+	WorkDir   string
+	MinDisk   int64
+	WriteDisk func(ctx context.Context, size int64, path string) error
+}
+
+// A FileServer shows a machine's memory and disk to its VMM, as files.
+type FileServer interface {
+	// Serve fills in the spec's files, and serves them until release is called.
+	Serve(spec *vmm.Spec, memory cas.Root, disk *cas.View) (release func(), err error)
+	// Hold makes the reads and writes of a disk's VMM wait, until resume names
+	// the view to serve from then on. With nil they fail.
+	Hold(disk *cas.View) (resume func(*cas.View), err error)
+}
+
+// Config is what a Host is made of.
+type Config struct {
+	Version  string
+	Dir      string
+	Store    *cas.Store
+	Backends Backends
+	Images   Images
+	Files    FileServer
+	World    World
+	Log      *slog.Logger
+	Limits   Limits
+	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
+	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
+	ServeGuest func(*Sandbox, net.Conn)
+	Observe    func(Event) // may be nil
+	// Pausing gets a last look at a guest, in the sandbox's turn. It may be nil.
+	Pausing func(context.Context, *Sandbox)
+
+	Companion Companion // may be nil
+}
+
+// A Host is all the sandboxes of one daemon.
+type Host struct {
+	Config
+	job.LastRefusal
+	Backlog Backlog
+
+	// ctx ends when the daemon is closing, and with it whatever has not yet
+	// made a machine worth saving.
+	ctx        context.Context
+	cancel     context.CancelFunc
+	background sync.WaitGroup
+	garbage    chan struct{}
+	kernel     atomic.Pointer[string] // its digest
+	gauge      gauge
+	watcher    atomic.Pointer[func()]
+
+	mu        sync.Mutex
+	sandboxes map[string]*Sandbox
+	removing  map[*Sandbox]struct{}
+	templates map[string]*templateSlot
+	spare     *spare
+	standby   *standby
+}
+
+// Open loads the sandboxes in the store. Those that were running when their
+// daemon ended start again in the background.
+func Open(config Config) (*Host, error) {
+	h := &Host{Config: config, garbage: make(chan struct{}, 1),
+		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
+	h.Limits = h.Limits.withDefaults()
+	if h.Observe == nil {
+		h.Observe = func(Event) {}
+	}
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	if err := os.RemoveAll(h.scratchDir()); err != nil {
+		return nil, err
+	}
+	for _, dir := range []string{h.scratchDir(), h.sandboxDir("")} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, err
+		}
+	}
+	if err := h.loadAll(); err != nil {
+		return nil, err
+	}
+	for _, s := range h.List() {
+		s.startIfOwed()
+	}
+	h.background.Go(h.collectWhenWorthIt)
+	h.noteGarbage()
+	return h, nil
+}
+
+func (h *Host) scratchDir() string          { return filepath.Join(h.Dir, "scratch") }
+func (h *Host) sandboxDir(id string) string { return filepath.Join(h.Dir, "sandboxes", id) }
+
+func (h *Host) loadAll() error {
+	repos, err := h.Store.Repos()
+	if err != nil {
+		return err
+	}
+	var loaded []*Sandbox
+	for _, repo := range repos {
+		if strings.HasPrefix(repo.Name, templateRepos) {
+			// One that cannot be read is built again.
+			_ = json.Unmarshal(repo.State, &h.templateSlot(repo.Name).template)
+		}
+		if strings.HasPrefix(repo.Name, sandboxRepos) {
+			s, err := h.load(repo)
+			if err != nil {
+				return fmt.Errorf("loading %s: %w", repo.Name, err)
+			}
+			loaded = append(loaded, s)
+		}
+	}
+	slices.SortFunc(loaded, func(a, b *Sandbox) int { return a.created.Compare(b.created) })
+	for _, s := range loaded {
+		if s.record.Unfurnished {
+			if err := s.destroy(); err != nil {
+				return err
+			}
+			continue
+		}
+		// A name is free as soon as its removal is asked for, so a crash can
+		// leave the older holder behind.
+		if older := h.sandboxes[s.name]; older != nil {
+			if err := older.destroy(); err != nil {
+				return err
+			}
+		}
+		h.sandboxes[s.name] = s
+	}
+	return h.removeStrayDirs(loaded)
+}
+
+func (h *Host) removeStrayDirs(known []*Sandbox) error {
+	entries, err := os.ReadDir(h.sandboxDir(""))
+	for _, entry := range entries {
+		if !slices.ContainsFunc(known, func(s *Sandbox) bool { return s.id == entry.Name() }) {
+			if err := os.RemoveAll(h.sandboxDir(entry.Name())); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// DefaultBackend names the back end that a new sandbox gets, or is "none".
+func (h *Host) DefaultBackend() string {
+	backend, err := h.Backends.Backend(h.ctx, "")
+	if err != nil {
+		return "none"
+	}
+	return backend.Platform().VMM
+}
+
+// Get finds a sandbox by name.
+func (h *Host) Get(name string) (*Sandbox, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if s := h.sandboxes[name]; s != nil {
+		return s, nil
+	}
+	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
+}
+
+// Listed reports whether the sandbox still has its name.
+func (s *Sandbox) Listed() bool {
+	s.host.mu.Lock()
+	defer s.host.mu.Unlock()
+	return s.host.sandboxes[s.name] == s
+}
+
+// Find finds a sandbox by ID or name.
+func (h *Host) Find(idOrName string) (*Sandbox, error) {
+	for _, s := range h.List() {
+		if s.id == idOrName {
+			return s, nil
+		}
+	}
+	return h.Get(idOrName)
+}
+
+// List returns the sandboxes, by name.
+func (h *Host) List() []*Sandbox {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.name, b.name) })
+}
+
+func (h *Host) register(s *Sandbox) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.ctx.Err() != nil {
+		return errClosing()
+	}
+	if h.sandboxes[s.name] != nil {
+		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", s.name)
+	}
+	if len(h.sandboxes) >= h.Limits.Sandboxes {
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
+	}
+	if err := h.checkMemory(s, s.record.Shape.Memory); err != nil {
+		return err
+	}
+	h.sandboxes[s.name] = s
+	return nil
+}
+
+func (h *Host) unregister(s *Sandbox) {
+	defer h.historyMoved()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.sandboxes[s.name] == s {
+		delete(h.sandboxes, s.name)
+	}
+}
+
+func errClosing() error {
+	return fs.Errorf(syscall.ESHUTDOWN, "the daemon is shutting down; try again when it is back")
+}
+
+// Close pauses every sandbox, once its current command has finished.
+func (h *Host) Close() error {
+	h.mu.Lock()
+	h.cancel()
+	all := slices.AppendSeq(slices.Collect(maps.Values(h.sandboxes)), maps.Keys(h.removing))
+	h.mu.Unlock()
+	var group errgroup.Group
+	group.SetLimit(4)
+	errs := make([]error, len(all))
+	for i, s := range all {
+		group.Go(func() error { errs[i] = s.close(); return nil })
+	}
+	_ = group.Wait()
+	h.background.Wait()
+	return errors.Join(errs...)
+}

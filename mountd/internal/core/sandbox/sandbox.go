@@ -1,0 +1,191 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"harness/cas"
+	"harness/fs"
+	"harness/guest"
+	"harness/mountd/internal/core/job"
+)
+
+// A State says what a sandbox's machine is doing.
+type State string
+
+// The states.
+const (
+	Running State = "running"
+	Paused  State = "paused"
+	Stopped State = "stopped"
+)
+
+// A Status says whether a sandbox can be used.
+type Status string
+
+// The statuses.
+const (
+	Starting Status = "starting"
+	Ready    Status = "ready"
+	Broken   Status = "error"
+)
+
+// A Sandbox is one machine and its history.
+type Sandbox struct {
+	job.LastRefusal
+	DesktopRefusal job.LastRefusal
+	Backlog        Backlog
+
+	host     *Host
+	id, name string
+	created  time.Time
+	log      *slog.Logger
+	jobs     *job.Table
+	queue    queue
+	console  console
+	made     chan struct{} // closed when creation has succeeded or failed
+
+	// These belong to whoever has the turn.
+	disk       *cas.View
+	vm         *vm
+	stage      *stage
+	suspended  *guest.Client // the link of a paused machine, kept so that no stream notices
+	unreadable []cas.Hash    // commits whose records are damaged, which only prune can name
+	gone       error         // why no command can run any more
+
+	// changing is held for writing from a transaction until the fields below
+	// show it, so that another sandbox never borrows a commit on its way out.
+	changing sync.RWMutex
+
+	// These are written with mu and the turn both held; either allows reading.
+	mu      sync.Mutex
+	record  record
+	refs    map[string]cas.Hash
+	commits map[cas.Hash]*Commit
+	live    *guest.Client // nil unless the guest is running
+	status  Status
+
+	// These need mu alone.
+	breaker  breaker
+	failure  error // the last, which counts while the status is Broken
+	silence  error // set while a running guest does not answer
+	users    int   // calls under way in the guest
+	lastUsed time.Time
+	idle     *time.Timer
+}
+
+func (h *Host) newSandbox(r record) (*Sandbox, error) {
+	s := &Sandbox{host: h, id: r.ID, name: r.Name, created: r.Created, log: h.Log.With("sandbox", r.Name),
+		made: make(chan struct{}), record: r, status: Starting, lastUsed: time.Now(),
+		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}}
+	var err error
+	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
+	return s, err
+}
+
+func newID() string {
+	var id [12]byte
+	_, _ = rand.Read(id[:])
+	return hex.EncodeToString(id[:])
+}
+
+// ID returns what tells this sandbox from an earlier one of the same name.
+func (s *Sandbox) ID() string { return s.id }
+
+// Name returns the sandbox's name.
+func (s *Sandbox) Name() string { return s.name }
+
+// Info is a sandbox at a glance.
+type Info struct {
+	State    State
+	Status   Status
+	Failure  error    // why the status is Broken
+	Head     cas.Hash // zero until it is made
+	Branch   string   // empty when detached
+	Backend  string
+	Shape    Shape
+	Settings Settings
+	Created  time.Time
+	LastUsed time.Time
+}
+
+// Info describes the sandbox as it is now.
+func (s *Sandbox) Info() Info {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := s.record
+	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
+		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed}
+	if r.State == Running && s.status == Broken {
+		info.State = Stopped
+	}
+	if r.Unfurnished && s.status == Ready {
+		info.Status = Starting
+	}
+	if s.status == Broken {
+		info.Failure = s.failure
+	} else if s.silence != nil {
+		info.Status, info.Failure = Broken, s.silence
+	}
+	return info
+}
+
+// AwaitCreation waits until the sandbox has been made, or has failed to be.
+func (s *Sandbox) AwaitCreation(ctx context.Context) error { return await(ctx, s.made) }
+
+func (s *Sandbox) setStatus(status Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status = status
+}
+
+// fail marks the sandbox as broken until its machine next starts.
+func (s *Sandbox) fail(err error) error {
+	s.log.Error("sandbox failed", "error", err)
+	s.Report(err)
+	s.console.noteFailure(err)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status, s.failure = Broken, err
+	s.breaker.note(time.Now())
+	return err
+}
+
+// do runs a command in its turn.
+func (s *Sandbox) do(ctx context.Context, command func(context.Context) error) error {
+	return s.doIn(ctx, s.queue.reserve(), command)
+}
+
+func (s *Sandbox) doIn(ctx context.Context, t turn, command func(context.Context) error) error {
+	if err := t.wait(ctx); err != nil {
+		return err
+	}
+	defer t.end()
+	if s.gone != nil {
+		return s.gone
+	}
+	if s.host.ctx.Err() != nil {
+		return errClosing()
+	}
+	return command(context.WithoutCancel(ctx))
+}
+
+// doLater reserves a turn now, and runs the command in the background.
+func (s *Sandbox) doLater(command func(context.Context) error, failed func(error)) {
+	t := s.queue.reserve()
+	go func() {
+		if err := s.doIn(context.Background(), t, command); err != nil {
+			failed(err)
+		}
+	}()
+}
+
+func (s *Sandbox) errStopped() error {
+	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; write start to its ctl first", s.name)
+}

@@ -1,0 +1,100 @@
+package sandbox
+
+import (
+	"context"
+	"net"
+	"slices"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/fs/ninep"
+	"harness/guest"
+	"harness/mountd/internal/core/job"
+)
+
+// A World gives sandboxes what lies outside their machines. Its methods are
+// called in a sandbox's turn, so they must not give it commands.
+type World interface {
+	// Connect equips a guest whose link is new, before it wakes.
+	Connect(context.Context, *Sandbox, *guest.Client)
+	// Env readies a running guest for a job, and returns variables for it.
+	Env(context.Context, *Sandbox, *guest.Client) ([]string, error)
+	// Inherit gives a fork copies of what its source has outside its settings.
+	Inherit(fork, source *Sandbox) error
+	// Forget ends all that a removed sandbox had.
+	Forget(*Sandbox) error
+}
+
+// Dir returns a folder of the host that goes when the sandbox does.
+func (s *Sandbox) Dir() string { return s.host.sandboxDir(s.id) }
+
+// jobDefaults is called in the turn, with the guest running.
+func (s *Sandbox) jobDefaults(ctx context.Context) (job.Defaults, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	env, err := s.host.World.Env(ctx, s, s.vm.client)
+	shape, settings := s.record.Shape, s.record.Settings
+	return job.Defaults{Env: slices.Concat(shape.Env, env, settings.Env), Dir: shape.WorkDir, Timeout: settings.Timeout}, err
+}
+
+// SameDisk returns the guest's root folder for work of many steps, which gets
+// ESTALE if a checkout comes between them. Unlike Files it does not wait for
+// the backlog, so a command in that may use it.
+func (s *Sandbox) SameDisk(ctx context.Context) (ninep.Tree, error) {
+	first, release, err := s.filesNow(ctx)
+	if err != nil {
+		return ninep.Tree{}, err
+	}
+	release()
+	return ninep.Root(func(ctx context.Context) (*ninep.Client, func(), error) {
+		files, release, err := s.filesNow(ctx)
+		if err == nil && files != first {
+			release()
+			return nil, nil, fs.Errorf(syscall.ESTALE, "%s was checked out or restarted meanwhile; try again", s.name)
+		}
+		return files, release, err
+	}), nil
+}
+
+// Dial connects to a TCP port of the guest, waking it if need be.
+func (s *Sandbox) Dial(ctx context.Context, port uint16) (net.Conn, error) {
+	client, release, err := s.use(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	conn, err := client.Dial(ctx, port)
+	if err != nil {
+		return nil, err
+	}
+	return portConn{conn, s}, nil
+}
+
+// A portConn counts its traffic as use, and wakes a paused guest to write.
+type portConn struct {
+	net.Conn
+	s *Sandbox
+}
+
+func (c portConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.s.mu.Lock()
+	defer c.s.mu.Unlock()
+	c.s.lastUsed = time.Now()
+	return n, err
+}
+
+func (c portConn) Write(p []byte) (int, error) {
+	_, release, err := c.s.use(context.Background())
+	if err != nil {
+		return 0, err
+	}
+	// A server that does not read must not hold up a pause.
+	release()
+	return c.Conn.Write(p)
+}
+
+func (c portConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }

@@ -1,0 +1,62 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/patch"
+	"harness/mountd/wire"
+)
+
+// serveDiff lists the files that differ between ?from=, or head, and ?to=, or
+// the live disk.
+func serveDiff(w http.ResponseWriter, r *http.Request, host *sandbox.Host, s *sandbox.Sandbox) error {
+	query := r.URL.Query()
+	withPatch, err := strconv.ParseBool(cmp.Or(query.Get("patch"), "false"))
+	if err != nil {
+		return fs.Errorf(syscall.EINVAL, "patch: give true or false")
+	}
+	from, err := openCommitDisk(r, host, s, cmp.Or(query.Get("from"), "HEAD"))
+	if err != nil {
+		return blame("from", err)
+	}
+	defer from.release()
+	to, err := openCommitOrLiveDisk(r, host, s, query.Get("to"))
+	if err != nil {
+		return blame("to", err)
+	}
+	defer to.release()
+	changes, err := host.Changes(r.Context(), from.commit, to.commit)
+	if err != nil {
+		return err
+	}
+	diff := wire.Diff{Changes: make([]wire.FileChange, len(changes))}
+	series := patch.NewSeries(from.root, to.root)
+	for i, change := range changes {
+		diff.Changes[i] = wire.FileChange{Status: string(change.Kind), Path: patch.Quote(change.Path)}
+		if withPatch {
+			if diff.Changes[i].Patch, err = series.Next(r.Context(), change.Path); err != nil {
+				return err
+			}
+		}
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(diff)
+	return nil
+}
+
+func openCommitOrLiveDisk(r *http.Request, host *sandbox.Host, s *sandbox.Sandbox, ref string) (commitDisk, error) {
+	if ref != "" {
+		return openCommitDisk(r, host, s, ref)
+	}
+	commit, release, err := s.Peek(r.Context())
+	if err != nil {
+		return commitDisk{}, err
+	}
+	return readDisk(host, commit, release)
+}

@@ -1,0 +1,86 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kballard/go-shellquote"
+
+	"harness/fs"
+	"harness/mountd/internal/core/job"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
+)
+
+func decodeFrame[T wire.Start | wire.Size](name string, payload []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(payload))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
+		return fs.Errorf(syscall.EINVAL, "%s: %.80s cannot be a JSON %.80s", name, mistyped.Field, mistyped.Value)
+	}
+	if err != nil {
+		return fs.Errorf(syscall.EINVAL, "%s: the frame is not the JSON object it should be: %.200s", name, err.Error())
+	}
+	return nil
+}
+
+// startedJob turns a start frame into a job. Its errors name the field.
+func startedJob(start wire.Start) (map[job.Input][]byte, job.Options, error) {
+	options := job.Options{Streamed: true, Timeout: time.Duration(start.TimeoutMS) * time.Millisecond}
+	script, args, err := startedCommand(start)
+	if err != nil {
+		return nil, options, err
+	}
+	if options.Args = args; len(args) > 0 {
+		script = shellquote.Join(args...) + "\n"
+	}
+	if start.TimeoutMS < 0 || start.TimeoutMS > int64(math.MaxInt64/time.Millisecond) {
+		return nil, options, fs.Errorf(syscall.EINVAL, "timeout_ms: %d is out of range; 0 means no limit", start.TimeoutMS)
+	}
+	if strings.Contains(start.Cwd, "\x00") || int64(len(start.Cwd)) > job.Dir.Limit() {
+		return nil, options, fs.Errorf(syscall.EINVAL, "cwd: a path has at most %d bytes, and no NUL", job.Dir.Limit())
+	}
+	for _, key := range slices.Sorted(maps.Keys(start.Env)) {
+		pair := key + "=" + start.Env[key]
+		if key == "" || strings.Contains(key, "=") || strings.Contains(pair, "\x00") {
+			return nil, options, fs.Errorf(syscall.EINVAL, "env: %.80q cannot be set; a name is not empty and has no =, and nothing has a NUL", key)
+		}
+		options.Env = append(options.Env, pair)
+	}
+	if start.PTY != nil {
+		size, err := sandbox.TerminalSize(start.PTY.Cols, start.PTY.Rows)
+		if err != nil {
+			return nil, options, fmt.Errorf("pty: %w", err)
+		}
+		options.Terminal = &size
+	}
+	return map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte(start.Cwd)}, options, nil
+}
+
+func startedCommand(start wire.Start) (script string, args []string, err error) {
+	if len(start.Command) > 0 && len(start.Argv) > 0 {
+		return "", nil, fs.Errorf(syscall.EINVAL, "command: give it or argv_base64, not both")
+	}
+	if len(start.Command) > 0 && json.Unmarshal(start.Command, &script) != nil && json.Unmarshal(start.Command, &args) != nil {
+		return "", nil, fs.Errorf(syscall.EINVAL, "command: give a script as a string, or a program and its arguments as an array of strings")
+	}
+	for _, arg := range start.Argv {
+		args = append(args, string(arg))
+	}
+	if script == "" && len(args) == 0 && start.PTY == nil {
+		return "", nil, fs.Errorf(syscall.EINVAL, "command: give something to run, or ask for a pty to get a login shell")
+	}
+	if strings.Contains(script+strings.Join(args, ""), "\x00") {
+		return "", nil, fs.Errorf(syscall.EINVAL, "command: it cannot hold a NUL byte")
+	}
+	return script, args, nil
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
+)
+
+// A reply remembers its status, which is 0 until it has begun.
+type reply struct {
+	http.ResponseWriter
+	status int
+}
+
+func (w *reply) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func (w *reply) WriteHeader(status int) {
+	w.status = status
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *reply) Write(p []byte) (int, error) {
+	if w.status == 0 {
+		w.status = http.StatusOK
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+func sendJSON[Body any](w http.ResponseWriter, status int, body Body) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(body) // the client has gone
+}
+
+// A statusError is one of the few refusals that HTTP tells apart and errno does not.
+type statusError struct {
+	status int
+	error
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+func (q *request) retryAfter(wait time.Duration) {
+	q.w.Header().Set("Retry-After", strconv.Itoa(int((wait+time.Second-1)/time.Second)))
+}
+
+func (q *request) refuse(err error) {
+	if q.w.status != 0 {
+		// Too late for a status. A cut connection keeps a part from passing for the whole.
+		panic(http.ErrAbortHandler)
+	}
+	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		err = q.errTooLarge(tooLarge.Limit)
+	}
+	if retry, ok := errors.AsType[sandbox.RetryError](err); ok {
+		q.retryAfter(retry.After)
+	}
+	status := statusOf(fs.Errno(err))
+	if chosen, ok := errors.AsType[statusError](err); ok {
+		status = chosen.status
+	}
+	if status == http.StatusUnauthorized {
+		q.w.Header().Set("WWW-Authenticate", `Bearer realm="harness"`)
+	}
+	if status == http.StatusInternalServerError {
+		q.Host.Log.Warn("request failed", "route", q.r.Pattern, "error", err)
+	}
+	q.w.Header().Del("Content-Length")
+	sendJSON(q.w, status, wire.ErrorOf(err))
+}
+
+func statusOf(kind syscall.Errno) int {
+	switch kind {
+	case syscall.EINVAL, syscall.ENAMETOOLONG, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP:
+		return http.StatusBadRequest
+	case syscall.EPERM, syscall.EACCES, syscall.EROFS:
+		return http.StatusForbidden
+	case syscall.ENOENT, syscall.ESRCH:
+		return http.StatusNotFound
+	case syscall.EEXIST, syscall.EBUSY, syscall.ENOTEMPTY, syscall.EHOSTDOWN, syscall.ECANCELED:
+		return http.StatusConflict
+	case syscall.ESTALE:
+		return http.StatusPreconditionFailed
+	case syscall.EFBIG, syscall.E2BIG:
+		return http.StatusRequestEntityTooLarge
+	case syscall.ENOTSUP, syscall.ENOEXEC:
+		return http.StatusUnprocessableEntity
+	case syscall.EDQUOT:
+		return http.StatusTooManyRequests
+	case syscall.EAGAIN, syscall.ESHUTDOWN:
+		return http.StatusServiceUnavailable
+	case syscall.EHOSTUNREACH, syscall.ENXIO:
+		return http.StatusBadGateway
+	case syscall.ETIMEDOUT:
+		return http.StatusGatewayTimeout
+	case syscall.ENOSPC:
+		return http.StatusInsufficientStorage
+	}
+	return http.StatusInternalServerError
+}

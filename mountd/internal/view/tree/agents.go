@@ -1,0 +1,131 @@
+package tree
+
+import (
+	"context"
+	"sync"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/view/ctl"
+)
+
+// In agentsDir, mkdir and rmdir make and remove sessions.
+type agentsDir struct {
+	folder
+	s    *sandbox.Sandbox
+	team *agent.Team
+}
+
+func (t *tree) agentsDir(s *sandbox.Sandbox) node {
+	team := t.agents.Team(s)
+	return agentsDir{s: s, team: team, folder: folder{modified: s.Info().Created, children: func() (children []child) {
+		for _, session := range team.Sessions() {
+			children = append(children, child{session.Name(), t.sessionDir(s, session)})
+		}
+		return children
+	}}}
+}
+
+func (d agentsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
+	if spec.Mode&syscall.S_IFMT != syscall.S_IFDIR {
+		return nil, syscall.EPERM
+	}
+	_, err := d.team.Make(name)
+	if err := report(d.s, "mkdir agents/"+name, err); err != nil {
+		return nil, err
+	}
+	node, _, err := d.Lookup(ctx, name)
+	return node, err
+}
+
+func (d agentsDir) Remove(_ context.Context, name string, _ bool) error {
+	return report(d.s, "rmdir agents/"+name, d.team.Remove(name))
+}
+
+func (t *tree) sessionDir(s *sandbox.Sandbox, session *agent.Session) node {
+	children := func() []child {
+		return []child{
+			{"ctl", ctlFile{ctl.Session(session), &s.Backlog, func(context.Context) string { return ctl.DescribeSession(session.Describe()) }}},
+			{"err", errFile(&s.Backlog, session.Refusal)},
+			{"events", eventsFile{session: session}},
+			{"prompt", promptFile{session: session}},
+			{"reply", settledFile(session.Wait, func() (string, error) { return asLine(session.Describe().Reply), nil })},
+			{"status", instantFile(func() string { return ctl.SessionStatus(session.Describe()) })},
+		}
+	}
+	return controlDir{folder{modified: s.Info().Created, children: children}, t.temporary, s.ID() + "/agents/" + session.Name()}
+}
+
+// An eventsFile grows, with its true size, and never blocks.
+type eventsFile struct {
+	isFile
+	session *agent.Session
+}
+
+func (f eventsFile) Stat(context.Context) (fs.Attr, error) {
+	size, modified := f.session.StatEvents()
+	return newAttr(syscall.S_IFREG|0o444, size, modified, fs.Control), nil
+}
+
+func (f eventsFile) Open(_ context.Context, flags int) (fs.Handle, error) {
+	if writes(flags) {
+		return nil, syscall.EACCES
+	}
+	return fs.ReadHandle(f.session), nil
+}
+
+// A promptFile takes what is written to one open file as one prompt. It reads as empty.
+type promptFile struct {
+	isFile
+	session *agent.Session
+}
+
+func (promptFile) Stat(context.Context) (fs.Attr, error) { return controlAttr(), nil }
+
+func (f promptFile) Open(context.Context, int) (fs.Handle, error) {
+	return &promptHandle{promptFile: f}, nil
+}
+
+func (f promptFile) replace(text []byte) error {
+	_, err := f.session.Prompt(string(text), agent.Options{})
+	return report(f.session, "prompt", err)
+}
+
+type promptHandle struct {
+	promptFile
+	mu      sync.Mutex
+	text    []byte
+	refusal error
+}
+
+func (*promptHandle) Read(context.Context, []byte, int64) (int, error) { return 0, nil }
+
+// Write refuses what it can, since shells do not see a failure at close.
+func (h *promptHandle) Write(_ context.Context, p []byte, _ int64) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.refusal == nil && len(h.text) == 0 {
+		h.refusal = report(h.session, "prompt", h.session.Admit())
+	}
+	if h.refusal == nil && len(h.text)+len(p) > agent.MaxPrompt {
+		h.refusal = report(h.session, "prompt", agent.PromptTooLong())
+	}
+	if h.refusal != nil {
+		return 0, h.refusal
+	}
+	h.text = append(h.text, p...)
+	return len(p), nil
+}
+
+func (h *promptHandle) Finish(context.Context) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.refusal != nil || len(h.text) == 0 {
+		return nil
+	}
+	return h.replace(h.text)
+}
+
+func (*promptHandle) Close() error { return nil }

@@ -1,0 +1,90 @@
+package tree
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/job"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/view/ctl"
+)
+
+// In jobsDir, mkdir and rmdir make and remove jobs.
+type jobsDir struct {
+	folder
+	s *sandbox.Sandbox
+}
+
+func (t *tree) jobsDir(s *sandbox.Sandbox) node {
+	return jobsDir{s: s, folder: folder{
+		modified: s.Info().Created,
+		children: func() []child {
+			var children []child
+			for _, j := range s.Jobs().List() {
+				children = append(children, child{j.Name(), t.jobDir(s, j)})
+			}
+			return children
+		},
+		find: func(name string) node {
+			if j, err := s.Jobs().Get(name); err == nil {
+				return t.jobDir(s, j)
+			}
+			return nil
+		},
+	}}
+}
+
+func (d jobsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
+	if spec.Mode&syscall.S_IFMT != syscall.S_IFDIR {
+		return nil, syscall.EPERM
+	}
+	_, err := d.s.NewJob(name)
+	if err := report(d.s, "mkdir jobs/"+name, err); err != nil {
+		return nil, err
+	}
+	node, _, err := d.Lookup(ctx, name)
+	return node, err
+}
+
+func (d jobsDir) Remove(_ context.Context, name string, _ bool) error {
+	j, err := d.s.Jobs().Get(name)
+	if err == nil {
+		d.s.RemoveJob(j)
+	}
+	return err
+}
+
+func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
+	status := func() string { return asLine(j.Status().String()) }
+	children := func() []child {
+		children := []child{
+			{"ctl", ctlFile{ctl.Job(s, j), &s.Backlog, func(context.Context) string { return "status " + status() }}},
+			{"err", errFile(&s.Backlog, func() string { return jobTroubles(j) })},
+			{"status", instantFile(status)},
+			{"stderr", outputFile{output: j.Stderr}},
+			{"stdout", outputFile{output: j.Stdout}},
+			{"wait", textFile{text: func(ctx, patience context.Context) (string, error) {
+				status, _ := j.Wait(patience)
+				return asLine(status.String()), ctx.Err()
+			}}},
+		}
+		for _, input := range job.Inputs() {
+			children = append(children, child{string(input), inputFile{job: j, input: input}})
+		}
+		return children
+	}
+	return controlDir{folder{modified: j.Created(), children: children}, t.temporary, s.ID() + "/" + j.Name()}
+}
+
+func jobTroubles(j *job.Job) string {
+	dropped := func(name string, output *job.Output) string {
+		if output.Dropped() == 0 {
+			return ""
+		}
+		return fmt.Sprintf("the first %d bytes of %s were dropped, as only the last %d MiB are kept; send long output to a file\n",
+			output.Dropped(), name, job.OutputLimit>>20)
+	}
+	return asLine(j.Refusal()) + dropped("stdout", j.Stdout) + dropped("stderr", j.Stderr)
+}

@@ -1,0 +1,80 @@
+package tree
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/kballard/go-shellquote"
+
+	"harness/fs"
+	"harness/fs/ninep"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/view/ctl"
+)
+
+func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
+	created := s.Info().Created
+	children := func() []child {
+		describe := func(ctx context.Context) string {
+			return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) + ctl.DescribeAgents(t.agents.Team(s))
+		}
+		return t.withDesktop(s, []child{
+			{"agents", t.agentsDir(s)},
+			{"branches", branchesDir(s, "")},
+			{"commits", t.commitsDir(s)},
+			{"console", instantFile(s.Console)},
+			{"ctl", ctlFile{ctl.Sandbox(s, t.world).WithAgents(t.agents.Team(s)), &s.Backlog, describe}},
+			{"err", errFile(&s.Backlog, s.Refusal)},
+			{"exec", execFile{s: s}},
+			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
+			{"head", headLink(s)},
+			{"jobs", t.jobsDir(s)},
+			{"log", logFile(s)},
+			{"netlog", t.netlogFile(s)},
+			{"pty", ptyFile{s: s}},
+			{"run", fixedFile{text: t.runScript(s), perm: 0o555, modified: created, caching: fs.Live}},
+			{"screen", screenFile(s)},
+			{"secrets", t.secretsDir(t.world.Secrets(s), s)},
+			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
+		})
+	}
+	find := func(name string) node {
+		if name == "exec" { // every command looks it up twice
+			return execFile{s: s}
+		}
+		return folder{children: children}.child(name)
+	}
+	return controlDir{folder{modified: created, children: children, find: find, steadiness: s.Listed}, t.temporary, s.ID()}
+}
+
+// runScript names the sandbox by its ID, as a script cannot tell where it is.
+func (t *tree) runScript(s *sandbox.Sandbox) string {
+	command := shellquote.Join(slices.Concat(t.runner, []string{s.ID(), "--"})...)
+	return "#!/bin/sh\nexec " + command + " \"$@\"\n"
+}
+
+func logFile(s *sandbox.Sandbox) node {
+	return settledFile(s.AwaitCreation, func() (string, error) {
+		commits, err := s.Log(s.Info().Head)
+		var text strings.Builder
+		for _, commit := range commits {
+			text.WriteString(ctl.LogLine(commit))
+		}
+		return text.String(), err
+	})
+}
+
+// A liveRoot is the guest's root folder. Its own attributes are made up, since
+// listing the sandbox's folder must not wake the guest.
+type liveRoot struct {
+	isFolder
+	ninep.Tree
+	attr fs.Attr
+}
+
+func (r liveRoot) Stat(context.Context) (fs.Attr, error) {
+	r.attr.Jail = true
+	return r.attr, nil
+}
