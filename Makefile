@@ -1,6 +1,3 @@
-# ./... leaves out testdata, which holds Go packages too.
-PACKAGES = ./... $(sort $(dir $(shell find ./testdata -name '*.go')))
-
 TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
@@ -39,16 +36,16 @@ run: setup
 
 # Two packages at a time: most of them boot emulated guests, which take a core each.
 test: test-deps setup
-	$(TEST_ENV) go test -p 2 -count 1 -timeout 18m $(PACKAGES)
+	$(TEST_ENV) go test -p 2 -count 1 -timeout 18m ./...
 
 SEED ?= 1
 
 soak: test-deps setup
-	$(TEST_ENV) go test ./testdata/soak -v -count 1 -timeout 0 -run TestSoak -full -seed $(SEED)
+	$(TEST_ENV) go test ./mountd/internal/soak -v -count 1 -timeout 0 -run TestSoak -full -seed $(SEED)
 
 lint:
-	go vet $(PACKAGES)
-	sh .ci/lint $(PACKAGES)
+	go vet ./...
+	sh .ci/lint ./...
 
 # Where Firecracker runs on real KVM, it is also timed beside its own full snapshots.
 bench: test-deps setup

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"harness/guest"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 	"harness/vmm/qemu"
 )

@@ -11,7 +11,7 @@ import (
 	"harness/fs"
 	"harness/fs/local"
 	"harness/guest"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 func openLocal(t testing.TB, dir string) *local.Root {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"testing"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // BenchmarkRemote counts the bytes that two daemons exchange with an S3 server on

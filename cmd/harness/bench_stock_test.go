@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // stockInit is the whole guest of the baseline: a shell on the serial port, in

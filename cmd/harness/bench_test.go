@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 const (

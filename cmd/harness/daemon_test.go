@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"harness/fs/fuse"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // A site is a home and a mount point. The tests never open the mount in the

@@ -11,7 +11,7 @@ import (
 	mcpclient "github.com/mark3labs/mcp-go/client"
 	"github.com/mark3labs/mcp-go/mcp"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // An outsideAgent talks to harness mcp with mcp-go, which shares no code with the server's SDK.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // submatches returns the pattern's first group, for each of its matches.

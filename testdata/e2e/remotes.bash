@@ -21,7 +21,7 @@ s3_works() {
 
 # start_s3 comes before the daemons, which get its settings. It has the bucket "boxes".
 start_s3() {
-	bash "$E2E/../rig/seaweedfs.sh" "$WORK/s3" &
+	bash "$E2E/../../mountd/rig/seaweedfs.sh" "$WORK/s3" &
 	S3=$!
 	eventually s3_started
 	set -a

@@ -36,7 +36,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/bin" "$work/out"
 
 export CGO_ENABLED=0 HARNESS_TEST_BIN=$work/bin
-programs=(./cmd/harness-guest ./testdata/firecracker/prepare) images=(busybox)
+programs=(./cmd/harness-guest ./mountd/rig/internal/prepare) images=(busybox)
 if [[ $suites == *scripts* ]]; then
 	programs+=(./cmd/harness) images+=(debian)
 fi

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 	"harness/vmm/container"
 	"harness/vmm/internal/conformance"

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 	"harness/vmm/internal/launch"
 )

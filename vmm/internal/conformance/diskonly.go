@@ -12,7 +12,7 @@ import (
 
 	"harness/fs"
 	"harness/guest"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 )
 

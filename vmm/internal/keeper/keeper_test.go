@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 func TestSuperblock(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"harness/mountd/image"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 )
 

@@ -21,7 +21,7 @@ import (
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/outside"
 	"harness/mountd/internal/token"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 	"harness/vmm"
 )
 

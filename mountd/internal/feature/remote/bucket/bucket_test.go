@@ -18,7 +18,7 @@ import (
 	"testing"
 
 	"harness/fs"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 func must(t testing.TB, err error) {

@@ -10,7 +10,7 @@ import (
 // testOldAgents runs the model on real guests with each released agent. That is
 // built from the commit that last wrote its recording, so it needs the history.
 func testOldAgents(t *testing.T, current *daemon) {
-	recordings, err := filepath.Glob("../../guest/testdata/agents/*.txt")
+	recordings, err := filepath.Glob("../../../guest/testdata/agents/*.txt")
 	if err != nil || len(recordings) == 0 {
 		t.Fatalf("no agent has a recording: %v", err)
 	}
@@ -21,7 +21,7 @@ func testOldAgents(t *testing.T, current *daemon) {
 				t.Fatalf("git does not know %s; commit it, or use a full clone: %v", recording, err)
 			}
 			source, bin := t.TempDir(), t.TempDir()
-			command(t, "git", "-C", "../..", "archive", "-o", filepath.Join(source, "tar"), string(commit))
+			command(t, "git", "-C", "../../..", "archive", "-o", filepath.Join(source, "tar"), string(commit))
 			command(t, "tar", "-C", source, "-xf", filepath.Join(source, "tar"))
 			command(t, "env", "CGO_ENABLED=0", "go", "build", "-C", source, "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", bin, "./cmd/harness-guest")
 			command(t, "cp", current.program, bin) // it takes the agent beside it

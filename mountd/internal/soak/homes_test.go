@@ -11,17 +11,17 @@ import (
 	"testing"
 )
 
-var write = flag.String("write", "", "write `NAME`.tar.gz and NAME.txt in homes/ anew, with this version")
+var write = flag.String("write", "", "write `NAME`.tar.gz and NAME.txt in testdata/homes/ anew, with this version")
 
 // TestOldHomes opens the homes that released versions wrote. A daemon must show
 // all that their own did, and go on from there.
 func TestOldHomes(t *testing.T) {
 	if *write != "" {
-		writeHome(t, filepath.Join("homes", *write))
+		writeHome(t, filepath.Join("testdata/homes", *write))
 	}
-	archives, err := filepath.Glob("homes/*.tar.gz")
+	archives, err := filepath.Glob("testdata/homes/*.tar.gz")
 	if err != nil || len(archives) == 0 {
-		t.Fatalf("there is no home in homes/: %v", err)
+		t.Fatalf("there is no home in testdata/homes/: %v", err)
 	}
 	for _, archive := range archives {
 		t.Run(filepath.Base(archive), func(t *testing.T) {
@@ -110,7 +110,7 @@ func writeHome(t *testing.T, name string) {
 		return tree == "memory" && bytes.Contains(value, chunk) || tree != "memory" && !programs[string(chunk)]
 	})
 	must(t, os.Rename(filepath.Join(d.home, "sandboxes"), filepath.Join(small, "sandboxes")))
-	must(t, os.MkdirAll("homes", 0o755))
+	must(t, os.MkdirAll("testdata/homes", 0o755))
 	command(t, "tar", "--sparse", "--sort=name", "--owner=0", "--group=0", "--numeric-owner", "--exclude=reserve", "-czf", name+".tar.gz", "-C", small, "store", "sandboxes")
 
 	d = unpackHome(t, name+".tar.gz")

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"harness/fs/fuse"
-	"harness/testdata/rig"
+	"harness/mountd/rig"
 )
 
 // shape is as small as a guest can be, so that a round is cheap.

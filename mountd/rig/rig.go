@@ -2,6 +2,8 @@
 //
 // Kernels and images come from the user's ordinary cache, and are built on
 // first use. A failure ends the test: nothing is skipped.
+//
+// It is not internal because the tests of guest, vmm, mountd and cmd all use it.
 package rig
 
 import (
