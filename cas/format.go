@@ -9,6 +9,7 @@ import (
 
 	"harness/cas/internal/durable"
 	"harness/cas/internal/fault"
+	"harness/fs/atomicfile"
 )
 
 const (
@@ -53,17 +54,5 @@ func stampFormat(dir string) error {
 	if _, err := os.Stat(filepath.Join(dir, indexFolder)); err == nil {
 		return fault.Errorf(syscall.ENOTSUP, "the store in %s has no %s file, so its version is unknown; restore that file, or use another folder", dir, formatFile)
 	}
-	path := filepath.Join(dir, formatFile)
-	f, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(formatText)
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), path); err != nil {
-		return err
-	}
-	return durable.SyncDir(dir)
+	return atomicfile.Write(filepath.Join(dir, formatFile), []byte(formatText))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"harness/fs/atomicfile"
 	"harness/mountd"
 	"harness/mountd/client"
 )
@@ -74,11 +75,7 @@ func (r remote) setCurrent(name string) error {
 	if err := os.MkdirAll(r.home.Dir, 0o700); err != nil {
 		return err
 	}
-	draft := fmt.Sprint(r.currentFile(), ".", os.Getpid())
-	if err := os.WriteFile(draft, []byte(name+"\n"), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, r.currentFile())
+	return atomicfile.Write(r.currentFile(), []byte(name+"\n"))
 }
 
 // A session is a daemon that is ready, and the sandbox that a command is about.

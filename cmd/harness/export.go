@@ -9,6 +9,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"harness/fs/atomicfile"
 	"harness/mountd/client"
 )
 
@@ -70,15 +71,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 		}
 		return cmp.Or(write(file), file.Close())
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".harness-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	if err := cmp.Or(write(draft), draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return atomicfile.Stream(path, 0o600, write)
 }
 
 func importCommand() command {

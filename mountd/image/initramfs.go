@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
+
+	"harness/fs/atomicfile"
 )
 
 // An initramfs is deleted once it is both unused for this long and not among
@@ -40,14 +43,11 @@ func ensureInitramfs(ctx context.Context, target string, agent []file, moduleDir
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	partial := filepath.Join(dir, "partial")
-	if err := os.WriteFile(partial, packInitramfs(slices.Concat(agent, modules)), 0o644); err != nil {
+	err = atomicfile.Stream(target, 0o644, func(w io.Writer) error {
+		_, err := w.Write(packInitramfs(slices.Concat(agent, modules)))
 		return err
-	}
-	if err := seal(partial, 0o644); err != nil {
-		return err
-	}
-	if err := os.Rename(partial, target); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	pruneInitramfs(dir, now)

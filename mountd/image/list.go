@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 )
 
 // A Listing describes an image in the cache.

@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 )
 
 // Rights say what a token's holder may do. The zero value is unlimited.

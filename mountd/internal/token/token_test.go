@@ -52,10 +52,12 @@ func TestRevokingHoldsWhenSavingFails(t *testing.T) {
 	must(t, err)
 	made, secret, err := store.Create("", Rights{})
 	must(t, err)
-	must(t, os.Mkdir(path+".new", 0o700))
+	// No file can be renamed onto a folder.
+	must(t, os.Remove(path))
+	must(t, os.Mkdir(path, 0o700))
 	if store.Revoke(made.ID) == nil || store.Find(secret) != nil {
 		t.Error("the failure is hidden, or the token still works")
 	}
-	must(t, os.Remove(path+".new"))
+	must(t, os.Remove(path))
 	must(t, store.Revoke(made.ID))
 }

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 )
 
 func (s *Sandbox) makersPath() string { return filepath.Join(s.host.sandboxDir(s.id), "makers") }

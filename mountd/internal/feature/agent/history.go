@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/wire"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"sort"
 
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 	"harness/mountd/wire"
 )
 

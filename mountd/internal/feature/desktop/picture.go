@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 	"harness/mountd/internal/core/sandbox"
 )
 

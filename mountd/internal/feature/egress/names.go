@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 )
 
 // A nameTable gives names their synthetic addresses, in 240.0.0.0/5. All

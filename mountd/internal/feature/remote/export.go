@@ -3,15 +3,14 @@ package remote
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 
 	"harness/cas"
 	"harness/fs"
+	"harness/fs/atomicfile"
 	"harness/mountd/internal/archive"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/bucket"
@@ -86,14 +85,13 @@ func (r *Remotes) Save(export Export, path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fs.Errorf(syscall.EEXIST, "%.200q is there, and is not a plain file; name a file", path)
 	}
-	draft, err := os.OpenFile(filepath.Join(filepath.Dir(path), ".harness-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	begun := false
+	err := atomicfile.Stream(path, 0o600, func(w io.Writer) error {
+		begun = true
+		return r.transfer(func(ctx context.Context) error { return export(ctx, w) })
+	})
+	if err != nil && !begun {
 		return fs.Errorf(fs.Errno(err), "%.200q cannot be written: %w; check its folder", path, fs.Errno(err))
 	}
-	defer os.Remove(draft.Name())
-	err = r.transfer(func(ctx context.Context) error { return export(ctx, draft) })
-	if err := cmp.Or(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return err
 }

@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/bucket"
 )

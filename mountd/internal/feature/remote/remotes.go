@@ -27,7 +27,7 @@ import (
 
 	"harness/cas"
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/bucket"
 	"harness/mountd/internal/feature/remote/depot"

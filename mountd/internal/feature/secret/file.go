@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/atomicfile"
+	"harness/fs/atomicfile"
 )
 
 // format is authenticated with the contents, so no other version is misread.

@@ -116,7 +116,8 @@ func TestAFailedChangeChangesNothing(t *testing.T) {
 			t.Errorf("Set(%.20q) = %v", c, err)
 		}
 	}
-	check(os.Mkdir(dir+"/vault.new", 0o700))
+	// No file can be renamed onto a folder.
+	check(errors.Join(os.RemoveAll(dir+"/vault"), os.Mkdir(dir+"/vault", 0o700)))
 	if v.Set("box", "A", []string{"a.test"}, []byte("hush")) == nil || len(v.List("box")) > 0 {
 		t.Error("a secret that could not be stored counts")
 	}

@@ -3,6 +3,7 @@ package sshd
 import (
 	"bytes"
 	"crypto/ed25519"
+	"crypto/rand"
 	"encoding/pem"
 	"errors"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"harness/fs"
+	"harness/fs/atomicfile"
 )
 
 // HostKey returns the private key in the file at path, and makes it if there
@@ -45,25 +47,16 @@ func makeHostKey(path string) error {
 	if err != nil {
 		return err
 	}
-	// Of two callers at once, only one can link its key.
-	return publish(path, pem.EncodeToMemory(block), os.Link)
-}
-
-// publish writes a private file aside, and lets place give it its name.
-func publish(path string, data []byte, place func(from, to string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
+	// Of two callers at once, only one can link its key. A rename would let both win.
+	draft := path + "." + rand.Text()
+	defer os.Remove(draft)
+	if err := atomicfile.Write(draft, pem.EncodeToMemory(block)); err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return place(file.Name(), path)
+	return os.Link(draft, path)
 }
 
 // Keys is a file of registered public keys, one to a line as in
@@ -154,5 +147,8 @@ func (k *Keys) change(edit func([]Key) ([]Key, error)) error {
 	for _, key := range keys {
 		text = append(text, key.Line+"\n"...)
 	}
-	return publish(k.Path, text, os.Rename)
+	if err := os.MkdirAll(filepath.Dir(k.Path), 0o700); err != nil {
+		return err
+	}
+	return atomicfile.Write(k.Path, text)
 }

@@ -1,0 +1,56 @@
+// Package atomicfile replaces a file so that a crash leaves the old content or
+// the new, and a call that has returned leaves the new.
+//
+// The new content is first written to a hidden file in the same folder. A crash
+// can leave that file behind, so code that lists the folder must skip it.
+package atomicfile
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+)
+
+// Write replaces the file at path with one that only its owner can read.
+func Write(path string, content []byte) error {
+	return Stream(path, 0o600, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// Stream replaces the file at path with what write produces. The umask does not
+// apply to mode. If write fails, the old file stays.
+func Stream(path string, mode os.FileMode, write func(io.Writer) error) error {
+	dir := filepath.Dir(path)
+	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(mode), renameio.IgnoreUmask())
+	if err != nil {
+		return err
+	}
+	defer draft.Cleanup() //nolint:errcheck // only a failed write leaves a draft, and that error matters more
+	if err := write(draft); err != nil {
+		return err
+	}
+	if err := draft.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return syncFolder(dir)
+}
+
+// syncFolder makes the rename durable, which renameio does not.
+func syncFolder(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	// Some network and FUSE filesystems cannot sync a folder.
+	if err := dir.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
