@@ -2,23 +2,12 @@ package mountd
 
 import (
 	"context"
-	"path/filepath"
 	"slices"
 
-	"harness/mountd/image"
 	"harness/mountd/internal/capability"
 	"harness/mountd/internal/core/sandbox"
-	"harness/mountd/internal/feature/agent"
 	"harness/mountd/internal/feature/agent/catalog"
 )
-
-// withAgents makes the daemon's agents, and gives the core its part of them.
-func (d *daemon) withAgents(cache image.Cache, config sandbox.Config) sandbox.Config {
-	harnesses := catalog.Catalog{Dir: filepath.Join(d.Home.Dir, "harnesses")}
-	d.agents = agent.New(agent.Config{Catalog: harnesses, World: d.world, Images: cache, Log: d.Log})
-	config.Companion, config.Images = d.agents, agentImages{capability.Images{Cache: cache, Offered: d.capabilities()}, harnesses}
-	return config
-}
 
 // agentImages also offers the harnesses, as their files are at that moment.
 type agentImages struct {

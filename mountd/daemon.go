@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,9 +14,12 @@ import (
 	"harness/cas"
 	"harness/fs"
 	"harness/fs/fuse"
+	"harness/mountd/image"
+	"harness/mountd/internal/capability"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/core/vmfiles"
 	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/feature/agent/catalog"
 	"harness/mountd/internal/feature/desktop"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/outside"
@@ -107,31 +109,34 @@ func (d *daemon) serve(ctx context.Context) error {
 	return errors.Join(err, server.End())
 }
 
-func (d *daemon) openAPI(network networkSettings, shutDown func()) (server *api.Server, err error) {
-	// A guest that runs again with the host may call before there is a server.
-	opened := make(chan struct{})
-	defer close(opened)
-	metrics := api.NewMetrics()
-	host, err := d.openHost(metrics.Observe, func(guest *sandbox.Sandbox, conn net.Conn) {
-		<-opened
-		server.ServeGuest(conn, guest)
-	})
-	if err != nil {
-		return nil, err
-	}
-	d.world.Adopt(host)
-	d.agents.Adopt(host)
-	server = api.New(api.Config{Host: host, World: d.world, Agents: d.agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
-		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
-	d.onClose(server.Close)
-	return server, nil
-}
-
-func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.Sandbox, net.Conn)) (*sandbox.Host, error) {
+// openAPI builds the core, the features on it and the API, and starts the sandboxes.
+func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server, error) {
 	cache, err := imageCache(os.Stderr)
 	if err != nil {
 		return nil, err
 	}
+	policy, err := egress.ParsePolicy(cmp.Or(d.Home.Config.Net, "public"))
+	if err != nil {
+		return nil, err
+	}
+	harnesses := catalog.Catalog{Dir: filepath.Join(d.Home.Dir, "harnesses")}
+	host, err := d.openHost(cache, harnesses)
+	if err != nil {
+		return nil, err
+	}
+	if d.world, err = outside.Open(host, outside.Config{Dir: d.Home.Dir, Tree: d.Dir, Images: cache, Net: policy, Log: d.Log}); err != nil {
+		return nil, err
+	}
+	d.onClose(d.world.Close)
+	d.agents = agent.New(agent.Config{Host: host, Catalog: harnesses, World: d.world, Images: cache, Log: d.Log})
+	metrics := api.NewMetrics()
+	server := api.New(api.Config{Host: host, World: d.world, Agents: d.agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
+	d.onClose(server.Close)
+	return server, host.Start(server.GuestCalls(), d.world, d.agents, desktop.Extension{}, metrics)
+}
+
+func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbox.Host, error) {
 	store, err := cas.Open(filepath.Join(d.Home.Dir, "store"))
 	if err != nil {
 		return nil, err
@@ -142,17 +147,9 @@ func (d *daemon) openHost(observe func(sandbox.Event), serveGuest func(*sandbox.
 		return nil, err
 	}
 	d.onClose(files.Close)
-	policy, err := egress.ParsePolicy(cmp.Or(d.Home.Config.Net, "public"))
-	if err != nil {
-		return nil, err
-	}
-	if d.world, err = outside.Open(outside.Config{Dir: d.Home.Dir, Tree: d.Dir, Images: cache, Store: store, Net: policy, Log: d.Log}); err != nil {
-		return nil, err
-	}
-	d.onClose(d.world.Close)
-	return sandbox.Open(d.withAgents(cache, sandbox.Config{Version: Version(), World: d.world, Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
-		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
-		Pausing: desktop.Remember, Observe: observe, ServeGuest: serveGuest}))
+	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
+		Images:   agentImages{capability.Images{Cache: cache, Offered: d.capabilities()}, harnesses},
+		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare})
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {

@@ -105,7 +105,7 @@ func (from origin) build(ctx context.Context, b *build) (record, error) {
 	return b.makeImage(ctx, func(s *stage) (record, error) {
 		rec, err := from.stage(ctx, b, s)
 		if err == nil {
-			rec.Digest, err = from.digest, furnish(s, &rec)
+			rec.Digest, err = from.digest, provision(s, &rec)
 		}
 		return rec, err
 	})

@@ -108,8 +108,8 @@ func applyLayer(ctx context.Context, s *stage, open blob, diffID string) error {
 	})
 }
 
-// furnish adds what a container engine would, and settles the environment.
-func furnish(s *stage, rec *record) error {
+// provision adds what a container engine would, and settles the environment.
+func provision(s *stage, rec *record) error {
 	if _, err := s.folder(rec.WorkDir, true); err != nil {
 		return fmt.Errorf("the image's WORKDIR: %w", err)
 	}

@@ -40,7 +40,7 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s, s.make("clone", first, func(ctx context.Context, c *change) (*Commit, error) {
+	return s, s.make(Cloned, first, func(ctx context.Context, c *change) (*Commit, error) {
 		start, err := h.startOf(ctx, tip, arrival.Boot, order.Backend)
 		if err == nil {
 			err = c.receive(arrival)
@@ -58,7 +58,7 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 func (h *Host) startOf(ctx context.Context, commit *Commit, boot bool, backend string) (*Commit, error) {
 	if boot || !commit.snapshot.hasMemory() {
 		disk := *commit
-		disk.snapshot.Trees = maps.Clone(commit.snapshot.Trees) // the companion's files come along
+		disk.snapshot.Trees = maps.Clone(commit.snapshot.Trees) // the host state comes along
 		delete(disk.snapshot.Trees, MemoryTree)
 		delete(disk.snapshot.Trees, StateTree)
 		return &disk, nil

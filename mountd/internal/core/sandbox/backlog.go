@@ -8,7 +8,7 @@ import (
 // A Backlog is work whose client did not wait for it. It runs in order, and
 // whatever comes later waits for it first. The zero value is ready to use.
 type Backlog struct {
-	queue queue
+	order ticketLock
 
 	mu          sync.Mutex
 	last        <-chan struct{}
@@ -24,13 +24,13 @@ func (b *Backlog) AddScript(work func()) <-chan struct{} { return b.add(work, fa
 func (b *Backlog) add(work func(), command bool) <-chan struct{} {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	t := b.queue.reserve()
+	t := b.order.take()
 	if b.last = t.over; command {
 		b.lastCommand = t.over
 	}
 	go func() {
-		_ = t.wait(context.Background())
-		defer t.end()
+		_ = t.lock(context.Background())
+		defer t.unlock()
 		work()
 	}()
 	return t.over

@@ -127,9 +127,9 @@ func (c *capture) store(tx *cas.Tx) (snapshot, error) {
 			return snapshot{}, err
 		}
 	}
-	agent := v.client.Agent()
+	pid1 := v.client.Agent()
 	return snapshot{Format: format, Shape: v.shape, Platform: v.backend.Platform(),
-		Kernel: agent.Kernel, Agent: agent.Version, Unfrozen: c.unfrozen,
+		Kernel: pid1.Kernel, Init: pid1.Version, Unfrozen: c.unfrozen,
 		Trees: map[string]cas.Root{MemoryTree: memory, DiskTree: disk, StateTree: state}}, nil
 }
 

@@ -127,6 +127,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		return err
 	}
 	s.dropMachine()
+	s.rewind(CheckedOut, commit)
 	return s.runFrom(ctx, commit.snapshot, backend)
 }
 
@@ -185,7 +186,6 @@ func (r *record) moveTo(snap snapshot, backend vmm.Backend) {
 }
 
 func (s *Sandbox) runFrom(ctx context.Context, snap snapshot, backend vmm.Backend) error {
-	s.rewindCompanion(snap)
 	if backend == nil {
 		return s.boot(ctx)
 	}

@@ -19,40 +19,41 @@ const firstBranch = "main"
 func (h *Host) CreateLater(name string) error {
 	s, first, err := h.prepare(name, DefaultShape(), "")
 	if err == nil {
-		go func() { _ = s.make("create", first, s.fromTemplate, false) }()
+		go func() { _ = s.make(Created, first, s.fromTemplate, false) }()
 	}
 	return err
 }
 
-// prepare takes a name, and the new sandbox's first turn.
-func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, turn, error) {
+// prepare takes a name, and the new sandbox's first ticket.
+func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, ticket, error) {
 	if err := checkName("sandbox", name); err != nil {
-		return nil, turn{}, err
+		return nil, ticket{}, err
 	}
 	shape, err := shape.checked()
 	if err != nil {
-		return nil, turn{}, err
+		return nil, ticket{}, err
 	}
 	s, err := h.newSandbox(record{Format: format, ID: newID(), Name: name, Created: time.Now(),
 		Shape: shape, Backend: backend, Pinned: backend != "", State: Stopped, Branch: firstBranch})
-	first := s.queue.reserve()
+	first := s.commands.take()
 	if err == nil {
 		err = h.register(s)
 	}
 	if err != nil {
 		_ = os.RemoveAll(h.sandboxDir(s.id))
-		return nil, turn{}, err
+		return nil, ticket{}, err
 	}
 	return s, first, nil
 }
 
 // make gives a prepared sandbox its history, and runs it from the commit that
 // origin returns.
-func (s *Sandbox) make(step string, first turn, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
-	defer first.end()
+func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
+	defer first.unlock()
 	defer close(s.made)
 	defer s.unstage()
-	err := s.observe(step, time.Now(), s.startFrom(context.Background(), origin))
+	step := map[Cause]string{Created: "create", Forked: "fork", Cloned: "clone"}[cause]
+	err := s.observe(step, time.Now(), s.startFrom(context.Background(), cause, origin))
 	if err == nil {
 		return nil
 	}
@@ -64,7 +65,7 @@ func (s *Sandbox) make(step string, first turn, origin func(context.Context, *ch
 	return err
 }
 
-func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *change) (*Commit, error)) error {
+func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(context.Context, *change) (*Commit, error)) error {
 	c := s.begin()
 	defer c.close()
 	commit, err := origin(ctx, c)
@@ -82,6 +83,7 @@ func (s *Sandbox) startFrom(ctx context.Context, origin func(context.Context, *c
 	if err := c.apply(); err != nil {
 		return err
 	}
+	s.rewind(cause, commit)
 	if commit.snapshot.template != nil && backend != nil {
 		return s.runFromTemplate(ctx, backend, commit.snapshot)
 	}
@@ -96,31 +98,37 @@ func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
 	return c.add(cas.Hash{}, "create "+s.name, snap)
 }
 
-// Remove frees the name at once, and destroys the sandbox and its history once
-// the commands before have finished. The channel tells how that went.
-func (h *Host) Remove(name string) (<-chan error, error) {
-	s, err := h.Get(name)
+// Remove returns when the sandbox and its history are gone.
+func (s *Sandbox) Remove() error {
+	done, err := s.RemoveLater()
 	if err != nil {
-		return nil, err
+		return err
 	}
+	return <-done
+}
+
+// RemoveLater frees the name at once, and destroys the sandbox and its history
+// once the commands before have finished. The channel tells how that went.
+// There is no removal by name, since a name can change hands after a check.
+func (s *Sandbox) RemoveLater() (<-chan error, error) {
+	h := s.host
 	defer h.historyMoved()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.ctx.Err() != nil {
 		return nil, errClosing()
 	}
-	done := make(chan error, 1)
-	if h.sandboxes[name] != s {
-		done <- nil // another client was quicker
-		return done, nil
+	if h.sandboxes[s.name] != s {
+		return nil, s.errRemoved()
 	}
-	delete(h.sandboxes, name)
+	done := make(chan error, 1)
+	delete(h.sandboxes, s.name)
 	h.removing[s] = struct{}{}
 	h.background.Go(func() {
 		_ = s.Backlog.waitForCommands(context.Background())
-		t := s.queue.reserve()
-		_ = t.wait(context.Background())
-		defer t.end()
+		t := s.commands.take()
+		_ = t.lock(context.Background())
+		defer t.unlock()
 		err := s.observe("remove", time.Now(), s.destroy())
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -131,11 +139,11 @@ func (h *Host) Remove(name string) (<-chan error, error) {
 }
 
 func (s *Sandbox) destroy() error {
-	s.forgetCompanion()
+	s.host.extensions.each(func(e Extension) { e.Removing(s) })
 	s.dropMachine()
 	s.jobs.LoseAll()
 	s.jobs.RemoveUnstarted()
-	s.retire(fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name))
+	s.retire(s.errRemoved())
 	tx := s.host.Store.Begin()
 	defer tx.Close()
 	tx.DeleteRepo(s.repo())
@@ -149,5 +157,10 @@ func (s *Sandbox) destroy() error {
 	clear(s.refs)
 	s.mu.Unlock()
 	s.host.noteGarbage()
-	return errors.Join(s.host.World.Forget(s), os.RemoveAll(s.host.sandboxDir(s.id)))
+	err := s.host.extensions.try(func(e Extension) error { return e.Forget(s) })
+	return errors.Join(err, os.RemoveAll(s.host.sandboxDir(s.id)))
+}
+
+func (s *Sandbox) errRemoved() error {
+	return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name)
 }

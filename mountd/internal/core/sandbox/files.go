@@ -28,9 +28,9 @@ func (t unpinnedTree) ReadAt(p []byte, off int64) (int, error) {
 	return tree.ReadAt(p, off)
 }
 
-// Peek returns this instant as a commit that no history keeps, and that can be
+// PeekDisk returns this instant as a commit that no history keeps, and that can be
 // read until release is called.
-func (s *Sandbox) Peek(ctx context.Context) (commit *Commit, release func(), err error) {
+func (s *Sandbox) PeekDisk(ctx context.Context) (commit *Commit, release func(), err error) {
 	err = s.do(ctx, func(ctx context.Context) error {
 		s.noticeCrash()
 		c := s.begin()

@@ -18,8 +18,8 @@ import (
 // Limits on what comes from another host.
 const (
 	maxForeignBranches = 4096
-	maxOtherTree       = job.OutputLimit // any but memory, the disk and the companion's
-	maxCompanionBytes  = 1 << 30         // in all, since a restore writes them to the host
+	maxOtherTree       = job.OutputLimit // any but memory, the disk and host state
+	maxHostState       = 1 << 30         // in all, since a restore writes them to the host
 	maxForeignText     = 4096
 )
 
@@ -90,12 +90,12 @@ func (s snapshot) checkForeign() error {
 			return errors.New("its environment has a NUL byte")
 		}
 	}
-	room := int64(maxCompanionBytes)
+	room := int64(maxHostState)
 	for _, name := range slices.Sorted(maps.Keys(s.Trees)) {
 		switch size := s.Trees[name].Size; {
-		case strings.HasPrefix(name, companionTrees):
+		case strings.HasPrefix(name, hostStateTrees):
 			if room -= size; room < 0 {
-				return fmt.Errorf("its agents' sessions have over %s, which is the limit", FormatSize(maxCompanionBytes))
+				return fmt.Errorf("its agents' sessions have over %s, which is the limit", FormatSize(maxHostState))
 			}
 		case name != MemoryTree && name != DiskTree && size > maxOtherTree:
 			return fmt.Errorf("its %.80q has %d bytes", name, size)

@@ -14,11 +14,11 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 	if err != nil {
 		return nil, err
 	}
-	// Only the capture takes this sandbox's turn, so forks start side by side.
-	return fork, fork.make("fork", first, func(_ context.Context, c *change) (commit *Commit, err error) {
+	// Only the capture takes this sandbox's lock, so forks start side by side.
+	return fork, fork.make(Forked, first, func(_ context.Context, c *change) (commit *Commit, err error) {
 		err = s.do(ctx, func(ctx context.Context) (err error) {
 			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings.forFork(), s.record.Backend, s.record.Pinned
-			if err := s.host.World.Inherit(fork, s); err != nil {
+			if err := s.host.extensions.try(func(e Extension) error { return e.Inherit(fork, s) }); err != nil {
 				return err
 			}
 			if ref == "" {

@@ -2,7 +2,7 @@
 // every sandbox. The file tree and the API are views of it.
 //
 // Commands on one sandbox take effect one at a time, in the order they came. A
-// command's context matters only while it waits for its turn: once it has
+// command's context matters only while it waits for the command lock: once it has
 // begun, it finishes. Asking about a sandbox never waits and never wakes it.
 //
 // All that must outlast the daemon is in one record per sandbox, which changes
@@ -16,7 +16,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,7 +42,7 @@ type Backends interface {
 
 // Images provides what a new sandbox boots from.
 type Images interface {
-	// Kernel also returns a digest that changes with the kernel or the agent.
+	// Kernel also returns a digest that changes with the kernel or init.
 	Kernel(ctx context.Context) (kernel vmm.Kernel, digest string, err error)
 	// Image includes what the capabilities add, which are among Capabilities.
 	Image(ctx context.Context, name string, capabilities []string) (Image, error)
@@ -78,17 +77,9 @@ type Config struct {
 	Backends Backends
 	Images   Images
 	Files    FileServer
-	World    World
 	Log      *slog.Logger
 	Limits   Limits
 	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
-	// ServeGuest answers the API calls on a connection from a guest. It may be nil.
-	ServeGuest func(*Sandbox, net.Conn)
-	Observe    func(Event) // may be nil
-	// Pausing gets a last look at a guest, in the sandbox's turn. It may be nil.
-	Pausing func(context.Context, *Sandbox)
-
-	Companion Companion // may be nil
 }
 
 // A Host is all the sandboxes of one daemon.
@@ -96,6 +87,9 @@ type Host struct {
 	Config
 	job.LastRefusal
 	Backlog Backlog
+
+	extensions extensions
+	leftovers  []*Sandbox // what the last daemon had not finished making or removing
 
 	// ctx ends when the daemon is closing, and with it whatever has not yet
 	// made a machine worth saving.
@@ -115,15 +109,12 @@ type Host struct {
 	standby   *standby
 }
 
-// Open loads the sandboxes in the store. Those that were running when their
-// daemon ended start again in the background.
+// Open loads the sandboxes in the store, and runs nothing. Features are built on
+// the host that it returns, and then given to Start.
 func Open(config Config) (*Host, error) {
 	h := &Host{Config: config, garbage: make(chan struct{}, 1),
 		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
 	h.Limits = h.Limits.withDefaults()
-	if h.Observe == nil {
-		h.Observe = func(Event) {}
-	}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if err := os.RemoveAll(h.scratchDir()); err != nil {
 		return nil, err
@@ -136,12 +127,26 @@ func Open(config Config) (*Host, error) {
 	if err := h.loadAll(); err != nil {
 		return nil, err
 	}
+	return h, nil
+}
+
+// Start comes once, before any command. The sandboxes that were running when
+// their daemon ended start again in the background.
+func (h *Host) Start(all ...Extension) error {
+	h.extensions = all
+	for _, s := range h.leftovers {
+		if err := s.destroy(); err != nil {
+			return err
+		}
+	}
+	h.leftovers = nil
 	for _, s := range h.List() {
 		s.startIfOwed()
 	}
 	h.background.Go(h.collectWhenWorthIt)
 	h.noteGarbage()
-	return h, nil
+	h.extensions.each(Extension.Started)
+	return nil
 }
 
 func (h *Host) scratchDir() string          { return filepath.Join(h.Dir, "scratch") }
@@ -168,18 +173,14 @@ func (h *Host) loadAll() error {
 	}
 	slices.SortFunc(loaded, func(a, b *Sandbox) int { return a.created.Compare(b.created) })
 	for _, s := range loaded {
-		if s.record.Unfurnished {
-			if err := s.destroy(); err != nil {
-				return err
-			}
+		if s.record.Unprovisioned {
+			h.leftovers = append(h.leftovers, s)
 			continue
 		}
 		// A name is free as soon as its removal is asked for, so a crash can
 		// leave the older holder behind.
 		if older := h.sandboxes[s.name]; older != nil {
-			if err := older.destroy(); err != nil {
-				return err
-			}
+			h.leftovers = append(h.leftovers, older)
 		}
 		h.sandboxes[s.name] = s
 	}
@@ -224,12 +225,22 @@ func (s *Sandbox) Listed() bool {
 	return s.host.sandboxes[s.name] == s
 }
 
+// ByID finds a sandbox that has not been removed, or returns nil.
+func (h *Host) ByID(id string) *Sandbox {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range h.sandboxes {
+		if s.id == id {
+			return s
+		}
+	}
+	return nil
+}
+
 // Find finds a sandbox by ID or name.
 func (h *Host) Find(idOrName string) (*Sandbox, error) {
-	for _, s := range h.List() {
-		if s.id == idOrName {
-			return s, nil
-		}
+	if s := h.ByID(idOrName); s != nil {
+		return s, nil
 	}
 	return h.Get(idOrName)
 }

@@ -88,7 +88,7 @@ func (s *Sandbox) Run(inputs map[job.Input][]byte, options job.Options, before f
 
 // SignalJob sends a signal to all of a job's processes.
 func (s *Sandbox) SignalJob(ctx context.Context, j *job.Job, signal syscall.Signal) error {
-	// Waiting for a turn lets a start that came before take effect first.
+	// Waiting for the lock lets a start that came before take effect first.
 	if err := s.do(ctx, s.wake); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (s *Sandbox) RemoveJob(j *job.Job) {
 
 func (s *Sandbox) jobEnded(j *job.Job, link *guest.Client) {
 	s.touch()
-	s.host.Observe(Event{Step: "job", Took: j.Took()})
+	s.announce(Event{Step: "job", Took: j.Took()})
 	if !s.Info().Settings.Autocommit {
 		return
 	}

@@ -20,8 +20,8 @@ func (s *Sandbox) pause(ctx context.Context, resumeAtStart bool) error {
 	if s.vm == nil {
 		return nil
 	}
-	if s.host.Pausing != nil && s.awake() {
-		s.host.Pausing(ctx, s)
+	if s.awake() {
+		s.host.extensions.each(func(e Extension) { e.Pausing(ctx, s, s.vm.client) })
 	}
 	c := s.begin()
 	defer c.close()
@@ -70,9 +70,9 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 // close pauses the sandbox for the next daemon.
 func (s *Sandbox) close() error {
 	ctx := context.Background()
-	t := s.queue.reserve()
-	_ = t.wait(ctx)
-	defer t.end()
+	t := s.commands.take()
+	_ = t.lock(ctx)
+	defer t.unlock()
 	s.noticeCrash()
 	err := s.pause(ctx, s.jobs.Busy())
 	s.retire(errClosing())

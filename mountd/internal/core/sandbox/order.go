@@ -21,8 +21,8 @@ type Order struct {
 	Shape    Shape
 	Backend  string // empty for the best that works here
 	Settings Settings
-	// Furnish, if set, works in the running sandbox before its first commit.
-	Furnish func(context.Context, *Sandbox) error
+	// Provision, if set, works in the running sandbox before its first commit.
+	Provision func(context.Context, *Sandbox) error
 }
 
 // Create makes a running sandbox, or nothing at all.
@@ -34,7 +34,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.make("create", first, func(_ context.Context, c *change) (*Commit, error) {
+	err = s.make(Created, first, func(_ context.Context, c *change) (*Commit, error) {
 		snap, err := h.source(s.record.Shape, order.Backend, c.pin)
 		if err != nil {
 			return nil, err
@@ -42,13 +42,13 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		snap.Shape = snap.Shape.granted(order.Shape.Capabilities)
 		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
 		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
-		c.record.Settings, c.record.Unfurnished = order.Settings, order.Furnish != nil
+		c.record.Settings, c.record.Unprovisioned = order.Settings, order.Provision != nil
 		return c.add(cas.Hash{}, "create "+s.name, snap)
 	}, true)
-	if err != nil || order.Furnish == nil {
+	if err != nil || order.Provision == nil {
 		return s, err
 	}
-	if err = order.Furnish(h.ctx, s); err == nil {
+	if err = order.Provision(h.ctx, s); err == nil {
 		err = s.do(h.ctx, s.beginHistory)
 	}
 	if err != nil {
@@ -75,24 +75,11 @@ func (s *Sandbox) beginHistory(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if c.record.Head, c.record.Unfurnished = commit.ID, false; c.record.Branch != "" {
+		if c.record.Head, c.record.Unprovisioned = commit.ID, false; c.record.Branch != "" {
 			c.refs[c.record.Branch] = commit.ID
 		}
 		return nil
 	})
-}
-
-// Remove is Host.Remove of this very sandbox, whose name may have changed hands.
-// It returns when the sandbox is gone.
-func (s *Sandbox) Remove() error {
-	if !s.Listed() {
-		return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name)
-	}
-	done, err := s.host.Remove(s.name)
-	if err != nil {
-		return err
-	}
-	return <-done
 }
 
 // IsCommit tells NAME@REF from the other names of images. A digest has a colon.

@@ -29,8 +29,8 @@ type record struct {
 	Backend  string    `json:"backend"`
 	// Pinned says that the user chose the back end, so no boot may take another.
 	Pinned bool `json:"pinned,omitempty"`
-	// Unfurnished says that its creation has not finished. The next daemon removes it.
-	Unfurnished bool `json:"unfurnished,omitempty"`
+	// Unprovisioned says that its creation has not finished. The next daemon removes it.
+	Unprovisioned bool `json:"unfurnished,omitempty"`
 
 	// State is Running from before the guest runs, so that after a crash old
 	// memory never meets a newer disk: the machine is booted.
@@ -113,7 +113,7 @@ type change struct {
 	pinned  []*cas.Tree
 }
 
-// begin starts a change, which must be closed. The caller has the turn.
+// begin starts a change, which must be closed. The caller holds the command lock.
 func (s *Sandbox) begin() *change {
 	c := &change{s: s, tx: s.host.Store.Begin(), record: s.record, refs: map[string]cas.Hash{}}
 	c.record.Automatic = slices.Clone(c.record.Automatic)

@@ -47,11 +47,11 @@ type Sandbox struct {
 	created  time.Time
 	log      *slog.Logger
 	jobs     *job.Table
-	queue    queue
+	commands ticketLock // the command lock
 	console  console
 	made     chan struct{} // closed when creation has succeeded or failed
 
-	// These belong to whoever has the turn.
+	// These belong to whoever holds the command lock.
 	disk       *cas.View
 	vm         *vm
 	stage      *stage
@@ -63,7 +63,7 @@ type Sandbox struct {
 	// show it, so that another sandbox never borrows a commit on its way out.
 	changing sync.RWMutex
 
-	// These are written with mu and the turn both held; either allows reading.
+	// These are written with mu and the command lock both held; either allows reading.
 	mu      sync.Mutex
 	record  record
 	refs    map[string]cas.Hash
@@ -125,7 +125,7 @@ func (s *Sandbox) Info() Info {
 	if r.State == Running && s.status == Broken {
 		info.State = Stopped
 	}
-	if r.Unfurnished && s.status == Ready {
+	if r.Unprovisioned && s.status == Ready {
 		info.Status = Starting
 	}
 	if s.status == Broken {
@@ -157,16 +157,16 @@ func (s *Sandbox) fail(err error) error {
 	return err
 }
 
-// do runs a command in its turn.
+// do runs a command under the command lock.
 func (s *Sandbox) do(ctx context.Context, command func(context.Context) error) error {
-	return s.doIn(ctx, s.queue.reserve(), command)
+	return s.doIn(ctx, s.commands.take(), command)
 }
 
-func (s *Sandbox) doIn(ctx context.Context, t turn, command func(context.Context) error) error {
-	if err := t.wait(ctx); err != nil {
+func (s *Sandbox) doIn(ctx context.Context, t ticket, command func(context.Context) error) error {
+	if err := t.lock(ctx); err != nil {
 		return err
 	}
-	defer t.end()
+	defer t.unlock()
 	if s.gone != nil {
 		return s.gone
 	}
@@ -176,9 +176,9 @@ func (s *Sandbox) doIn(ctx context.Context, t turn, command func(context.Context
 	return command(context.WithoutCancel(ctx))
 }
 
-// doLater reserves a turn now, and runs the command in the background.
+// doLater takes a ticket now, and runs the command in the background.
 func (s *Sandbox) doLater(command func(context.Context) error, failed func(error)) {
-	t := s.queue.reserve()
+	t := s.commands.take()
 	go func() {
 		if err := s.doIn(context.Background(), t, command); err != nil {
 			failed(err)
@@ -188,4 +188,9 @@ func (s *Sandbox) doLater(command func(context.Context) error, failed func(error
 
 func (s *Sandbox) errStopped() error {
 	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; write start to its ctl first", s.name)
+}
+
+// Settle returns when the commands that came before are done.
+func (s *Sandbox) Settle(ctx context.Context) error {
+	return s.do(ctx, func(context.Context) error { return nil })
 }

@@ -15,28 +15,28 @@ import (
 	"harness/cas"
 )
 
-func TestTurnsComeInOrderThoughSomeGiveUp(t *testing.T) {
+func TestTicketsComeInOrderThoughSomeGiveUp(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	var q queue
+	var q ticketLock
 	var clients sync.WaitGroup
 	var ran []int
-	first, patient := q.reserve(), 0
+	first, patient := q.take(), 0
 	for i := range 200 {
-		turn, ctx := q.reserve(), ended
+		ticket, ctx := q.take(), ended
 		if random.IntN(2) == 0 {
 			ctx = t.Context()
 			patient++
 		}
 		clients.Go(func() {
-			if turn.wait(ctx) == nil {
+			if ticket.lock(ctx) == nil {
 				ran = append(ran, i)
-				turn.end()
+				ticket.unlock()
 			}
 		})
 	}
-	first.end()
+	first.unlock()
 	clients.Wait()
 	if !slices.IsSorted(ran) || len(ran) < patient {
 		t.Errorf("of %d patient clients, these ran: %v", patient, ran)

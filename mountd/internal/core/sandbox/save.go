@@ -84,7 +84,7 @@ func (s *Sandbox) capture(ctx context.Context) (*capture, job.Mark, error) {
 	if !s.vm.diskOnly() {
 		jobs = s.jobs.Mark()
 	}
-	taken.addHostFiles = s.markCompanion()
+	taken.addHostFiles = s.markHostState()
 	return taken, jobs, nil
 }
 
@@ -119,7 +119,7 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 			Unfrozen: s.record.State != Stopped}
 	}
 	snap = new(*snap)
-	if err := s.markCompanion()(c.tx, snap); err != nil {
+	if err := s.markHostState()(c.tx, snap); err != nil {
 		return err
 	}
 	c.pin(*snap)

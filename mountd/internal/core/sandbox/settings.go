@@ -11,9 +11,10 @@ import (
 	"harness/guest"
 )
 
-// Ties are the settings that tie a sandbox to what lies outside it. The core
-// keeps them, and its World acts on them. Their slices are replaced, never edited.
-type Ties struct {
+// Attachments are the settings that attach a sandbox to what lies outside it.
+// The core keeps them, and extensions act on them.
+// Their slices are replaced, never edited.
+type Attachments struct {
 	Net       string    `json:"net,omitempty"`       // the network policy; empty for the daemon's
 	Workspace string    `json:"workspace,omitempty"` // the host's folder
 	Shares    []Share   `json:"shares,omitempty"`
@@ -126,7 +127,7 @@ type Settings struct {
 	Timeout    time.Duration `json:"timeout,omitempty"` // of jobs that give none
 	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
 	Agent      Agent         `json:"agent,omitzero"`
-	Ties
+	Attachments
 }
 
 const minIdle = time.Second
@@ -138,3 +139,23 @@ func (s *Sandbox) Set(ctx context.Context, edit func(*Settings)) error {
 		return nil
 	})
 }
+
+// Agent holds the settings of a sandbox's coding agents. The core only keeps them.
+type Agent struct {
+	Harness      string `json:"harness,omitempty"`
+	Model        string `json:"model,omitempty"`
+	SystemPrompt string `json:"system_prompt,omitempty"`
+	Ask          bool   `json:"ask,omitempty"` // before every tool call
+	Policy       Policy `json:"policy,omitzero"`
+}
+
+// A Policy says which of an agent's tool calls are refused.
+type Policy struct {
+	DeniedTools    []string `json:"denied_tools,omitempty"`
+	DeniedCommands []string `json:"denied_commands,omitempty"`
+	DenyNetwork    bool     `json:"deny_network,omitempty"`
+	Unguarded      []string `json:"unguarded,omitempty"`
+}
+
+// CheckSessionName refuses what could not name an agent's session.
+func CheckSessionName(name string) error { return checkName("session", name) }

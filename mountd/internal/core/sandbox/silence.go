@@ -14,8 +14,8 @@ import (
 // is left alone, since every answer costs it time and pages.
 const (
 	probeInterval = 10 * time.Second
-	// The first wait may be spent in a capture. The second is in the sandbox's
-	// turn, when the guest has no excuse.
+	// The first wait may be spent in a capture. The second is under the command
+	// lock, when the guest has no excuse.
 	firstProbeTime  = 25 * time.Second
 	secondProbeTime = 10 * time.Second
 )
@@ -72,7 +72,7 @@ func (s *Sandbox) setSilence(why error) {
 	s.silence = why
 }
 
-// answers is false only if the time ran out. Every agent answers a signal, if
+// answers is false only if the time ran out. Every init answers a signal, if
 // only to say that it has no such job.
 func (v *vm) answers(client *guest.Client, limit time.Duration) bool {
 	err := v.ask(context.Background(), limit, func(ctx context.Context) error { return client.Signal(ctx, "probe", 0) })

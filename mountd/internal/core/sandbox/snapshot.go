@@ -25,7 +25,7 @@ type snapshot struct {
 	Shape    Shape               `json:"shape"`
 	Platform vmm.Platform        `json:"platform"`
 	Kernel   string              `json:"kernel,omitempty"`
-	Agent    int                 `json:"agent,omitempty"`
+	Init     int                 `json:"agent,omitempty"`
 	// Unfrozen marks a guest that did not answer in time, so that its disk is
 	// as after a power cut.
 	Unfrozen bool        `json:"unfrozen,omitempty"`

@@ -27,7 +27,7 @@ const templateRepos = "template/"
 // A template is a machine that has booted once, so that making a sandbox is a
 // restore. There is one for each shape and VMM, replaced when its source changes.
 type template struct {
-	Source   string    `json:"source"` // a digest of the kernel, agent, image and platform
+	Source   string    `json:"source"` // a digest of the kernel, init, image and platform
 	Snapshot snapshot  `json:"snapshot"`
 	Built    time.Time `json:"built"`
 }
@@ -78,7 +78,7 @@ func (h *Host) template(shape Shape, backendName string, pin func(snapshot)) (sn
 	return snap, nil
 }
 
-// kernelDigest is worked out once for each daemon, as that takes reading the whole agent.
+// kernelDigest is worked out once for each daemon, as that takes reading the whole of init.
 func (h *Host) kernelDigest() (string, error) {
 	if digest := h.kernel.Load(); digest != nil {
 		return *digest, nil

@@ -66,6 +66,11 @@ func (s *Sandbox) Glance(ctx context.Context, args []string, limit time.Duration
 		defer s.mu.Unlock()
 		s.users--
 	}()
+	return Output(ctx, client, args, limit, most)
+}
+
+// Output is Glance for a hook, which is given the guest.
+func Output(ctx context.Context, client *guest.Client, args []string, limit time.Duration, most int) ([]byte, error) {
 	return runUnlisted(ctx, client, guest.Command{Args: args, Timeout: limit}, most)
 }
 

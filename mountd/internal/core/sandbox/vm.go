@@ -70,7 +70,7 @@ func (h *Host) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 }
 
 // boot starts a machine from its disk alone, and connects to it.
-// Under emulation it is tried again if it ends: the agent gives up on a boot in
+// Under emulation it is tried again if it ends: init gives up on a boot in
 // which a busy host has spoilt the kernel's timer.
 func (h *Host) boot(backend vmm.Backend, shape Shape, disk *cas.View) (*vm, error) {
 	const emulatedTries = 4

@@ -140,8 +140,7 @@ func (s *Sandbox) bootBackend(ctx context.Context) (vmm.Backend, error) {
 // release lets a connected guest run, and opens it to use.
 func (s *Sandbox) release(ctx context.Context) error {
 	if s.suspended == nil {
-		s.serveGuestCalls(s.vm.client)
-		s.host.World.Connect(ctx, s, s.vm.client)
+		s.host.extensions.each(func(e Extension) { e.Connect(ctx, s, s.vm.client) })
 	}
 	held, err := s.vm.wake(ctx, s.name)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"harness/fs/atomicfile"
@@ -18,15 +17,18 @@ import (
 )
 
 // A commit holds a session's files as agents/SESSION/FILE.
-func keptName(session, file string) string { return "agents/" + session + "/" + file }
+func keptName(session, file string) string { return session + "/" + file }
 
-// Mark implements sandbox.Companion.
-func (v *Service) Mark(box *sandbox.Sandbox) (sandbox.Files, func(), error) {
-	t := v.Team(box)
+// Save implements sandbox.Extension.
+func (v *Service) Save(box sandbox.Handle) (sandbox.HostState, func(), error) {
+	t := v.teamOf(box)
+	if t == nil {
+		return nil, nil, nil
+	}
 	t.awaitConclusions()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	files := sandbox.Files{}
+	files := sandbox.HostState{}
 	var opened []*os.File
 	done := func() {
 		for _, file := range opened {
@@ -75,14 +77,17 @@ func (t *Team) awaitConclusions() {
 	}
 }
 
-// Rewind implements sandbox.Companion. A session that the commit lacks stays,
+// Rewind implements sandbox.Extension. A session that the commit lacks stays,
 // with no conversation.
-func (v *Service) Rewind(box *sandbox.Sandbox, files sandbox.Files, jobs []string) (err error) {
-	t := v.Team(box)
+func (v *Service) Rewind(box sandbox.Handle, move sandbox.Move) (err error) {
+	t, files, jobs := v.teamOf(box), move.State, move.Jobs
+	if t == nil {
+		return nil
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for kept := range files {
-		name := strings.TrimPrefix(path.Dir(kept), "agents/")
+		name := path.Dir(kept)
 		// The commit may have come from another host.
 		if t.sessions[name] == nil && sandbox.CheckSessionName(name) == nil && len(t.sessions) < maxSessions {
 			t.sessions[name] = t.newSession(name)

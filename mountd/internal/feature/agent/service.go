@@ -21,33 +21,38 @@ import (
 
 // Config is what a Service is made of.
 type Config struct {
+	Host    *sandbox.Host
 	Catalog catalog.Catalog
 	World   *outside.World
 	Images  image.Cache
 	Log     *slog.Logger
 }
 
-// A Service has the agents of one daemon. It is the core's Companion.
+// A Service has the agents of one daemon. It is an extension of the core.
 type Service struct {
+	sandbox.NoHooks
 	Config
 	life  context.Context
 	end   context.CancelFunc
 	turns sync.WaitGroup
 
 	mu    sync.Mutex
-	teams map[*sandbox.Sandbox]*Team
+	teams map[sandbox.Handle]*Team
 }
 
-// New returns a service for sandbox.Config. Adopt must follow.
+// New returns a service for a host that has not started yet.
 func New(config Config) *Service {
-	v := &Service{Config: config, teams: map[*sandbox.Sandbox]*Team{}}
+	v := &Service{Config: config, teams: map[sandbox.Handle]*Team{}}
 	v.life, v.end = context.WithCancel(context.Background())
 	return v
 }
 
-// Adopt takes up the turns that the last daemon left running.
-func (v *Service) Adopt(host *sandbox.Host) {
-	for _, s := range host.List() {
+// Name implements sandbox.Extension.
+func (*Service) Name() string { return "agents" }
+
+// Started takes up the turns that the last daemon left running.
+func (v *Service) Started() {
+	for _, s := range v.Host.List() {
 		v.Team(s)
 	}
 }
@@ -84,10 +89,23 @@ func (v *Service) Team(s *sandbox.Sandbox) *Team {
 	return t
 }
 
-// Forget implements sandbox.Companion.
-func (v *Service) Forget(s *sandbox.Sandbox) {
-	v.Team(s).disband()
+// teamOf is Team for a hook. It returns nil for a sandbox that is being removed
+// and never had one.
+func (v *Service) teamOf(box sandbox.Handle) *Team {
+	if s := v.Host.ByID(box.ID()); s != nil {
+		return v.Team(s)
+	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	delete(v.teams, s)
+	return v.teams[box]
+}
+
+// Removing implements sandbox.Extension.
+func (v *Service) Removing(box sandbox.Handle) {
+	if t := v.teamOf(box); t != nil {
+		t.disband()
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	delete(v.teams, box)
 }

@@ -54,7 +54,7 @@ func Capability() capability.Capability {
 }
 
 // Check refuses a sandbox that has no desktop.
-func Check(s *sandbox.Sandbox) error {
+func Check(s sandbox.Handle) error {
 	if s.Info().Shape.Has(capabilityID) {
 		return nil
 	}

@@ -14,6 +14,7 @@ import (
 
 	"harness/fs"
 	"harness/fs/atomicfile"
+	"harness/guest"
 	"harness/mountd/internal/core/sandbox"
 )
 
@@ -34,7 +35,7 @@ func Picture(ctx context.Context, s *sandbox.Sandbox) ([]byte, error) {
 	if err := Check(s); err != nil {
 		return nil, err
 	}
-	picture, err := photograph(ctx, s, pictureTime)
+	picture, err := photograph(s.Glance(ctx, []string{program, "screen"}, pictureTime, maxDump))
 	if !errors.Is(err, sandbox.ErrPaused) {
 		return picture, err
 	}
@@ -44,22 +45,27 @@ func Picture(ctx context.Context, s *sandbox.Sandbox) ([]byte, error) {
 	return picture, nil
 }
 
-// Remember keeps the picture of a sandbox that is about to pause.
-func Remember(ctx context.Context, s *sandbox.Sandbox) {
+// Extension keeps the picture of a sandbox that is about to pause.
+type Extension struct{ sandbox.NoHooks }
+
+// Name implements sandbox.Extension.
+func (Extension) Name() string { return "desktop" }
+
+// Pausing implements sandbox.Extension.
+func (Extension) Pausing(ctx context.Context, s sandbox.Handle, client *guest.Client) {
 	if Check(s) != nil {
 		return
 	}
-	picture, err := photograph(ctx, s, partingTime)
+	picture, err := photograph(sandbox.Output(ctx, client, []string{program, "screen"}, partingTime, maxDump))
 	if err != nil || atomicfile.Write(partingPath(s), picture) != nil {
 		_ = os.Remove(partingPath(s)) // an older one would mislead
 	}
 }
 
-func partingPath(s *sandbox.Sandbox) string { return filepath.Join(s.Dir(), "screen.png") }
+func partingPath(s sandbox.Handle) string { return filepath.Join(s.Dir(), "screen.png") }
 
 // photograph takes only pixels from the guest, so no viewer ever parses a file of its making.
-func photograph(ctx context.Context, s *sandbox.Sandbox, limit time.Duration) ([]byte, error) {
-	dump, err := s.Glance(ctx, []string{program, "screen"}, limit, maxDump)
+func photograph(dump []byte, err error) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}

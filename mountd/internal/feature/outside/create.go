@@ -59,7 +59,7 @@ func (w *World) Create(plan Plan) (*sandbox.Sandbox, error) {
 		plan.Shape.WorkDir = workspaceDir
 	}
 	if plan.Shape.WorkDir != "" || plan.Setup != "" {
-		plan.Furnish = plan.furnish
+		plan.Provision = plan.provision
 	}
 	w.giveFirst(&plan)
 	return w.host.Create(plan.Order)
@@ -87,7 +87,7 @@ func (p Plan) check() error {
 	return nil
 }
 
-func (p Plan) furnish(ctx context.Context, s *sandbox.Sandbox) (err error) {
+func (p Plan) provision(ctx context.Context, s *sandbox.Sandbox) (err error) {
 	switch {
 	case p.Settings.Workspace != "":
 		err = copyWorkspace(ctx, s, p.Settings.Workspace)

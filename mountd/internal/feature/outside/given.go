@@ -23,13 +23,13 @@ func (w *World) Give(ctx context.Context, s *sandbox.Sandbox, secrets []Secret) 
 	return nil
 }
 
-// giveFirst makes a plan set its secrets before the rest of its furnishing.
+// giveFirst makes a plan set its secrets before the rest of its provisioning.
 func (w *World) giveFirst(plan *Plan) {
 	if len(plan.Secrets) == 0 {
 		return
 	}
-	secrets, rest := plan.Secrets, plan.Furnish
-	plan.Furnish = func(ctx context.Context, s *sandbox.Sandbox) error {
+	secrets, rest := plan.Secrets, plan.Provision
+	plan.Provision = func(ctx context.Context, s *sandbox.Sandbox) error {
 		if err := w.Give(ctx, s, secrets); err != nil || rest == nil {
 			return err
 		}

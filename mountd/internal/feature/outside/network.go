@@ -8,7 +8,7 @@ import (
 )
 
 // Policy returns the network policy that holds for a sandbox.
-func (w *World) Policy(s *sandbox.Sandbox) egress.Policy { return w.policyOf(s.Info().Settings) }
+func (w *World) Policy(s sandbox.Handle) egress.Policy { return w.policyOf(s.Info().Settings) }
 
 func (w *World) policyOf(settings sandbox.Settings) egress.Policy {
 	if settings.Net == "" {
@@ -21,7 +21,7 @@ func (w *World) policyOf(settings sandbox.Settings) egress.Policy {
 	return policy
 }
 
-func (w *World) applyPolicy(s *sandbox.Sandbox) *egress.Network {
+func (w *World) applyPolicy(s sandbox.Handle) *egress.Network {
 	t := w.tiesOf(s)
 	t.mu.Lock()
 	defer t.mu.Unlock()

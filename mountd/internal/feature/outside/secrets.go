@@ -52,7 +52,7 @@ const (
 
 // secretsEnv makes a guest that has secrets trust the home's CA, and returns
 // the variables that say so and the placeholders.
-func (w *World) secretsEnv(ctx context.Context, s *sandbox.Sandbox, client *guest.Client) ([]string, error) {
+func (w *World) secretsEnv(ctx context.Context, s sandbox.Handle, client *guest.Client) ([]string, error) {
 	env := w.vault.Env(s.ID())
 	if len(env) == 0 {
 		return nil, nil

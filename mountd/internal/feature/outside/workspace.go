@@ -19,9 +19,9 @@ const (
 	workspaceDir  = "/" + workspaceName
 )
 
-func baselinePath(s *sandbox.Sandbox) string { return filepath.Join(s.Dir(), "baseline") }
+func baselinePath(s sandbox.Handle) string { return filepath.Join(s.Dir(), "baseline") }
 
-func readBaseline(s *sandbox.Sandbox) (workspace.Baseline, error) {
+func readBaseline(s sandbox.Handle) (workspace.Baseline, error) {
 	baseline, err := os.ReadFile(baselinePath(s))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
@@ -29,7 +29,7 @@ func readBaseline(s *sandbox.Sandbox) (workspace.Baseline, error) {
 	return baseline, err
 }
 
-func copyBaseline(from, to *sandbox.Sandbox) error {
+func copyBaseline(from, to sandbox.Handle) error {
 	if from.Info().Settings.Workspace == "" {
 		return nil
 	}

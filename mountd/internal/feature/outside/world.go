@@ -1,7 +1,7 @@
 // Package outside ties sandboxes to what lies beyond their machines: the
 // network, secrets, ports, SSH, the host's folders and images, and git remotes.
 //
-// It is the core's World, and the views call it for those features. It judges no
+// It is an extension of the core, and the views call it for those features. It judges no
 // caller's rights. What must last is in a sandbox's settings or in its folder;
 // nothing here is part of a commit.
 package outside
@@ -16,7 +16,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"harness/cas"
 	"harness/guest"
 	"harness/mountd/image"
 	"harness/mountd/internal/core/sandbox"
@@ -31,13 +30,13 @@ type Config struct {
 	Dir    string // the home
 	Tree   string // where the file tree is mounted, if it is
 	Images image.Cache
-	Store  *cas.Store
 	Net    egress.Policy // of sandboxes that have none of their own
 	Log    *slog.Logger
 }
 
 // A World is the outside of one daemon's sandboxes.
 type World struct {
+	sandbox.NoHooks
 	config  Config
 	host    *sandbox.Host
 	gateway *egress.Gateway
@@ -48,7 +47,7 @@ type World struct {
 	opening singleflight.Group // by name
 
 	mu   sync.Mutex
-	ties map[*sandbox.Sandbox]*ties
+	ties map[sandbox.Handle]*ties
 }
 
 // ties are what one sandbox has while the daemon runs.
@@ -61,13 +60,13 @@ type ties struct {
 	listeners map[uint16]net.Listener
 }
 
-// Open returns a world for sandbox.Config. Adopt must follow.
-func Open(config Config) (*World, error) {
+// Open returns the world of a host that has not started yet.
+func Open(host *sandbox.Host, config Config) (*World, error) {
 	vault, err := secret.Open(filepath.Join(config.Dir, "secrets"))
 	if err != nil {
 		return nil, err
 	}
-	remotes, err := remote.Open(config.Dir, config.Tree, config.Store, config.Log)
+	remotes, err := remote.Open(host, config.Tree)
 	if err != nil {
 		return nil, err
 	}
@@ -75,16 +74,17 @@ func Open(config Config) (*World, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &World{config: config, gateway: gateway, vault: vault, remotes: remotes, ties: map[*sandbox.Sandbox]*ties{},
+	return &World{config: config, host: host, gateway: gateway, vault: vault, remotes: remotes, ties: map[sandbox.Handle]*ties{},
 		trust: sync.OnceValue(func() []byte { return trustBundle(vault.CA()) }), modules: moduleFolders{cache: config.Images}}, nil
 }
 
-// Adopt takes on the host that was opened with this world. It listens on the
-// forwarded ports again.
-func (w *World) Adopt(host *sandbox.Host) {
-	w.host = host
-	w.remotes.Adopt(host)
-	for _, s := range host.List() {
+// Name implements sandbox.Extension.
+func (*World) Name() string { return "outside" }
+
+// Started listens on the forwarded ports again.
+func (w *World) Started() {
+	w.remotes.Started()
+	for _, s := range w.host.List() {
 		for _, forward := range s.Info().Settings.Forwards {
 			w.reopen(s, forward)
 		}
@@ -101,7 +101,7 @@ func (w *World) Close() error {
 	return errors.Join(w.remotes.Close(), w.gateway.Close(), w.modules.close())
 }
 
-func (w *World) tiesOf(s *sandbox.Sandbox) *ties {
+func (w *World) tiesOf(s sandbox.Handle) *ties {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ties[s] == nil {
@@ -111,8 +111,8 @@ func (w *World) tiesOf(s *sandbox.Sandbox) *ties {
 	return w.ties[s]
 }
 
-// Connect implements sandbox.World. None of it waits for the guest.
-func (w *World) Connect(ctx context.Context, s *sandbox.Sandbox, client *guest.Client) {
+// Connect implements sandbox.Extension. None of it waits for the guest.
+func (w *World) Connect(ctx context.Context, s sandbox.Handle, client *guest.Client) {
 	network := w.applyPolicy(s)
 	go func() { _ = network.Serve(context.Background(), client.Packets()) }() // it ends with the link
 	client.MountModules(modulesOf{&w.modules, client.Agent().Kernel})
@@ -125,8 +125,8 @@ func (w *World) Connect(ctx context.Context, s *sandbox.Sandbox, client *guest.C
 	w.warnIf(s, err, "equipping the guest failed")
 }
 
-// Env implements sandbox.World.
-func (w *World) Env(ctx context.Context, s *sandbox.Sandbox, client *guest.Client) ([]string, error) {
+// JobEnv implements sandbox.Extension.
+func (w *World) JobEnv(ctx context.Context, s sandbox.Handle, client *guest.Client) ([]string, error) {
 	env, err := w.secretsEnv(ctx, s, client)
 	for _, share := range s.Info().Settings.Shares {
 		if share.Env != "" {
@@ -136,13 +136,13 @@ func (w *World) Env(ctx context.Context, s *sandbox.Sandbox, client *guest.Clien
 	return env, err
 }
 
-// Inherit implements sandbox.World.
-func (w *World) Inherit(fork, source *sandbox.Sandbox) error {
+// Inherit implements sandbox.Extension.
+func (w *World) Inherit(fork, source sandbox.Handle) error {
 	return errors.Join(w.vault.Copy(source.ID(), fork.ID()), copyBaseline(source, fork))
 }
 
-// Forget implements sandbox.World.
-func (w *World) Forget(s *sandbox.Sandbox) error {
+// Forget implements sandbox.Extension.
+func (w *World) Forget(s sandbox.Handle) error {
 	w.mu.Lock()
 	t := w.ties[s]
 	delete(w.ties, s)
@@ -154,7 +154,7 @@ func (w *World) Forget(s *sandbox.Sandbox) error {
 	return w.vault.Forget(s.ID())
 }
 
-func (w *World) warnIf(s *sandbox.Sandbox, err error, what string) {
+func (w *World) warnIf(s sandbox.Handle, err error, what string) {
 	if err != nil {
 		w.config.Log.Warn(what, "sandbox", s.Name(), "error", err)
 		s.Report(err)

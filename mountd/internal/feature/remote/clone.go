@@ -51,7 +51,7 @@ func (r *Remotes) Clone(from string, order Order) (s *sandbox.Sandbox, err error
 	if p.sandbox == "" {
 		return nil, fs.Errorf(syscall.EINVAL, "name a sandbox of that remote, as in %s/NAME", p.name)
 	}
-	host := r.host.Load()
+	host := r.host
 	order.Name = cmp.Or(order.Name, p.sandbox)
 	if err := order.check(host); err != nil {
 		return nil, err

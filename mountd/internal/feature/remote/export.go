@@ -24,7 +24,7 @@ type Export func(context.Context, io.Writer) error
 // default, it holds all branches or, given a ref, that one commit. In "tar" and
 // "oci" it holds the files of a ref, or of head.
 func (r *Remotes) Export(s *sandbox.Sandbox, ref, format string) (Export, error) {
-	host := r.host.Load()
+	host := r.host
 	format = cmp.Or(strings.ToLower(format), "harness")
 	if format == "harness" && ref == "" {
 		refs, err := outgoing(s, "")
@@ -69,7 +69,7 @@ func (r *Remotes) exportHistory(name string, refs depot.Refs, shipment depot.Shi
 func (r *Remotes) exportFiles(commit *sandbox.Commit) Export {
 	return func(ctx context.Context, w io.Writer) error {
 		defer r.store.OpenTree(commit.Disk()).Close()
-		disk, err := r.host.Load().OpenDisk(commit)
+		disk, err := r.host.OpenDisk(commit)
 		if err != nil {
 			return err
 		}

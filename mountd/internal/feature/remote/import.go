@@ -36,7 +36,7 @@ func (r *Remotes) ImportFile(path string, order Order) (*sandbox.Sandbox, error)
 // Import makes a running sandbox of an export that is streamed.
 func (r *Remotes) Import(stream io.Reader, order Order) (*sandbox.Sandbox, error) {
 	if order.Name != "" {
-		if err := order.check(r.host.Load()); err != nil {
+		if err := order.check(r.host); err != nil {
 			return nil, err
 		}
 	}
@@ -52,7 +52,7 @@ func (r *Remotes) Import(stream io.Reader, order Order) (*sandbox.Sandbox, error
 }
 
 func (r *Remotes) importFrom(file io.ReaderAt, size int64, order Order) (s *sandbox.Sandbox, err error) {
-	host := r.host.Load()
+	host := r.host
 	aboutFile := func(err error) error { return fmt.Errorf("the file cannot be imported: %w", err) }
 	err = r.transfer(func(ctx context.Context) error {
 		name, o, err := readExport(ctx, file, size)

@@ -38,7 +38,7 @@ func (r *Remotes) Push(ctx context.Context, s *sandbox.Sandbox, to string, force
 		return err
 	}
 	return r.transfer(func(ctx context.Context) error {
-		if err := (push{r.host.Load(), s, p, ours, force}).run(ctx); err != nil {
+		if err := (push{r.host, s, p, ours, force}).run(ctx); err != nil {
 			return about(p.name, err)
 		}
 		if Upstream(s) != "" {

@@ -144,7 +144,7 @@ func (r *Remotes) Pull(ctx context.Context, s *sandbox.Sandbox, from string, boo
 		if err != nil {
 			return about(p.name, err)
 		}
-		c, err := o.receive(ctx, r.host.Load(), s)
+		c, err := o.receive(ctx, r.host, s)
 		if err != nil {
 			return about(p.name, err)
 		}

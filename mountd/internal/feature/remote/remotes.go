@@ -39,7 +39,7 @@ type Remotes struct {
 	tree  string // where the daemon is mounted, if it is
 	store *cas.Store
 	log   *slog.Logger
-	host  atomic.Pointer[sandbox.Host]
+	host  *sandbox.Host
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -78,10 +78,11 @@ type remote struct {
 	problem   atomic.Pointer[string]
 }
 
-// Open reads the remotes of a home. It comes before the sandboxes, which may
-// need them to start, and Adopt follows those.
-func Open(home, tree string, store *cas.Store, log *slog.Logger) (*Remotes, error) {
-	r := &Remotes{dir: home, tree: tree, store: store, log: log, remotes: map[string]*remote{}, entries: map[string]entry{},
+// Open reads the remotes of a host's home. It comes before the host starts, since
+// sandboxes may need them for that.
+func Open(host *sandbox.Host, tree string) (*Remotes, error) {
+	store := host.Store
+	r := &Remotes{host: host, dir: host.Dir, tree: tree, store: store, log: host.Log, remotes: map[string]*remote{}, entries: map[string]entry{},
 		pushing: map[string]chan struct{}{}, download: downloader{kick: make(chan struct{}, 1)}}
 	text, err := os.ReadFile(r.path())
 	if err == nil {
@@ -103,9 +104,8 @@ func Open(home, tree string, store *cas.Store, log *slog.Logger) (*Remotes, erro
 	return r, nil
 }
 
-// Adopt takes on the daemon's sandboxes, and goes on with their downloads.
-func (r *Remotes) Adopt(host *sandbox.Host) {
-	r.host.Store(host)
+// Started goes on with the sandboxes' downloads.
+func (r *Remotes) Started() {
 	r.work.Go(r.downloadWhenKicked)
 	r.download.restart()
 }

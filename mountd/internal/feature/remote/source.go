@@ -115,11 +115,7 @@ const waitingPrefix = "the guest waits whenever it needs what is not downloaded 
 
 // tellClones adds its line after whatever else err says, or takes it away.
 func (r *Remotes) tellClones(m *remote, err error) {
-	host := r.host.Load()
-	if host == nil {
-		return
-	}
-	for _, s := range host.List() {
+	for _, s := range r.host.List() {
 		if !strings.HasPrefix(Upstream(s), m.name+"/") {
 			continue
 		}

@@ -54,7 +54,7 @@ func openCommitOrLiveDisk(r *http.Request, host *sandbox.Host, s *sandbox.Sandbo
 	if ref != "" {
 		return openCommitDisk(r, host, s, ref)
 	}
-	commit, release, err := s.Peek(r.Context())
+	commit, release, err := s.PeekDisk(r.Context())
 	if err != nil {
 		return commitDisk{}, err
 	}

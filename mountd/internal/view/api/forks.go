@@ -33,7 +33,7 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 		return q.sandbox.Fork(q.context(), name, ref)
 	}
 	// Such a fork has one commit more, so a line of them could grow without end.
-	if ref == "" && len(q.sandbox.Makers()) > 0 {
+	if ref == "" && len(q.sandbox.ForkedBy()) > 0 {
 		if err := q.checkCommitQuota(); err != nil {
 			return nil, err
 		}
@@ -50,8 +50,8 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := fork.SetMakers(makers); err != nil {
-		_, _ = q.Host.Remove(name) // it would count toward nobody's quota
+	if err := fork.SetForkedBy(makers); err != nil {
+		_, _ = fork.RemoveLater() // it would count toward nobody's quota
 		return nil, err
 	}
 	return fork, nil
@@ -76,7 +76,7 @@ func (n *nursery) reserve(host *sandbox.Host, guest *sandbox.Sandbox, name strin
 	if _, err := host.Get(name); err == nil || n.makers[name] != nil || name == self {
 		return nil, errNameTaken(name)
 	}
-	makers := guest.Makers()
+	makers := guest.ForkedBy()
 	if len(makers) == 0 {
 		makers = slices.Clone(n.makers[guest.Name()])
 	}
@@ -90,7 +90,7 @@ func (n *nursery) reserve(host *sandbox.Host, guest *sandbox.Sandbox, name strin
 	living := map[string]bool{}
 	for _, s := range host.List() {
 		living[s.ID()] = true
-		if others := s.Makers(); len(others) > 0 && others[0] == makers[0] && n.makers[s.Name()] == nil {
+		if others := s.ForkedBy(); len(others) > 0 && others[0] == makers[0] && n.makers[s.Name()] == nil {
 			family++
 		}
 	}

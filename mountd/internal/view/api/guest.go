@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/guest"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 )
@@ -20,6 +21,27 @@ const (
 	maxGuestBody    = 1 << 20 // also of each output of an exec
 	maxGuestJobs    = 64      // running in one sandbox
 )
+
+// GuestCalls returns the extension that opens the API to guests.
+func (s *Server) GuestCalls() sandbox.Extension { return guestCalls{server: s} }
+
+type guestCalls struct {
+	sandbox.NoHooks
+	server *Server
+}
+
+func (guestCalls) Name() string { return "guest-api" }
+
+// Connect tells whose call it is from the link that it came over, and from
+// nothing that the guest says.
+func (g guestCalls) Connect(_ context.Context, box sandbox.Handle, client *guest.Client) {
+	client.HandleCalls(func(conn net.Conn) {
+		defer conn.Close()
+		if caller := g.server.Host.ByID(box.ID()); caller != nil {
+			g.server.ServeGuest(conn, caller)
+		}
+	})
+}
 
 // ServeGuest serves one connection from a sandbox's link, with that guest's
 // rights, and returns when it is closed. A guest that has too many open finds

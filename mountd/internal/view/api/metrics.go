@@ -16,13 +16,14 @@ import (
 // Metrics are what /metrics shows. No label holds a name that a caller chose,
 // so their number is bounded.
 type Metrics struct {
+	sandbox.NoHooks
 	registry     *prometheus.Registry
 	steps        *prometheus.HistogramVec
 	requests     *prometheus.CounterVec
 	requestTimes *prometheus.HistogramVec
 }
 
-// NewMetrics comes before the host, whose first steps it counts.
+// NewMetrics returns an extension of the core, which counts its steps.
 func NewMetrics() *Metrics {
 	seconds := prometheus.ExponentialBuckets(0.001, 4, 10)
 	m := &Metrics{registry: prometheus.NewRegistry(),
@@ -37,8 +38,11 @@ func NewMetrics() *Metrics {
 	return m
 }
 
-// Observe is a sandbox.Config's.
-func (m *Metrics) Observe(event sandbox.Event) {
+// Name implements sandbox.Extension.
+func (*Metrics) Name() string { return "metrics" }
+
+// Observe implements sandbox.Extension.
+func (m *Metrics) Observe(_ sandbox.Handle, event sandbox.Event) {
 	result := "ok"
 	if event.Err != nil {
 		result = "error"

@@ -60,7 +60,7 @@ func (q *request) planOf(name string, body wire.Create) (outside.Plan, error) {
 	var envErr error
 	shape.Capabilities, envErr = capabilitiesOf(body)
 	settings := sandbox.Settings{Timeout: time.Duration(body.TimeoutMS) * time.Millisecond,
-		Ties: sandbox.Ties{Net: body.Net, Workspace: body.Workspace, Git: sandbox.Git(body.Git)}}
+		Attachments: sandbox.Attachments{Net: body.Net, Workspace: body.Workspace, Git: sandbox.Git(body.Git)}}
 	for _, key := range slices.Sorted(maps.Keys(body.Env)) {
 		if settings.Env = append(settings.Env, key+"="+body.Env[key]); !sandbox.IsVariable(key) {
 			envErr = fs.Errorf(syscall.EINVAL, "env: %.40q cannot name a variable; use letters, digits and '_'", key)

@@ -14,7 +14,7 @@ const self = "self"
 
 func (c caller) sees(s *sandbox.Sandbox) bool {
 	if c.guest != nil {
-		return s == c.guest || slices.Contains(s.Makers(), c.guest.ID())
+		return s == c.guest || slices.Contains(s.ForkedBy(), c.guest.ID())
 	}
 	return c.rights.Covers(s.Name())
 }

@@ -65,24 +65,21 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	for _, add := range equip {
 		add(t, &config)
 	}
-	world, err := outside.Open(outside.Config{Dir: dir, Store: store, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
-	must(t, err)
-	t.Cleanup(func() { must(t, world.Close()) })
-	config.World = world
 	host, err := sandbox.Open(config)
 	must(t, err)
-	world.Adopt(host)
+	world, err := outside.Open(host, outside.Config{Dir: dir, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
+	must(t, err)
+	t.Cleanup(func() { must(t, world.Close()) })
+	must(t, host.Start(world))
 	t.Cleanup(func() {
 		for _, s := range host.List() {
-			if done, err := host.Remove(s.Name()); err == nil {
-				<-done // quicker than the pause that Close would make
-			}
+			_ = s.Remove() // quicker than the pause that Close would make
 		}
 		must(t, host.Close())
 	})
 	tokens, err := token.Open(filepath.Join(dir, "tokens.json"))
 	must(t, err)
-	server := New(Config{Host: host, World: world, Agents: agent.New(agent.Config{World: world, Log: config.Log}), Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
+	server := New(Config{Host: host, World: world, Agents: agent.New(agent.Config{Host: host, World: world, Log: config.Log}), Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
 		Shutdown: func() { t.Error("the daemon was shut down") }})
 	t.Cleanup(func() { must(t, server.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

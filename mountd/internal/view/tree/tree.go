@@ -72,10 +72,14 @@ func (d rootDir) Remove(ctx context.Context, name string, dir bool) error {
 	if !dir {
 		return d.controlDir.Remove(ctx, name, dir)
 	}
-	if s, err := d.host.Get(name); err == nil && s.Info().Settings.Git.PushOnExit {
+	s, err := d.host.Get(name)
+	if err == nil && s.Info().Settings.Git.PushOnExit {
 		return report(d.host, "rmdir "+name, fs.Errorf(syscall.EBUSY, "%s has to push first, and rmdir cannot wait; write rm %[1]s to ctl", name))
 	}
-	done, err := d.host.Remove(name)
+	var done <-chan error
+	if err == nil {
+		done, err = s.RemoveLater()
+	}
 	if err = report(d.host, "rmdir "+name, err); err != nil {
 		return err
 	}

@@ -3,40 +3,15 @@ package sandbox
 import (
 	"context"
 	"net"
-	"slices"
 	"syscall"
 	"time"
 
 	"harness/fs"
 	"harness/fs/ninep"
-	"harness/guest"
-	"harness/mountd/internal/core/job"
 )
-
-// A World gives sandboxes what lies outside their machines. Its methods are
-// called in a sandbox's turn, so they must not give it commands.
-type World interface {
-	// Connect equips a guest whose link is new, before it wakes.
-	Connect(context.Context, *Sandbox, *guest.Client)
-	// Env readies a running guest for a job, and returns variables for it.
-	Env(context.Context, *Sandbox, *guest.Client) ([]string, error)
-	// Inherit gives a fork copies of what its source has outside its settings.
-	Inherit(fork, source *Sandbox) error
-	// Forget ends all that a removed sandbox had.
-	Forget(*Sandbox) error
-}
 
 // Dir returns a folder of the host that goes when the sandbox does.
 func (s *Sandbox) Dir() string { return s.host.sandboxDir(s.id) }
-
-// jobDefaults is called in the turn, with the guest running.
-func (s *Sandbox) jobDefaults(ctx context.Context) (job.Defaults, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
-	defer cancel()
-	env, err := s.host.World.Env(ctx, s, s.vm.client)
-	shape, settings := s.record.Shape, s.record.Settings
-	return job.Defaults{Env: slices.Concat(shape.Env, env, settings.Env), Dir: shape.WorkDir, Timeout: settings.Timeout}, err
-}
 
 // SameDisk returns the guest's root folder for work of many steps, which gets
 // ESTALE if a checkout comes between them. Unlike Files it does not wait for
