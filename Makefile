@@ -5,8 +5,8 @@ PREFIX ?= /usr/local
 .PHONY: test-agents build install dist deps test-deps setup run test soak lint bench test-desktop test-firecracker test-tools clean
 .NOTPARALLEL:
 
-# The agent is stripped because it lives in each guest's memory. It has no VCS
-# stamp because a different agent means booting every template again.
+# The guest's init is stripped because it lives in each guest's memory. It has no VCS
+# stamp because a different init means booting every template again.
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/harness ./cmd/harness
 	CGO_ENABLED=0 go build -trimpath -buildvcs=false -ldflags='-s -w' -o bin/harness-guest ./cmd/harness-guest

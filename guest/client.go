@@ -1,4 +1,4 @@
-// Package guest is the host's client of the agent that runs as PID 1 in every
+// Package guest is the host's client of the init that runs as PID 1 in every
 // guest: it runs jobs, reaches the root disk, carries the network and shared
 // folders, and freezes and wakes the machine.
 //
@@ -27,9 +27,9 @@ import (
 // context ends, and called again if the connection later breaks.
 type Dialer func(context.Context) (net.Conn, error)
 
-// An Agent describes the program at the other end, which may be as old as the
+// An Init describes the program at the other end, which may be as old as the
 // commit that it was restored from.
-type Agent struct {
+type Init struct {
 	Version  int
 	Features []string
 	Kernel   string
@@ -39,7 +39,7 @@ type Agent struct {
 type Client struct {
 	link    *link.Host
 	mux     *mux.Session
-	agent   Agent
+	peer    Init
 	control *control
 	starts  atomic.Uint64
 
@@ -73,9 +73,9 @@ func (c *Client) begin() error {
 	if err := protocol.Decode(c.link.About, &about); err != nil {
 		return err
 	}
-	c.agent = Agent{Version: c.link.Version, Kernel: protocol.Printable(about.Kernel)}
+	c.peer = Init{Version: c.link.Version, Kernel: protocol.Printable(about.Kernel)}
 	for _, feature := range about.Features {
-		c.agent.Features = append(c.agent.Features, protocol.Printable(feature))
+		c.peer.Features = append(c.peer.Features, protocol.Printable(feature))
 	}
 	c.mux = protocol.HostMux(c.link)
 	stream, err := c.open(protocol.Append(nil, protocol.OpenControl, nil))
@@ -103,11 +103,11 @@ func (c *Client) Close() error { return errors.Join(c.link.Close(), c.mux.Close(
 // A lost connection does not close it.
 func (c *Client) Done() <-chan struct{} { return c.link.Done() }
 
-// Agent describes the guest's agent.
-func (c *Client) Agent() Agent {
-	agent := c.agent
-	agent.Features = slices.Clone(agent.Features)
-	return agent
+// Init describes the guest's init.
+func (c *Client) Init() Init {
+	peer := c.peer
+	peer.Features = slices.Clone(peer.Features)
+	return peer
 }
 
 // open makes a stream and sends its first message. It waits while the link does.

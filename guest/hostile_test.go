@@ -15,7 +15,7 @@ import (
 	"harness/guest/internal/protocol"
 )
 
-// A puppet is an agent that does only what the test makes it do.
+// A puppet is an init that does only what the test makes it do.
 type puppet struct {
 	*mux.Session
 	conn    *link.Conn
@@ -200,7 +200,7 @@ func TestGuestGetsOneStreamOfEachKind(t *testing.T) {
 	})
 }
 
-func TestOldAgent(t *testing.T) {
+func TestOldInit(t *testing.T) {
 	withPuppet(t, func(t *testing.T, c *guest.Client, p puppet) {
 		check(t, c.PutFile(t.Context(), "early", []byte("x")))
 		woken := make(chan error)

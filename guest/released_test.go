@@ -20,17 +20,17 @@ import (
 	"harness/guest"
 )
 
-var recordAgent = flag.String("record-agent", "", "write testdata/agents/`NAME`.txt anew, from a real guest")
+var recordInit = flag.String("record-init", "", "write testdata/inits/`NAME`.txt anew, from a real guest")
 
-// TestReleasedAgents plays back what each released agent said in a real guest.
-// The host must understand it, and say what that agent was known to understand.
-func TestReleasedAgents(t *testing.T) {
-	if *recordAgent != "" {
-		record(t, filepath.Join("testdata/agents", *recordAgent+".txt"))
+// TestReleasedInits plays back what each released init said in a real guest.
+// The host must understand it, and say what that init was known to understand.
+func TestReleasedInits(t *testing.T) {
+	if *recordInit != "" {
+		record(t, filepath.Join("testdata/inits", *recordInit+".txt"))
 	}
-	paths, err := filepath.Glob("testdata/agents/*.txt")
+	paths, err := filepath.Glob("testdata/inits/*.txt")
 	if err != nil || len(paths) == 0 {
-		t.Fatalf("there is no recording in testdata/agents: %v", err)
+		t.Fatalf("there is no recording in testdata/inits: %v", err)
 	}
 	for _, path := range paths {
 		t.Run(filepath.Base(path), func(t *testing.T) {
@@ -68,7 +68,7 @@ func converse(ctx context.Context, t *testing.T, dial guest.Dialer) {
 		check(t, err)
 		return job
 	}
-	equal(t, slices.Contains(c.Agent().Features, "jobs"), true)
+	equal(t, slices.Contains(c.Init().Features, "jobs"), true)
 	check(t, c.PutFile(ctx, "note", []byte("placed ")))
 	_, err = c.Wake(ctx, "old")
 	check(t, err)
@@ -161,11 +161,11 @@ func playBack(ctx context.Context, conn net.Conn, script []remark) error {
 			case r := <-heard:
 				early[r.stream] = append(early[r.stream], r)
 			case <-ctx.Done():
-				return fmt.Errorf("%w, while the agent waited for %s", context.Cause(ctx), want)
+				return fmt.Errorf("%w, while the init waited for %s", context.Cause(ctx), want)
 			}
 		}
 		if got := early[want.stream][0]; !bytes.HasPrefix(got.gist(), want.gist()) {
-			return fmt.Errorf("the agent expects\n%sand got\n%s", want, got)
+			return fmt.Errorf("init expects\n%sand got\n%s", want, got)
 		}
 		early[want.stream] = early[want.stream][1:]
 	}

@@ -7,11 +7,11 @@ import (
 )
 
 // This file spells out the link's layout as docs/guest.md gives it, and shares no
-// code with the link. Agents that speak it live on in commits, so it never changes.
+// code with the link. Inits that speak it live on in commits, so it never changes.
 const (
 	helloLength   = 55
 	helloEnd      = "<harness-link-0>"
-	welcomeLength = 33 // up to what the agent says of itself
+	welcomeLength = 33 // up to what init says of itself
 	frameHead     = 11
 	frameTail     = 8
 	pieceHead     = 9

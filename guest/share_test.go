@@ -45,7 +45,7 @@ func testShares(t *testing.T, b *box) {
 		"host\n/etc/hosts")
 	holds(t, filepath.Join(dir, "hard"), "guest\n")
 
-	// Each of these needs the agent's FUSE server between fork and exec.
+	// Each of these needs init's FUSE server between fork and exec.
 	equal(t, b.run(t, guest.Command{Args: []string{"../sh", "-c", "cat x"}, Dir: "/mnt/work/sub"}), result{stdout: "guest\n"})
 	equal(t, b.run(t, args("/run/tool")), result{stdout: "/root\n"})
 
@@ -119,7 +119,7 @@ func (r readOnly) Open(ctx context.Context, _ int) (fs.Handle, error) {
 
 func testModules(t *testing.T, b *box) {
 	const modprobe = "/run/harness/modprobe"
-	equal(t, b.run(t, guest.Command{Args: []string{"ls"}, Dir: "/lib/modules/" + b.Agent().Kernel}), result{})
+	equal(t, b.run(t, guest.Command{Args: []string{"ls"}, Dir: "/lib/modules/" + b.Init().Kernel}), result{})
 	equal(t, strings.Contains(b.run(t, args(modprobe, "overlay")).stderr, "no modules for this kernel"), true)
 
 	b.MountModules(readOnly{openLocal(t, rig.Kernel(t).Modules)})

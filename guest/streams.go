@@ -41,9 +41,9 @@ func (c *Client) acceptStreams() {
 	}
 }
 
-// widen goes first and the agent follows, so that an older host never meets a wide stream.
+// widen goes first and init follows, so that an older host never meets a wide stream.
 func (c *Client) widen(stream *mux.Stream) {
-	if slices.Contains(c.agent.Features, protocol.FeatureWide) {
+	if slices.Contains(c.peer.Features, protocol.FeatureWide) {
 		stream.Widen()
 	}
 }
@@ -78,8 +78,8 @@ func (c *Client) ask(ctx context.Context, kind protocol.Kind, body protocol.Body
 }
 
 func (c *Client) need(feature string) error {
-	if !slices.Contains(c.agent.Features, feature) {
-		return fs.Errorf(syscall.ENOSYS, "this guest's agent is too old for %s; stop and start the sandbox to get a new one", feature)
+	if !slices.Contains(c.peer.Features, feature) {
+		return fs.Errorf(syscall.ENOSYS, "this guest's init is too old for %s; stop and start the sandbox to get a new one", feature)
 	}
 	return nil
 }

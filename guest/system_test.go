@@ -14,8 +14,8 @@ import (
 )
 
 func testSystem(t *testing.T, b *box) {
-	equal(t, b.Agent().Version, 1)
-	equal(t, b.Agent().Kernel, b.sh(t, "uname -r"))
+	equal(t, b.Init().Version, 1)
+	equal(t, b.Init().Kernel, b.sh(t, "uname -r"))
 	equal(t, b.sh(t, "awk '{print $2 \":\" $3}' /proc/mounts | xargs"),
 		"/:ext4 /proc:proc /sys:sysfs /dev:devtmpfs /dev/pts:devpts /dev/shm:tmpfs /dev/mqueue:mqueue /run:tmpfs /sys/fs/cgroup:cgroup2 "+
 			b.sh(t, "realpath /lib/modules/*")+":fuse.share")

@@ -2,6 +2,6 @@
 // of the initramfs.
 package main
 
-import "harness/guest/agent"
+import "harness/guest/pid1"
 
-func main() { agent.Main() }
+func main() { pid1.Main() }

@@ -1,5 +1,5 @@
 // Package image makes what a guest boots: Debian's cloud kernel, an initramfs
-// around the guest agent, and ext4 root disks.
+// around the guest's init, and ext4 root disks.
 //
 // The kernel and the built-in images come from signed Debian packages, fetched
 // by the host's apt. Other images come from registries, archives and folders,
@@ -29,9 +29,9 @@ import (
 type Cache struct {
 	// Dir is the folder. Empty means DefaultDir.
 	Dir string
-	// Agent is the path of harness-guest. Empty means the one beside the
+	// Init is the path of harness-guest. Empty means the one beside the
 	// running executable, or else the one on PATH.
-	Agent string
+	Init string
 	// Progress, if not nil, gets a line for each step of a build.
 	Progress io.Writer
 }

@@ -24,7 +24,7 @@ const (
 
 // ensureInitramfs makes the file at target unless it exists, and marks it as
 // used now. The lock keeps that from crossing with another process's pruning.
-func ensureInitramfs(ctx context.Context, target string, agent []file, moduleDir string) error {
+func ensureInitramfs(ctx context.Context, target string, initFiles []file, moduleDir string) error {
 	dir := filepath.Dir(target)
 	unlock, err := lock(ctx, dir+".lock", func() {})
 	if err != nil {
@@ -44,7 +44,7 @@ func ensureInitramfs(ctx context.Context, target string, agent []file, moduleDir
 		return err
 	}
 	err = atomicfile.Stream(target, 0o644, func(w io.Writer) error {
-		_, err := w.Write(packInitramfs(slices.Concat(agent, modules)))
+		_, err := w.Write(packInitramfs(slices.Concat(initFiles, modules)))
 		return err
 	})
 	if err != nil {

@@ -26,14 +26,14 @@ type Kernel struct {
 	Initrd string
 	// Modules is the folder that a guest should see as /lib/modules/Version.
 	Modules string
-	// Digest changes with the kernel and with the agent.
+	// Digest changes with the kernel and with init.
 	Digest string
 }
 
-// Kernel returns the guest kernel and an initramfs for the cache's agent,
+// Kernel returns the guest kernel and an initramfs for the cache's init,
 // building them if need be.
 func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
-	agent, err := c.agentFiles(ctx)
+	initFiles, err := c.initFiles(ctx)
 	if err != nil {
 		return Kernel{}, err
 	}
@@ -45,10 +45,10 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 	if err != nil {
 		return Kernel{}, err
 	}
-	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(rec.Digest, agent)}
+	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(rec.Digest, initFiles)}
 	k.Modules = filepath.Join(e.dir, moduleRoot, rec.Version)
 	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
-	if err := ensureInitramfs(ctx, k.Initrd, agent, filepath.Join(e.dir, "modules")); err != nil {
+	if err := ensureInitramfs(ctx, k.Initrd, initFiles, filepath.Join(e.dir, "modules")); err != nil {
 		return Kernel{}, err
 	}
 	return k, nil

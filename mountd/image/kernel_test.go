@@ -14,14 +14,14 @@ import (
 	"time"
 )
 
-// kernelCache is a new cache that borrows the default one's kernel. Its agent
+// kernelCache is a new cache that borrows the default one's kernel. Its init
 // is a dynamically linked program.
 func kernelCache(t *testing.T) Cache {
 	shared, err := Cache{Progress: t.Output()}.entry("kernel")
 	check(t, err)
 	_, err = shared.ensure(t.Context(), buildKernel)
 	check(t, err)
-	c := Cache{Dir: t.TempDir(), Agent: "/bin/true"}
+	c := Cache{Dir: t.TempDir(), Init: "/bin/true"}
 	check(t, os.Symlink(shared.dir, filepath.Join(c.Dir, filepath.Base(shared.dir))))
 	return c
 }
@@ -46,7 +46,7 @@ func TestKernelIsAnELFFileOfItsVersion(t *testing.T) {
 	}
 }
 
-func TestInitramfsHoldsAgentLibrariesAndOrderedModules(t *testing.T) {
+func TestInitramfsHoldsInitLibrariesAndOrderedModules(t *testing.T) {
 	c := kernelCache(t)
 	k, err := c.Kernel(t.Context())
 	check(t, err)
@@ -56,7 +56,7 @@ func TestInitramfsHoldsAgentLibrariesAndOrderedModules(t *testing.T) {
 	}
 	busyboxCpio(t, k.Initrd, dir, "-id", "init", "modules/*", "lib*", "usr*")
 
-	for inside, outside := range map[string]string{"init": c.Agent, "lib64/ld-linux-x86-64.so.2": "/lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6": "/lib/x86_64-linux-gnu/libc.so.6"} {
+	for inside, outside := range map[string]string{"init": c.Init, "lib64/ld-linux-x86-64.so.2": "/lib64/ld-linux-x86-64.so.2", "lib/x86_64-linux-gnu/libc.so.6": "/lib/x86_64-linux-gnu/libc.so.6"} {
 		got, err := os.ReadFile(filepath.Join(dir, inside))
 		if os.IsNotExist(err) {
 			got, err = os.ReadFile(filepath.Join(dir, "usr", inside))
@@ -91,10 +91,10 @@ func TestInitramfsHoldsAgentLibrariesAndOrderedModules(t *testing.T) {
 	}
 }
 
-func TestDigestFollowsTheAgent(t *testing.T) {
+func TestDigestFollowsTheInit(t *testing.T) {
 	c := kernelCache(t)
-	kernelFor := func(agent string) Kernel {
-		c.Agent = agent
+	kernelFor := func(program string) Kernel {
+		c.Init = program
 		k, err := c.Kernel(t.Context())
 		check(t, err)
 		return k
@@ -105,16 +105,16 @@ func TestDigestFollowsTheAgent(t *testing.T) {
 	}
 }
 
-func TestUnusableAgentIsRefusedBeforeAnyDownload(t *testing.T) {
+func TestUnusableInitIsRefusedBeforeAnyDownload(t *testing.T) {
 	c := Cache{Dir: t.TempDir()}
 	t.Setenv("PATH", t.TempDir())
 	_, err := c.Kernel(t.Context())
-	wantError(t, err, syscall.ENOENT, agentName, "make build")
+	wantError(t, err, syscall.ENOENT, initName, "make build")
 
-	c.Agent = filepath.Join(t.TempDir(), "script")
-	check(t, os.WriteFile(c.Agent, []byte("#!/bin/sh\n"), 0o755))
+	c.Init = filepath.Join(t.TempDir(), "script")
+	check(t, os.WriteFile(c.Init, []byte("#!/bin/sh\n"), 0o755))
 	_, err = c.Kernel(t.Context())
-	wantError(t, err, syscall.ENOEXEC, c.Agent)
+	wantError(t, err, syscall.ENOEXEC, c.Init)
 	wantFiles(t, c.Dir)
 }
 

@@ -26,8 +26,8 @@ func Binary(t testing.TB, name string) string {
 		}
 		return path
 	}
-	// harness looks for its agent beside itself. Without a VCS stamp, the same
-	// source gives the same agent, and so the same initramfs.
+	// harness looks for its init beside itself. Without a VCS stamp, the same
+	// source gives the same init, and so the same initramfs.
 	dir := t.TempDir()
 	args := []string{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", dir, "harness/cmd/harness-guest"}
 	if name != "harness-guest" {
@@ -41,10 +41,10 @@ func Binary(t testing.TB, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// Kernel returns the guest kernel, with an initramfs around this tree's agent.
+// Kernel returns the guest kernel, with an initramfs around this tree's init.
 func Kernel(t testing.TB) image.Kernel {
 	t.Helper()
-	cache := image.Cache{Agent: Binary(t, "harness-guest"), Progress: t.Output()}
+	cache := image.Cache{Init: Binary(t, "harness-guest"), Progress: t.Output()}
 	kernel, err := cache.Kernel(t.Context())
 	if err != nil {
 		t.Fatal(err)

@@ -11,11 +11,11 @@ needs_root() {
 # holdings lists what the daemon's containers have of the host's: processes,
 # loop devices and cgroups.
 holdings() {
-	local keeper agent
-	for keeper in $(pgrep -P "$DAEMON" -f -- --keep-container); do
-		agent=$(pgrep -P "$keeper")
-		echo "/proc/$keeper/ns/mnt" "/proc/$agent"
-		echo "/sys/dev/block/$(awk '$5 == "/" { print $3 }' "/proc/$agent/mountinfo")"
+	local supervisor init
+	for supervisor in $(pgrep -P "$DAEMON" -f -- --supervise-container); do
+		init=$(pgrep -P "$supervisor")
+		echo "/proc/$supervisor/ns/mnt" "/proc/$init"
+		echo "/sys/dev/block/$(awk '$5 == "/" { print $3 }' "/proc/$init/mountinfo")"
 	done
 	find /sys/fs/cgroup -name "harness-container-$DAEMON-*" -prune 2>/dev/null || true
 }

@@ -14,7 +14,7 @@ cd "$H/$BOX"
 is "$(cat fs/root/note)" unsynced
 not holds jobs/waiting/status running
 
-# It is killed among writes, commits and the use of a share, and then with its keeper.
+# It is killed among writes, commits and the use of a share, and then with its supervisor.
 mkdir "$WORK/data"
 echo share "$WORK/data" /data >ctl
 for victims in daemon both; do
@@ -26,7 +26,7 @@ for victims in daemon both; do
 	(while echo commit >ctl; do :; done) 2>/dev/null &
 	remember_holdings
 	cd "$WORK"
-	kill -KILL "$DAEMON" $([ $victims = daemon ] || pgrep -P "$DAEMON" -f -- --keep-container)
+	kill -KILL "$DAEMON" $([ $victims = daemon ] || pgrep -P "$DAEMON" -f -- --supervise-container)
 	wait "$DAEMON" 2>/dev/null || true
 	[ $victims = both ] || eventually released
 	start_daemon

@@ -1,4 +1,4 @@
-// Package container runs a machine's agent and disk under crun or runc, on the
+// Package container runs a machine's init and disk under crun or runc, on the
 // host's own kernel and at its speed. It needs root.
 //
 // A container has no memory or device state to capture: a capture pauses it and
@@ -18,7 +18,7 @@ import (
 
 	"harness/vmm"
 	"harness/vmm/internal/host"
-	"harness/vmm/internal/keeper"
+	"harness/vmm/internal/supervisor"
 )
 
 // A Config chooses a runtime.
@@ -29,7 +29,7 @@ type Config struct {
 type backend struct {
 	runtime, e2fsck string
 	platform        vmm.Platform
-	cgroups         keeper.Cgroups
+	cgroups         supervisor.Cgroups
 }
 
 // New checks that the host has what containers need. Only a boot shows that it allows them.
@@ -58,7 +58,7 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if b.e2fsck, err = findProgram("e2fsprogs", "e2fsck"); err != nil {
 		return nil, err
 	}
-	if b.cgroups, err = keeper.FindCgroups(); err != nil {
+	if b.cgroups, err = supervisor.FindCgroups(); err != nil {
 		return nil, err
 	}
 	b.cgroups.Sweep()
@@ -90,12 +90,12 @@ func askVersion(ctx context.Context, runtime string) (string, error) {
 
 func (b *backend) Platform() vmm.Platform { return b.platform }
 
-// Boot takes only the agent from the kernel's files.
+// Boot takes only init from the kernel's files.
 func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (vmm.Machine, error) {
 	if spec.CPUs < 1 || spec.MemorySize <= 0 {
 		return nil, fmt.Errorf("a container needs a CPU and some memory: %w", syscall.EINVAL)
 	}
-	plan := keeper.Plan{Runtime: b.runtime, Runc: strings.HasPrefix(b.platform.Version, "runc"),
+	plan := supervisor.Plan{Runtime: b.runtime, Runc: strings.HasPrefix(b.platform.Version, "runc"),
 		CPUs: spec.CPUs, Memory: spec.MemorySize, Cgroups: b.cgroups.NewChild()}
 	var err error
 	if plan.Initrd, err = filepath.Abs(kernel.Initrd); err != nil {

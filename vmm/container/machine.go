@@ -14,15 +14,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/vmm"
-	"harness/vmm/internal/keeper"
 	"harness/vmm/internal/launch"
+	"harness/vmm/internal/supervisor"
 )
 
-// A machine is the daemon's end of a keeper.
+// A machine is the daemon's end of a supervisor.
 type machine struct {
 	control *net.UnixConn // closing it ends the container, so it dies with this process
-	door    *net.UnixConn // carries each connection of the link to the agent
-	replies chan keeper.Reply
+	door    *net.UnixConn // carries each connection of the link to init
+	replies chan supervisor.Reply
 	serial  int
 
 	output launch.Tail
@@ -31,7 +31,7 @@ type machine struct {
 	err    error
 }
 
-// A failure is a sentence of the keeper's, and its kind.
+// A failure is a sentence of the supervisor's, and its kind.
 type failure struct {
 	text string
 	kind syscall.Errno
@@ -40,8 +40,8 @@ type failure struct {
 func (f failure) Error() string { return f.text }
 func (f failure) Unwrap() error { return f.kind }
 
-func start(ctx context.Context, dir string, plan keeper.Plan) (vmm.Machine, error) {
-	m := &machine{replies: make(chan keeper.Reply, 16), done: make(chan struct{})}
+func start(ctx context.Context, dir string, plan supervisor.Plan) (vmm.Machine, error) {
+	m := &machine{replies: make(chan supervisor.Reply, 16), done: make(chan struct{})}
 	process, err := m.spawn(dir)
 	if err != nil {
 		return nil, err
@@ -71,11 +71,11 @@ func (m *machine) spawn(dir string) (*exec.Cmd, error) {
 	}
 	defer theirDoor.Close()
 	process := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{"harness", keeper.Flag}, Env: []string{"GOMAXPROCS=1", "PATH=" + os.Getenv("PATH")},
+		Path: "/proc/self/exe", Args: []string{"harness", supervisor.Flag}, Env: []string{"GOMAXPROCS=1", "PATH=" + os.Getenv("PATH")},
 		Dir: dir, Stderr: &m.output, ExtraFiles: []*os.File{theirControl, theirDoor},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID},
 	}
-	// A file that the agent sent back would keep its disk mounted.
+	// A file that init sent back would keep its disk mounted.
 	if err = door.CloseRead(); err == nil {
 		err = process.Start()
 	}
@@ -100,10 +100,10 @@ func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
 	return conn.(*net.UnixConn), theirs, nil
 }
 
-// tend passes on the keeper's replies, and cleans up after it.
-func (m *machine) tend(process *exec.Cmd, cgroups keeper.Cgroups) {
+// tend passes on the supervisor's replies, and cleans up after it.
+func (m *machine) tend(process *exec.Cmd, cgroups supervisor.Cgroups) {
 	for replies := json.NewDecoder(m.control); ; {
-		var reply keeper.Reply
+		var reply supervisor.Reply
 		if replies.Decode(&reply) != nil {
 			break
 		}
@@ -124,7 +124,7 @@ func (m *machine) tend(process *exec.Cmd, cgroups keeper.Cgroups) {
 // await returns the reply to the latest order.
 func (m *machine) await(ctx context.Context) error {
 	for {
-		var reply keeper.Reply
+		var reply supervisor.Reply
 		select {
 		case reply = <-m.replies:
 		case <-ctx.Done():
@@ -154,7 +154,7 @@ func (m *machine) gone() error {
 
 func (m *machine) order(ctx context.Context, pause bool) error {
 	m.serial++
-	_ = json.NewEncoder(m.control).Encode(keeper.Order{Serial: m.serial, Pause: pause}) // if it has ended, await says why
+	_ = json.NewEncoder(m.control).Encode(supervisor.Order{Serial: m.serial, Pause: pause}) // if it has ended, await says why
 	return m.await(ctx)
 }
 
@@ -167,7 +167,7 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 	deadline, _ := ctx.Deadline()
 	_ = m.door.SetWriteDeadline(deadline) // if it is closed, so says the write
 	if _, _, err := m.door.WriteMsgUnix([]byte{0}, unix.UnixRights(int(theirs.Fd())), nil); err != nil {
-		return nil, errors.Join(fmt.Errorf("the container's agent takes no connection: %w", err), ours.Close())
+		return nil, errors.Join(fmt.Errorf("the container's init takes no connection: %w", err), ours.Close())
 	}
 	return ours, nil
 }
@@ -203,5 +203,5 @@ func (m *machine) Err() error {
 	}
 }
 
-// Output is what the agent and the runtime have printed.
+// Output is what init and the runtime have printed.
 func (m *machine) Output() string { return m.output.String() }

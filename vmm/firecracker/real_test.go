@@ -20,7 +20,7 @@ func TestRealConformance(t *testing.T) {
 	conformance.Run(t, b)
 }
 
-// A session is a real machine with its agent connected.
+// A session is a real machine with its init connected.
 type session struct {
 	testing.TB
 	vmm.Machine

@@ -17,9 +17,9 @@ const (
 // A Conn is one end of the byte stream. While it has no connection, writes
 // wait once the window is full.
 type Conn struct {
-	hideMagic bool
-	tray      Tray // at the guest's end, if it has one
-	done      chan struct{}
+	hideMagic    bool
+	sharedBuffer SharedBuffer // at the guest's end, if it has one
+	done         chan struct{}
 
 	mu                              sync.Mutex
 	deliverable, writable, sendable sync.Cond
@@ -30,7 +30,7 @@ type Conn struct {
 	// this wire, and those below sealed can't grow any more.
 	frames                   [window][]byte
 	acked, next, sealed, end uint32
-	inTray                   [window]bool
+	inSharedBuffer           [window]bool
 	filled                   bool     // the last frame has no room left
 	spare                    [][]byte // a stack, so that few pages get dirty
 	// An acknowledgement can overtake the return of a write, whose buffer then
@@ -44,11 +44,11 @@ type Conn struct {
 
 // A wire is the use of one connection by a Conn.
 type wire struct {
-	to          io.Writer
-	tag         tag
-	silent      chan struct{} // closed after the last write
-	tray        tray          // nil if this end has none
-	peerHasTray bool          // guarded by the Conn's lock
+	to                  io.Writer
+	tag                 tag
+	silent              chan struct{} // closed after the last write
+	sharedBuffer        sharedBuffer  // nil if this end has none
+	peerHasSharedBuffer bool          // guarded by the Conn's lock
 }
 
 func newConn(hideMagic bool) *Conn {
@@ -121,9 +121,9 @@ func (c *Conn) openFrame(expected int) {
 	at := c.end % window
 	// After a full frame more is likely to follow, which would be copied twice.
 	large := expected >= minPlaced || c.filled
-	switch c.inTray[at] = large && c.tray.Address != 0; {
-	case c.inTray[at]:
-		c.frames[at] = c.tray.frameBuffer(c.end)
+	switch c.inSharedBuffer[at] = large && c.sharedBuffer.Address != 0; {
+	case c.inSharedBuffer[at]:
+		c.frames[at] = c.sharedBuffer.frameBuffer(c.end)
 	case len(c.spare) == 0:
 		c.frames[at] = make([]byte, headerSize, maxFrame)
 	default:

@@ -28,9 +28,9 @@ const (
 type mark byte
 
 const (
-	inline         mark = 0xff // in the frame
-	inlineWithTray mark = 0xfe // likewise, and the sender can reach the tray
-	placed         mark = 0xfd // in the tray
+	inline                 mark = 0xff // in the frame
+	inlineWithSharedBuffer mark = 0xfe // likewise, and the sender can reach the shared buffer
+	placed                 mark = 0xfd // in the shared buffer
 )
 
 // A tag ends every frame of one connection. Bytes of a later connection can

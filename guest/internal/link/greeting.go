@@ -31,7 +31,7 @@ func (n nonce) tag() tag {
 
 // A hello opens a connection. The host then keeps silent until it is welcomed,
 // so the guest need look for one only at the end of what it has read. Its
-// layout is fixed for good, because old agents live on in old commits.
+// layout is fixed for good, because old inits live on in old commits.
 type hello struct {
 	stream   nonce // names the byte stream
 	nonce    nonce // names this connection
@@ -70,18 +70,18 @@ func (t *tail) push(p []byte) (hello, bool) {
 // A welcome answers a hello. It starts with that hello's nonce, and all that
 // comes before the nonce is stale.
 type welcome struct {
-	received uint32
-	version  uint16
-	accepted bool
-	tray     uint64 // its physical address, or zero
-	about    []byte
+	received     uint32
+	version      uint16
+	accepted     bool
+	sharedBuffer uint64 // its physical address, or zero
+	about        []byte
 }
 
 func (w welcome) encode(n nonce) []byte {
 	b := binary.LittleEndian.AppendUint32(n[:], w.received)
 	b = binary.LittleEndian.AppendUint16(b, w.version)
 	b = binary.LittleEndian.AppendUint16(b, uint16(len(w.about)))
-	b = binary.LittleEndian.AppendUint64(append(b, flag(w.accepted)), w.tray)
+	b = binary.LittleEndian.AppendUint64(append(b, flag(w.accepted)), w.sharedBuffer)
 	return append(b, w.about...)
 }
 
@@ -100,11 +100,11 @@ func (in *inbox) awaitWelcome(r io.Reader, n nonce) (welcome, error) {
 			if len(b) >= welcomeSize+size {
 				in.skip(welcomeSize + size)
 				return welcome{
-					received: binary.LittleEndian.Uint32(b[nonceSize:]),
-					version:  binary.LittleEndian.Uint16(b[nonceSize+4:]),
-					accepted: b[nonceSize+8] != 0,
-					tray:     binary.LittleEndian.Uint64(b[nonceSize+9:]),
-					about:    bytes.Clone(b[welcomeSize:][:size]),
+					received:     binary.LittleEndian.Uint32(b[nonceSize:]),
+					version:      binary.LittleEndian.Uint16(b[nonceSize+4:]),
+					accepted:     b[nonceSize+8] != 0,
+					sharedBuffer: binary.LittleEndian.Uint64(b[nonceSize+9:]),
+					about:        bytes.Clone(b[welcomeSize:][:size]),
 				}, nil
 			}
 		}

@@ -8,8 +8,8 @@ import (
 // A Guest is the guest's end of the link.
 type Guest struct {
 	// About goes to the host in every welcome, and is at most 4 KiB.
-	About []byte
-	Tray  Tray
+	About        []byte
+	SharedBuffer SharedBuffer
 	// Accept gets each new stream once the one before is closed. It must not block.
 	Accept func(*Conn)
 
@@ -51,7 +51,7 @@ func (g *Guest) Serve(port io.ReadWriter) error {
 func (g *Guest) greet(port io.Writer, h hello) (*Conn, *wire) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	answer := welcome{version: Version, about: g.About, tray: g.Tray.Address}
+	answer := welcome{version: Version, about: g.About, sharedBuffer: g.SharedBuffer.Address}
 	if g.conn != nil {
 		answer.received = g.conn.detach()
 	}
@@ -60,11 +60,11 @@ func (g *Guest) greet(port io.Writer, h hello) (*Conn, *wire) {
 			_ = g.conn.Close()
 		}
 		g.stream, g.conn, answer.received = h.stream, newConn(false), 0
-		g.conn.tray = g.Tray
+		g.conn.sharedBuffer = g.SharedBuffer
 		g.Accept(g.conn)
 	}
 	answer.accepted = g.conn != nil && h.stream == g.stream && g.conn.rewind(h.received) == nil
-	through := g.Tray.open(h.nonce.tag())
+	through := g.SharedBuffer.open(h.nonce.tag())
 	if _, err := port.Write(answer.encode(h.nonce)); err != nil || !answer.accepted {
 		return nil, nil
 	}

@@ -35,7 +35,7 @@ type Host struct {
 	About   []byte // as the guest sent it
 
 	stream nonce
-	keeper sync.Mutex
+	stopMu sync.Mutex
 	stop   func() // ends the goroutine that keeps the connection
 }
 
@@ -51,8 +51,8 @@ func Start(ctx context.Context, dial Dialer) (*Host, error) {
 
 // Suspend drops the connection and makes no other.
 func (h *Host) Suspend() {
-	h.keeper.Lock()
-	defer h.keeper.Unlock()
+	h.stopMu.Lock()
+	defer h.stopMu.Unlock()
 	h.stop()
 }
 
@@ -70,10 +70,10 @@ func (h *Host) Continue(ctx context.Context, dial Dialer) error {
 	connected, ended := make(chan struct{}), make(chan struct{})
 	var lastErr error
 
-	h.keeper.Lock()
+	h.stopMu.Lock()
 	h.stop()
 	h.stop = func() { cancel(); <-ended }
-	h.keeper.Unlock()
+	h.stopMu.Unlock()
 	go func() {
 		defer close(ended)
 		defer cancel()
@@ -92,9 +92,9 @@ func (h *Host) Continue(ctx context.Context, dial Dialer) error {
 		cancel()
 		<-ended
 		if lastErr != nil {
-			return fmt.Errorf("the guest's agent did not answer (%s): %w", lastErr.Error(), context.Cause(ctx))
+			return fmt.Errorf("the guest's init did not answer (%s): %w", lastErr.Error(), context.Cause(ctx))
 		}
-		return fmt.Errorf("the guest's agent did not answer: %w", context.Cause(ctx))
+		return fmt.Errorf("the guest's init did not answer: %w", context.Cause(ctx))
 	}
 }
 
@@ -138,11 +138,11 @@ func (h *Host) use(ctx context.Context, conn net.Conn, patience time.Duration, a
 	defer context.AfterFunc(ctx, hangUp)()
 
 	in, n := newInbox(), newNonce()
-	trayAddress, err := h.greet(conn, in, n, patience)
+	sharedBufferAddress, err := h.greet(conn, in, n, patience)
 	if err != nil {
 		return err
 	}
-	w := h.attach(conn, n.tag(), findTray(conn, trayAddress, n.tag()))
+	w := h.attach(conn, n.tag(), findSharedBuffer(conn, sharedBufferAddress, n.tag()))
 	announce()
 	for ctx.Err() == nil {
 		live, err := h.receive(w, in)
@@ -159,7 +159,7 @@ func (h *Host) use(ctx context.Context, conn net.Conn, patience time.Duration, a
 	return ctx.Err()
 }
 
-func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) (trayAddress uint64, err error) {
+func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) (sharedBufferAddress uint64, err error) {
 	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
 		return 0, err
 	}
@@ -174,7 +174,7 @@ func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) 
 		return 0, err
 	case answer.version == 0 || answer.version > Version:
 		err = fs.Errorf(syscall.EPROTONOSUPPORT,
-			"the guest's agent speaks link version %d and this harness only up to %d; upgrade harness", answer.version, Version)
+			"the guest's init speaks link version %d and this harness only up to %d; upgrade harness", answer.version, Version)
 	case !answer.accepted:
 		err = fs.Errorf(syscall.ESTALE, "the guest is not at the point where its link broke off; check out a commit or restart the sandbox")
 	default:
@@ -187,7 +187,7 @@ func (h *Host) greet(conn net.Conn, in *inbox, n nonce, patience time.Duration) 
 	if greeting.anew {
 		h.Version, h.About = int(answer.version), answer.about
 	}
-	return answer.tray, conn.SetDeadline(time.Time{})
+	return answer.sharedBuffer, conn.SetDeadline(time.Time{})
 }
 
 func newNonce() (n nonce) {

@@ -15,16 +15,16 @@ type cut struct{ Down, Up int }
 // A line is a serial line that hosts use in turn. Reads come in pieces of any
 // size, and what a host leaves unread is met by the next one or lost.
 type line struct {
-	mu       sync.Mutex
-	changed  sync.Cond
-	random   *rand.Rand
-	cuts     []cut
-	down, up []byte
-	plug     *plug
-	closed   bool
-	carried  int
-	tray     Tray
-	reliable bool // the host can always reach the tray
+	mu           sync.Mutex
+	changed      sync.Cond
+	random       *rand.Rand
+	cuts         []cut
+	down, up     []byte
+	plug         *plug
+	closed       bool
+	carried      int
+	sharedBuffer SharedBuffer
+	reliable     bool // the host can always reach the shared buffer
 
 	// If set, the guest sees connections, as on vsock.
 	onDial func(io.ReadWriter)
@@ -134,14 +134,14 @@ func (p *plug) Write(b []byte) (n int, err error) {
 	return n, err
 }
 
-const trayAddress = 1 << 30
+const sharedBufferAddress = 1 << 30
 
 func (p *plug) ReadAt(b []byte, address int64) (int, error) {
-	return p.reach(1000, func() int { return copy(b, p.tray.Bytes[address-trayAddress:]) })
+	return p.reach(1000, func() int { return copy(b, p.sharedBuffer.Bytes[address-sharedBufferAddress:]) })
 }
 
 func (p *plug) WriteAt(b []byte, address int64) (int, error) {
-	return p.reach(4, func() int { return copy(p.tray.Bytes[address-trayAddress:], b) })
+	return p.reach(4, func() int { return copy(p.sharedBuffer.Bytes[address-sharedBufferAddress:], b) })
 }
 
 // reach fails once in so many times.

@@ -19,7 +19,7 @@ import (
 // serve puts a guest on the line, and returns the streams that it accepts.
 func serve(l *line, connections bool) (accepted chan *Conn, stop func()) {
 	accepted = make(chan *Conn, 64)
-	guest := &Guest{About: []byte("about"), Tray: l.tray, Accept: func(c *Conn) { accepted <- c }}
+	guest := &Guest{About: []byte("about"), SharedBuffer: l.sharedBuffer, Accept: func(c *Conn) { accepted <- c }}
 	var serving sync.WaitGroup
 	if connections {
 		l.onDial = func(conn io.ReadWriter) {
@@ -91,12 +91,12 @@ func TestCutsAnywhere(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seed, cuts, connections := rapid.Uint64().Draw(t, "seed"), cuts.Draw(t, "cuts"), rapid.Bool().Draw(t, "connections")
 		sizes := rapid.SliceOfN(rapid.IntRange(1, 400<<10), 1, 3).Draw(t, "streams")
-		withTray := rapid.Bool().Draw(t, "tray")
+		withSharedBuffer := rapid.Bool().Draw(t, "shared buffer")
 		// In a bubble, pauses take no time and a stall is a failure.
 		rapid.SyncTest(t, func(t *rapid.T) {
 			l, random := newLine(seed, cuts), rand.New(rand.NewPCG(seed, 2))
-			if withTray {
-				l.tray = Tray{Bytes: make([]byte, TraySize), Address: trayAddress}
+			if withSharedBuffer {
+				l.sharedBuffer = SharedBuffer{Bytes: make([]byte, SharedBufferSize), Address: sharedBufferAddress}
 			}
 			accepted, stop := serve(l, connections)
 			defer stop()
@@ -133,10 +133,10 @@ func exchange(t *rapid.T, l *line, accepted chan *Conn, random *rand.Rand, size 
 	reading.Wait()
 }
 
-func TestLargePayloadsGoThroughTheTray(t *testing.T) {
+func TestLargePayloadsGoThroughTheSharedBuffer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := newLine(1, nil)
-		l.tray, l.reliable = Tray{Bytes: make([]byte, TraySize), Address: trayAddress}, true
+		l.sharedBuffer, l.reliable = SharedBuffer{Bytes: make([]byte, SharedBufferSize), Address: sharedBufferAddress}, true
 		accepted, stop := serve(l, false)
 		defer stop()
 		host, err := Start(t.Context(), l.dial)
@@ -144,7 +144,7 @@ func TestLargePayloadsGoThroughTheTray(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer func() { _ = host.Close() }()
-		const size = 8 * TraySize
+		const size = 8 * SharedBufferSize
 		guest := <-accepted
 		for _, ends := range [][2]*Conn{{host.Conn, guest}, {guest, host.Conn}} {
 			go func() { _, _ = ends[0].Write(make([]byte, size)) }()
@@ -258,14 +258,14 @@ func TestHostRefusesABadGuest(t *testing.T) {
 		then    func(tag) []byte
 		kind    syscall.Errno
 	}{
-		"newer":        {welcome{version: Version + 1, accepted: true}, nil, syscall.EPROTONOSUPPORT},
-		"wordy":        {welcome{version: Version, accepted: true, about: make([]byte, maxAbout+1)}, nil, syscall.EPROTO},
-		"ahead":        {welcome{version: Version, accepted: true, received: 1}, nil, syscall.EPROTO},
-		"out of order": {good, func(t tag) []byte { return stamp(empty, 1, 0, t) }, syscall.EPROTO},
-		"false ack":    {good, func(t tag) []byte { return stamp(empty, 0, 1, t) }, syscall.EPROTO},
-		"wrong tag":    {good, func(tag) []byte { return stamp(empty, 0, 0, tag{}) }, syscall.EPROTO},
-		"no tray":      {good, func(t tag) []byte { return append(frame{size: 1, mark: placed}.appendHeader(nil), t[:]...) }, syscall.EPROTO},
-		"long frame":   {good, func(t tag) []byte { return stamp(make([]byte, maxFrame), 0, 0, t) }, syscall.EPROTO},
+		"newer":            {welcome{version: Version + 1, accepted: true}, nil, syscall.EPROTONOSUPPORT},
+		"wordy":            {welcome{version: Version, accepted: true, about: make([]byte, maxAbout+1)}, nil, syscall.EPROTO},
+		"ahead":            {welcome{version: Version, accepted: true, received: 1}, nil, syscall.EPROTO},
+		"out of order":     {good, func(t tag) []byte { return stamp(empty, 1, 0, t) }, syscall.EPROTO},
+		"false ack":        {good, func(t tag) []byte { return stamp(empty, 0, 1, t) }, syscall.EPROTO},
+		"wrong tag":        {good, func(tag) []byte { return stamp(empty, 0, 0, tag{}) }, syscall.EPROTO},
+		"no shared buffer": {good, func(t tag) []byte { return append(frame{size: 1, mark: placed}.appendHeader(nil), t[:]...) }, syscall.EPROTO},
+		"long frame":       {good, func(t tag) []byte { return stamp(make([]byte, maxFrame), 0, 0, t) }, syscall.EPROTO},
 	} {
 		l := newLine(1, nil)
 		go func() {

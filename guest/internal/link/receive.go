@@ -12,13 +12,13 @@ func (c *Conn) receive(w *wire, in *inbox) (live bool, err error) {
 			return err == nil, err
 		case f.number != c.received:
 			return false, Violation("a frame out of order")
-		case f.mark == placed && w.tray == nil:
-			return false, Violation("a frame for a tray that is not in use")
+		case f.mark == placed && w.sharedBuffer == nil:
+			return false, Violation("a frame for a shared buffer that is not in use")
 		}
 		if err := c.acknowledge(f.ack, c.next); err != nil {
 			return false, err
 		}
-		w.peerHasTray = f.mark != inline
+		w.peerHasSharedBuffer = f.mark != inline
 		if f.size > 0 && !c.deliver(w, f) {
 			break
 		}
@@ -52,13 +52,13 @@ func (c *Conn) deliver(w *wire, f frame) bool {
 	return true
 }
 
-// payloadOf returns nil if the tray is out of reach, as when its VMM has ended.
+// payloadOf returns nil if the shared buffer is out of reach, as when its VMM has ended.
 func (w *wire) payloadOf(f frame) []byte {
 	switch {
 	case f.mark == placed:
-		return w.tray.fetch(f.number, f.size)
-	case f.mark == inlineWithTray && f.size >= minPlaced && w.tray != nil:
-		w.tray.bypassed(f.number, f.size)
+		return w.sharedBuffer.fetch(f.number, f.size)
+	case f.mark == inlineWithSharedBuffer && f.size >= minPlaced && w.sharedBuffer != nil:
+		w.sharedBuffer.bypassed(f.number, f.size)
 	}
 	return f.payload
 }

@@ -6,7 +6,7 @@ func (c *Conn) send(w *wire) {
 	var headers []byte // of frames that need no more than that on the connection
 	for {
 		f, ok := c.nextFrame(w, len(headers) == 0)
-		if ok && (len(f.payload) == 0 || f.mark == placed && w.tray.place(f.number, f.payload)) {
+		if ok && (len(f.payload) == 0 || f.mark == placed && w.sharedBuffer.place(f.number, f.payload)) {
 			headers = append(f.appendHeader(headers), w.tag[:]...)
 			continue
 		}
@@ -29,8 +29,8 @@ func (c *Conn) send(w *wire) {
 }
 
 func (w *wire) inlineMark() mark {
-	if w.tray != nil {
-		return inlineWithTray
+	if w.sharedBuffer != nil {
+		return inlineWithSharedBuffer
 	}
 	return inline
 }
@@ -72,7 +72,7 @@ func (c *Conn) nextFrame(w *wire, mayWait bool) (f outgoing, ok bool) {
 	f.buf = c.frames[f.number%window]
 	c.writing = &f.buf[0]
 	f.payload, f.size = f.buf[headerSize:], len(f.buf)-headerSize
-	if f.size >= minPlaced && w.tray != nil && w.peerHasTray {
+	if f.size >= minPlaced && w.sharedBuffer != nil && w.peerHasSharedBuffer {
 		f.mark = placed
 	}
 	return f, true

@@ -31,8 +31,8 @@ func (c *Conn) rewind(peerReceived uint32) error {
 	return nil
 }
 
-func (c *Conn) attach(to io.Writer, t tag, through tray) *wire {
-	w := &wire{to: to, tag: t, tray: through, silent: make(chan struct{})}
+func (c *Conn) attach(to io.Writer, t tag, through sharedBuffer) *wire {
+	w := &wire{to: to, tag: t, sharedBuffer: through, silent: make(chan struct{})}
 	c.mu.Lock()
 	c.wire = w
 	c.mu.Unlock()
@@ -46,7 +46,7 @@ func (c *Conn) acknowledge(ack, limit uint32) error {
 	}
 	for ; c.acked != ack; c.acked++ {
 		switch at := c.acked % window; {
-		case c.inTray[at]:
+		case c.inSharedBuffer[at]:
 		case &c.frames[at][0] == c.writing:
 			c.overtaken = c.frames[at]
 		default:

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Name is the name under which the agent's program runs Main.
+// Name is the name under which init's program runs Main.
 const Name = "modprobe"
 
 // Folder returns where the running kernel's modules are.

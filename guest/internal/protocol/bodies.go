@@ -11,7 +11,7 @@ import (
 	"harness/fs"
 )
 
-// About describes the agent, in the link's welcome.
+// About describes init, in the link's welcome.
 type About struct {
 	Features []string
 	Kernel   string

@@ -1,4 +1,4 @@
-// Package protocol is what the host and the agent say on the link: the
+// Package protocol is what the host and init say on the link: the
 // multiplexer, the kinds of stream, and their messages. Decoding checks every
 // length before it allocates. Numbers here are fixed for good. A message may
 // gain fields at its end, which older readers ignore.

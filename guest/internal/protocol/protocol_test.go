@@ -34,7 +34,7 @@ func samples() []Body {
 
 func blank(like Body) Body { return reflect.New(reflect.TypeOf(like).Elem()).Interface().(Body) }
 
-// Agents in old commits speak this encoding for good. The oldest stop at the bar.
+// Inits in old commits speak this encoding for good. The oldest stop at the bar.
 func TestEncodingIsFixed(t *testing.T) {
 	for i, want := range []string{
 		"\x02\x01a\x01b\x036.1",

@@ -2,7 +2,7 @@ package protocol
 
 import "crypto/sha256"
 
-// Features that an agent may lack.
+// Features that an init may lack.
 const (
 	FeatureNetwork = "network"
 	FeaturePorts   = "ports"

@@ -38,7 +38,7 @@ func TestSoak(t *testing.T) {
 	part("guests", testGuests)
 	part("crowd", testCrowd)
 	if *full {
-		part("old-agents", testOldAgents)
+		part("old-inits", testOldInits)
 	}
 }
 

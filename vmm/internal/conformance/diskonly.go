@@ -32,7 +32,7 @@ func RunDiskOnly(t *testing.T, b vmm.Backend) {
 		{"KillIsQuiet", killIsQuiet},
 		{"KilledVMMIsReported", killedVMMIsReported},
 		{"KillEndsAPausedMachine", killEndsAPausedMachine},
-		{"KillEndsAnAgentThatWaitsForItself", killEndsAnAgentThatWaitsForItself},
+		{"KillEndsAnInitThatWaitsForItself", killEndsAnInitThatWaitsForItself},
 		{"JobsAreConfined", jobsAreConfined},
 		{"MemoryIsLimited", memoryIsLimited},
 		{"ProcessesAreLimited", processesAreLimited},
@@ -145,8 +145,8 @@ func (s stalled) Lookup(context.Context, string) (fs.Node, fs.Attr, error) {
 	return nil, fs.Attr{}, syscall.ENOENT
 }
 
-// The agent looks for a job's folder through the FUSE server that it is itself.
-func killEndsAnAgentThatWaitsForItself(t *testing.T, b *bench) {
+// Init looks for a job's folder through the FUSE server that it is itself.
+func killEndsAnInitThatWaitsForItself(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
 	share := stalled{b.shelf, make(chan struct{}), make(chan struct{})}
 	defer close(share.over)

@@ -19,7 +19,7 @@ func TestMain(m *testing.M) {
 
 // realChooser boots real guests, and remembers nothing from earlier runs.
 func realChooser(t *testing.T) *Chooser {
-	c := New(Options{Home: t.TempDir(), Cache: image.Cache{Agent: rig.Binary(t, "harness-guest")}})
+	c := New(Options{Home: t.TempDir(), Cache: image.Cache{Init: rig.Binary(t, "harness-guest")}})
 	c.opts.Cache.Dir = t.TempDir()
 	return c
 }

@@ -127,7 +127,7 @@ func (c *capture) store(tx *cas.Tx) (snapshot, error) {
 			return snapshot{}, err
 		}
 	}
-	pid1 := v.client.Agent()
+	pid1 := v.client.Init()
 	return snapshot{Format: format, Shape: v.shape, Platform: v.backend.Platform(),
 		Kernel: pid1.Kernel, Init: pid1.Version, Unfrozen: c.unfrozen,
 		Trees: map[string]cas.Root{MemoryTree: memory, DiskTree: disk, StateTree: state}}, nil

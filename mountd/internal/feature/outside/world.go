@@ -115,7 +115,7 @@ func (w *World) tiesOf(s sandbox.Handle) *ties {
 func (w *World) Connect(ctx context.Context, s sandbox.Handle, client *guest.Client) {
 	network := w.applyPolicy(s)
 	go func() { _ = network.Serve(context.Background(), client.Packets()) }() // it ends with the link
-	client.MountModules(modulesOf{&w.modules, client.Agent().Kernel})
+	client.MountModules(modulesOf{&w.modules, client.Init().Kernel})
 	// A guest that lacks a share can still be used, and mended.
 	settings := s.Info().Settings
 	_, err := w.secretsEnv(ctx, s, client)

@@ -1,5 +1,5 @@
 // Babble runs as root in a test's guest, and writes noise on that guest's link,
-// through the agent's own descriptor.
+// through init's own descriptor.
 package main
 
 import (
@@ -17,7 +17,7 @@ func main() {
 	if name, _ := os.ReadFile("/proc/cmdline"); !strings.Contains(string(name), "harness.link=") {
 		log.Fatal("this is no harness guest")
 	}
-	agent, err := unix.PidfdOpen(1, 0)
+	pid1, err := unix.PidfdOpen(1, 0)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -26,7 +26,7 @@ func main() {
 	paths, _ := filepath.Glob("/proc/1/fd/*")
 	for _, path := range paths {
 		number, _ := strconv.Atoi(filepath.Base(path))
-		fd, err := unix.PidfdGetfd(agent, number, 0)
+		fd, err := unix.PidfdGetfd(pid1, number, 0)
 		if err != nil {
 			continue
 		}

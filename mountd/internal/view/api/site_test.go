@@ -41,7 +41,7 @@ func must(t testing.TB, err error) {
 func withMachines(t *testing.T, config *sandbox.Config) {
 	dir, err := image.DefaultDir()
 	must(t, err)
-	cache := image.Cache{Dir: dir, Agent: rig.Binary(t, "harness-guest")}
+	cache := image.Cache{Dir: dir, Init: rig.Binary(t, "harness-guest")}
 	files, err := vmfiles.Open(filepath.Join(config.Dir, "vm"), config.Store, config.Log)
 	must(t, err)
 	t.Cleanup(func() { must(t, files.Close()) })
