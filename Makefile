@@ -43,8 +43,10 @@ SEED ?= 1
 soak: test-deps setup
 	$(TEST_ENV) go test ./mountd/internal/soak -v -count 1 -timeout 0 -run TestSoak -full -seed $(SEED)
 
+# Once with no build tag and once with all, so that a file behind a tag or its negation is compiled.
 lint:
 	go vet ./...
+	go vet -tags "$$(sh .ci/tags)" ./...
 	sh .ci/lint ./...
 
 # Where Firecracker runs on real KVM, it is also timed beside its own full snapshots.

@@ -9,7 +9,7 @@ import "testing"
 func BenchmarkSnapshot(b *testing.B) {
 	s := newSession(b, realStage(b, 1, 1<<30))
 	s.run("mount -t tmpfs ballast /mnt; head -c 268435456 /dev/zero >/mnt/ballast")
-	capture(b, s)
+	capture(b, s.Machine)
 	check(b, s.Stored())
 	s.resume()
 	for _, kind := range []string{"diff", "full"} {
@@ -22,7 +22,7 @@ func BenchmarkSnapshot(b *testing.B) {
 				s.run("date >/note")
 				s.Machine.(*machine).logUnsure = kind == "full"
 				b.StartTimer()
-				c := capture(b, s)
+				c := capture(b, s.Machine)
 				b.StopTimer()
 				for _, e := range c.Changed {
 					written += e.Length

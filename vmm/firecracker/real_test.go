@@ -92,7 +92,7 @@ func TestRealVMMGoesStaleUntilSwapped(t *testing.T) {
 	stage := realStage(t, 1, 1<<30)
 	s := newSession(t, stage)
 	stored := sparseFile(t, s.spec.MemorySize).Name()
-	c := capture(t, s)
+	c := capture(t, s.Machine)
 	if c.Stale {
 		t.Error("stale straight after booting")
 	}
@@ -101,7 +101,7 @@ func TestRealVMMGoesStaleUntilSwapped(t *testing.T) {
 	s.resume()
 
 	want := s.run("mount -t tmpfs ballast /mnt; head -c 300000000 /dev/zero >/mnt/zeros; head -c 1000000 /dev/urandom | tee /mnt/random | md5sum")
-	if c = capture(t, s); !c.Stale {
+	if c = capture(t, s.Machine); !c.Stale {
 		t.Error("not stale with 300 MB in use")
 	}
 	apply(t, stored, c)
@@ -109,7 +109,7 @@ func TestRealVMMGoesStaleUntilSwapped(t *testing.T) {
 	if got := s.run("md5sum </mnt/random"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	if capture(t, s).Stale {
+	if capture(t, s.Machine).Stale {
 		t.Error("stale in a new VMM")
 	}
 }
