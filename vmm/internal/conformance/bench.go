@@ -25,6 +25,7 @@ const (
 // A bench is a back end with a template: a guest booted once, for the cases to restore.
 type bench struct {
 	backend  vmm.Backend
+	find     Finder
 	kernel   vmm.Kernel
 	shelf    *shelf
 	disk     *image
@@ -44,15 +45,12 @@ func newBench(t *testing.T, backend vmm.Backend) *bench {
 	must(t, err)
 	b := &bench{
 		backend: backend,
+		find:    findProcess,
 		kernel:  vmm.Kernel{Image: kernel.Image, Initrd: kernel.Initrd},
 		shelf:   newShelf(t),
 		disk:    newImage(diskSize, fs.Direct),
 	}
 	b.disk.store(disk, 0)
-	v := b.boot(t, 1, smallMemory)
-	v.sh("true")
-	b.template = v.commit()
-	v.Kill()
 	return b
 }
 

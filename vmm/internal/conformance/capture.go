@@ -19,7 +19,7 @@ func changedBytes(c vmm.Capture) (n int64) {
 func unstoredPagesAreRepeated(t *testing.T, b *bench) {
 	const ballast = 8 << 20
 	v := b.restore(t, b.template)
-	sum := v.sh(mountRAM + "head -c 8388608 /dev/urandom >/ram/data; md5sum /ram/data")
+	sum := v.sh("head -c 8388608 /dev/urandom >/dev/shm/data; md5sum /dev/shm/data")
 	for range 2 {
 		lost, _ := v.capture()
 		if n := changedBytes(lost); n < ballast {
@@ -33,7 +33,7 @@ func unstoredPagesAreRepeated(t *testing.T, b *bench) {
 		t.Errorf("the capture after a stored one lists %d bytes", n)
 	}
 	v.Kill()
-	b.restore(t, s).expect("md5sum /ram/data", sum)
+	b.restore(t, s).expect("md5sum /dev/shm/data", sum)
 }
 
 func changedPagesRebuildTheMemory(t *testing.T, b *bench) {
@@ -57,8 +57,7 @@ func changedPagesRebuildTheMemory(t *testing.T, b *bench) {
 
 // compareMemory lists the offsets of the pages of built that are not the VMM's.
 func compareMemory(t *testing.T, v *vm, built *image) (differing []int64) {
-	actual := openGuestMemory(t, v.spec)
-	defer actual.Close()
+	actual := v.bench.find(t, v.spec).Memory()
 	const step = 1 << 20
 	want, got := make([]byte, step), make([]byte, step)
 	for off := int64(0); off < built.size; off += step {

@@ -1,5 +1,6 @@
 // Package conformance is the test suite that every back end must pass. It runs
 // real guests on files served the way the daemon serves them: lazily, over FUSE.
+// The in-process back end gets the same cases, on the same files with no mount.
 //
 // The guests are small and the limits generous, because the suite also runs
 // nested inside an emulator. The caller's TestMain must call vmm.RunLauncher.
@@ -8,6 +9,7 @@ package conformance
 import (
 	"testing"
 
+	"harness/fs"
 	"harness/vmm"
 )
 
@@ -17,8 +19,18 @@ type testCase struct {
 }
 
 // Run checks all that the vmm package promises of a back end.
-func Run(t *testing.T, b vmm.Backend) {
-	run(t, b, []testCase{
+func Run(t *testing.T, b vmm.Backend) { run(t, b, commonCases()) }
+
+// RunInProcess is Run for a back end that starts no process, and whose guest
+// boots from an empty disk. It opens a spec's paths with the function given.
+func RunInProcess(t *testing.T, backend func(open func(path string) (fs.Handle, error)) (vmm.Backend, Finder)) {
+	b := &bench{shelf: &shelf{}, disk: newImage(diskSize, fs.Direct)}
+	b.backend, b.find = backend(b.shelf.open)
+	b.run(t, commonCases())
+}
+
+func commonCases() []testCase {
+	return []testCase{
 		{"RestoreBringsBackMemoryAndDisk", restoreBringsBackMemoryAndDisk},
 		{"RestoresAreIndependent", restoresAreIndependent},
 		{"RestoreIsLazy", restoreIsLazy},
@@ -33,7 +45,7 @@ func Run(t *testing.T, b vmm.Backend) {
 		{"KilledVMMIsReported", killedVMMIsReported},
 		{"PanicEndsTheVMM", panicEndsTheVMM},
 		{"RebootEndsTheVMM", rebootEndsTheVMM},
-	})
+	}
 }
 
 // RunThinDisk checks a back end that passes discards down and waits out a full host disk.
@@ -46,9 +58,16 @@ func RunThinDisk(t *testing.T, b vmm.Backend) {
 
 func run(t *testing.T, b vmm.Backend, cases []testCase) {
 	t.Logf("%+v; %s", b.Platform(), vmm.Confinement())
-	bench := newBench(t, b)
+	newBench(t, b).run(t, cases)
+}
+
+func (b *bench) run(t *testing.T, cases []testCase) {
+	v := b.boot(t, 1, smallMemory)
+	v.sh("true")
+	b.template = v.commit()
+	v.Kill()
 	for _, c := range cases {
-		t.Run(c.name, func(t *testing.T) { c.run(t, bench) })
+		t.Run(c.name, func(t *testing.T) { c.run(t, b) })
 	}
 }
 

@@ -39,9 +39,9 @@ func discardReachesTheDisk(t *testing.T, b *bench) {
 
 func fullDiskDelaysWrites(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
-	v.sh(mountRAM + "head -c 1048576 /dev/urandom >/ram/data; sync")
+	v.sh("head -c 1048576 /dev/urandom >/dev/shm/data; sync")
 	for _, swap := range []bool{false, true} {
-		job := v.start("read -r line || true; dd if=/ram/data of=/data bs=65536 conv=fsync", true)
+		job := v.start("read -r line || true; dd if=/dev/shm/data of=/data bs=65536 conv=fsync", true)
 		disk, before := v.disk, v.disk.refused.Load()
 		disk.full.Store(true)
 		must(t, job.CloseInput())
@@ -52,6 +52,6 @@ func fullDiskDelaysWrites(t *testing.T, b *bench) {
 		}
 		disk.full.Store(false)
 		v.finish(job)
-		v.sh(dropCaches + "cmp /data /ram/data; rm /data; sync")
+		v.sh(dropCaches + "cmp /data /dev/shm/data; rm /data; sync")
 	}
 }

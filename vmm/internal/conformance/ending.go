@@ -2,21 +2,20 @@ package conformance
 
 import (
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 )
 
 func killIsQuiet(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
-	pid := findVMM(t, v.spec.Dir)
+	process := b.find(t, v.spec)
 	v.Kill()
 	select {
 	case <-v.Done():
 	default:
 		t.Error("Kill returned before Done")
 	}
-	if syscall.Kill(pid, 0) == nil {
+	if process.Exists() {
 		t.Error("the VMM's process is still there")
 	}
 	v.Kill()
@@ -31,7 +30,7 @@ func killIsQuiet(t *testing.T, b *bench) {
 
 func killedVMMIsReported(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
-	must(t, syscall.Kill(findVMM(t, v.spec.Dir), syscall.SIGKILL))
+	b.find(t, v.spec).Crash()
 	v.expectEnd("killed")
 }
 

@@ -14,9 +14,9 @@ import (
 // diskLoad writes, syncs and reads back until it is told to stop.
 const diskLoad = `
 while [ ! -e /stop ]; do
-	head -c 262144 /dev/urandom >/ram/block
-	dd if=/ram/block of=/block bs=65536 conv=fsync 2>/dev/null
-	dd if=/block bs=65536 iflag=direct 2>/dev/null | cmp - /ram/block
+	head -c 262144 /dev/urandom >/dev/shm/block
+	dd if=/dev/shm/block of=/block bs=65536 conv=fsync 2>/dev/null
+	dd if=/block bs=65536 iflag=direct 2>/dev/null | cmp - /dev/shm/block
 done`
 
 // A load keeps a guest's disk busy, and its link in both directions, and
@@ -31,7 +31,6 @@ type load struct {
 
 func startLoad(v *vm) *load {
 	v.t.Helper()
-	v.sh(mountRAM)
 	var seed [32]byte
 	l := &load{disk: v.start(diskLoad, false), expected: rand.NewChaCha8(seed), results: make(chan error, 2)}
 	echo := v.start("exec cat", true)

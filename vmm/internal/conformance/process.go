@@ -7,10 +7,38 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"harness/vmm"
 )
+
+// A VMM is a running machine as seen from outside, not through vmm.Machine.
+type VMM interface {
+	// Memory reads the guest's memory where the VMM holds it.
+	Memory() io.ReaderAt
+	// Crash ends the VMM without its back end having asked.
+	Crash()
+	Exists() bool
+}
+
+// A Finder returns the VMM that was started with a spec.
+type Finder func(*testing.T, vmm.Spec) VMM
+
+// A process is a real VMM.
+type process struct {
+	t          *testing.T
+	pid        int
+	memorySize int64
+}
+
+func findProcess(t *testing.T, spec vmm.Spec) VMM {
+	t.Helper()
+	return process{t, findVMM(t, spec.Dir), spec.MemorySize}
+}
+
+func (p process) Crash()       { must(p.t, syscall.Kill(p.pid, syscall.SIGKILL)) }
+func (p process) Exists() bool { return syscall.Kill(p.pid, 0) == nil }
 
 // findVMM returns the child that works in dir, without asking the back end.
 func findVMM(t *testing.T, dir string) int {
@@ -34,28 +62,24 @@ func findVMM(t *testing.T, dir string) int {
 	return 0
 }
 
-// guestMemory is the mapping of the memory file in a VMM's address space.
-type guestMemory struct {
-	*io.SectionReader
-	io.Closer
-}
-
-// openGuestMemory needs a machine that was restored, and is small enough to have one mapping.
-func openGuestMemory(t *testing.T, spec vmm.Spec) guestMemory {
+// Memory finds the mapping of the memory file. It needs a machine that was
+// restored, and is small enough to have one mapping.
+func (p process) Memory() io.ReaderAt {
+	t, dir := p.t, fmt.Sprint("/proc/", p.pid)
 	t.Helper()
-	process := fmt.Sprint("/proc/", findVMM(t, spec.Dir))
-	maps, err := os.ReadFile(process + "/maps")
+	maps, err := os.ReadFile(dir + "/maps")
 	must(t, err)
 	for line := range strings.Lines(string(maps)) {
 		var start, end, offset, inode uint64
 		var permissions, device string
 		_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &permissions, &offset, &device, &inode)
-		if err == nil && inode != 0 && int64(end-start) == spec.MemorySize {
-			file, err := os.Open(process + "/mem")
+		if err == nil && inode != 0 && int64(end-start) == p.memorySize {
+			file, err := os.Open(dir + "/mem")
 			must(t, err)
-			return guestMemory{io.NewSectionReader(file, int64(start), spec.MemorySize), file}
+			t.Cleanup(func() { _ = file.Close() })
+			return io.NewSectionReader(file, int64(start), p.memorySize)
 		}
 	}
 	t.Fatalf("the VMM does not map its memory file:\n%s", maps)
-	return guestMemory{}
+	return nil
 }

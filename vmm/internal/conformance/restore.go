@@ -1,44 +1,43 @@
 package conformance
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 )
-
-// mountRAM gives a guest files that live in its memory alone.
-const mountRAM = "ln -sfn /dev/shm /ram; "
 
 const dropCaches = "sync; echo 3 >/proc/sys/vm/drop_caches; "
 
 func restoreBringsBackMemoryAndDisk(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
-	v.sh(mountRAM + "echo 0 >/ram/note; echo 0 >/note")
+	v.sh("echo 0 >/dev/shm/note; echo 0 >/note")
 	// Each generation is restored from the one before.
 	for generation := 1; generation <= 3; generation++ {
 		n := strconv.Itoa(generation)
-		v.sh("echo " + n + " | tee /ram/note /note; sync")
+		v.sh("echo " + n + " | tee /dev/shm/note /note; sync")
 		s := v.commit()
-		v.sh("echo later | tee /ram/note /note; sync")
+		v.sh("echo later | tee /dev/shm/note /note; sync")
 		v.Kill()
 		v = b.restore(t, s)
-		v.expect(dropCaches+"cat /ram/note /note", n+"\n"+n)
+		v.expect(dropCaches+"cat /dev/shm/note /note", n+"\n"+n)
 	}
 }
 
 func restoresAreIndependent(t *testing.T, b *bench) {
 	source := b.restore(t, b.template)
-	source.sh(mountRAM + "echo shared | tee /ram/note /note; sync")
+	source.sh("echo shared | tee /dev/shm/note /note; sync")
 	s := source.commit()
 	machines := []*vm{source, b.restore(t, s), b.restore(t, s)}
 	for i, v := range machines {
-		v.sh("echo " + strconv.Itoa(i) + " | tee -a /ram/note /note; sync")
+		v.sh("echo " + strconv.Itoa(i) + " | tee -a /dev/shm/note /note; sync")
 	}
 	for i, v := range machines {
 		own := "shared\n" + strconv.Itoa(i)
-		v.expect(dropCaches+"cat /ram/note /note", own+"\n"+own)
+		v.expect(dropCaches+"cat /dev/shm/note /note", own+"\n"+own)
 		v.Kill()
 	}
-	b.restore(t, s).expect(dropCaches+"cat /ram/note /note", "shared\nshared")
+	b.restore(t, s).expect(dropCaches+"cat /dev/shm/note /note", "shared\nshared")
 }
 
 func restoreIsLazy(t *testing.T, b *bench) {
@@ -70,13 +69,16 @@ func badStateIsRefused(t *testing.T, b *bench) {
 func largeMachine(t *testing.T, b *bench) {
 	const size = 4352 << 20
 	v := b.boot(t, 2, size)
-	v.sh(mountRAM + "head -c 1048576 /dev/urandom >/ram/data")
+	v.sh("head -c 1048576 /dev/urandom >/dev/shm/data")
 	v = v.swap()
-	sum := v.sh("cat /ram/data /ram/data >/ram/more; md5sum /ram/*")
+	sum := v.sh("cat /dev/shm/data /dev/shm/data >/dev/shm/more; md5sum /dev/shm/data /dev/shm/more")
 	v = v.swap()
-	v.expect("grep -c ^processor /proc/cpuinfo", "2")
-	v.expect("taskset 1 md5sum /ram/data; taskset 2 md5sum /ram/more", sum)
-	kib, err := strconv.Atoi(v.sh("awk '/MemTotal/ { print $2 }' /proc/meminfo"))
+	if cpus := strings.Count("\n"+v.sh("cat /proc/cpuinfo"), "\nprocessor"); cpus != 2 {
+		t.Errorf("the guest has %d CPUs", cpus)
+	}
+	v.expect("taskset 1 md5sum /dev/shm/data; taskset 2 md5sum /dev/shm/more", sum)
+	var kib int
+	_, err := fmt.Sscanf(v.sh("cat /proc/meminfo"), "MemTotal: %d kB", &kib)
 	must(t, err)
 	if kib<<10 < size*9/10 {
 		t.Errorf("the guest has %d KiB of memory", kib)

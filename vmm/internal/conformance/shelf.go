@@ -45,6 +45,15 @@ func (s *shelf) path(file fs.Node) string {
 	return filepath.Join(s.dir, strconv.Itoa(i))
 }
 
+// open does without the mount.
+func (s *shelf) open(path string) (fs.Handle, error) {
+	node, _, err := s.Lookup(context.Background(), filepath.Base(path))
+	if err != nil {
+		return nil, err
+	}
+	return node.(fs.File).Open(context.Background(), os.O_RDWR)
+}
+
 func (s *shelf) Stat(context.Context) (fs.Attr, error) {
 	return fs.Attr{Mode: syscall.S_IFDIR | 0o700, Nlink: 2}, nil
 }

@@ -38,9 +38,9 @@ func differingPages(a, b *image) (pages []vmm.Extent) {
 
 func stagedMachineBecomesAnother(t *testing.T, b *bench) {
 	source := b.restore(t, b.template)
-	source.sh(mountRAM + "echo early | tee /ram/note /note")
+	source.sh("echo early | tee /dev/shm/note /note")
 	early := source.commit()
-	source.sh("echo late | tee /ram/note /note; head -c 4194304 /dev/urandom >/ram/data")
+	source.sh("echo late | tee /dev/shm/note /note; head -c 4194304 /dev/urandom >/dev/shm/data")
 	late := source.commit()
 	source.Kill()
 
@@ -49,10 +49,10 @@ func stagedMachineBecomesAnother(t *testing.T, b *bench) {
 		v, staged := b.stage(t, on, target)
 		must(t, staged.Run(v.ctx, target.state, target.memory, differingPages(on.memory, target.memory)))
 		v.connect()
-		v.expect("cat /ram/note /note; echo next >/ram/note", want+"\n"+want)
+		v.expect("cat /dev/shm/note /note; echo next >/dev/shm/note", want+"\n"+want)
 		// The next capture builds on the target, and not on the file that is mapped.
 		v = v.swap()
-		v.expect("cat /ram/note /note", "next\n"+want)
+		v.expect("cat /dev/shm/note /note", "next\n"+want)
 		v.Kill()
 	}
 }
