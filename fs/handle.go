@@ -17,6 +17,12 @@ type Handle interface {
 	Close() error
 }
 
+// A Sparse is a handle that knows where its file has holes.
+type Sparse interface {
+	// NextData returns the first offset from off on that is not in a hole, or the size.
+	NextData(ctx context.Context, off int64) (int64, error)
+}
+
 // A Writer is a handle that can be written to.
 type Writer interface {
 	Write(ctx context.Context, p []byte, off int64) (int, error)

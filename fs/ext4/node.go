@@ -2,6 +2,7 @@ package ext4
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -139,6 +140,18 @@ func (h handle) Read(_ context.Context, p []byte, off int64) (int, error) {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+func (h handle) NextData(ctx context.Context, off int64) (int64, error) {
+	for off = max(off, 0); off < h.inode.size(); {
+		block := off / h.image.blockSize
+		r, err := h.image.runAt(h.inode, block)
+		if err = cmp.Or(err, ctx.Err()); err != nil || r.hasData() {
+			return off, err
+		}
+		off = (block + r.count) * h.image.blockSize
+	}
+	return h.inode.size(), nil
 }
 
 func (handle) Close() error { return nil }

@@ -52,8 +52,6 @@ M	/root/src/locked/file
 M	/root/src/sub/a b'
 is "$(harness log -q -n 1)" "$base"
 harness diff -p >live.patch
-has "$(cat live.patch)" 'Binary files /dev/null and b/root/src/binary differ'
-has "$(cat live.patch)" 'the file is over 1 MiB'
 has "$(cat live.patch)" 'now: file, mode 0600'
 not grep -q $'\e' live.patch
 
@@ -64,5 +62,6 @@ harness cp -q "$BOX@HEAD~1:/root" old 2>/dev/null
 (cd old && git apply ../live.patch)
 is "$(sed -n 50p 'old/root/src/sub/a b')" fifty
 is "$(cat old/root/src/$'e\e[2J')" 'no newline'
+for file in big binary; do harness cp ":src/$file" /dev/stdout | cmp - "old/root/src/$file"; done
 chmod -R u+w old
 exits 1 harness diff missing

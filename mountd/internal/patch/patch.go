@@ -1,6 +1,9 @@
-// Package patch shows how files differ between two of a guest's disks, as
-// unified diffs that patch -p1 applies from the root. It reads a bounded amount
-// whatever the disks hold, and says what it leaves out.
+// Package patch shows how files differ between two trees, in git's format.
+//
+// A patch is whole, or there is none. It is valid UTF-8 whatever the files hold,
+// so JSON carries it unharmed: content that is not UTF-8 text goes as a binary
+// patch, and odd names are quoted. What git's format cannot say, such as an owner
+// or an empty folder, stands in "was:" and "now:" lines, which git apply skips.
 package patch
 
 import (
@@ -8,154 +11,127 @@ import (
 	"fmt"
 	"strings"
 	"syscall"
-	"unicode"
-	"unicode/utf8"
-
-	"github.com/aymanbagabas/go-udiff"
 
 	"harness/fs"
+	"harness/mountd/internal/entry"
 )
 
 const (
-	fileLimit   = 1 << 20
-	seriesLimit = 32 << 20
+	// MaxSize bounds what one patch compares: both versions of every file.
+	MaxSize = 128 << 20
+	// pathCost is what a path counts besides its name, for its headers.
+	pathCost = 256
 )
 
-// A Series is the patches between two trees. They share one limit.
-type Series struct {
-	before, after fs.Dir
-	left          int64
+// A Pair is two trees to compare.
+type Pair struct {
+	Before, After fs.Dir
+	// Top is a project's folder, or empty. Names are relative to it, and a project's
+	// patch has "was:" and "now:" lines only for a path that it would otherwise omit.
+	Top string
 }
 
-// NewSeries starts a series.
-func NewSeries(before, after fs.Dir) *Series {
-	return &Series{before: before, after: after, left: seriesLimit}
+// Make returns the part of the patch for each absolute path. It fails with EFBIG,
+// before it reads any file, if they come to more than MaxSize.
+func (p Pair) Make(ctx context.Context, paths []string) ([]string, error) {
+	if err := p.checkSize(ctx, paths); err != nil {
+		return nil, err
+	}
+	parts := make([]string, len(paths))
+	for i, path := range paths {
+		var err error
+		if parts[i], err = p.part(ctx, path); err != nil {
+			return nil, fmt.Errorf("%s: %w", Quote(path), err)
+		}
+	}
+	return parts, nil
 }
 
-// Next returns the patch for an absolute path that has no link on the way.
-func (s *Series) Next(ctx context.Context, path string) (string, error) {
-	a, err := find(ctx, s.before, "a", path)
-	if err != nil {
-		return "", err
+func (p Pair) find(ctx context.Context, path string) (a, b entry.Entry, err error) {
+	if a, err = entry.Find(ctx, p.Before, path); err == nil {
+		b, err = entry.Find(ctx, p.After, path)
 	}
-	b, err := find(ctx, s.after, "b", path)
-	if err != nil {
-		return "", err
-	}
-	text := fmt.Sprintf("diff %s %s\n", Quote("a"+path), Quote("b"+path))
-	if a.summary != b.summary {
-		text += fmt.Sprintf("was: %s\nnow: %s\n", a.summary, b.summary)
-	}
-	content, err := s.compare(ctx, a, b)
-	return text + content, err
+	return a, b, err
 }
 
-func (s *Series) compare(ctx context.Context, a, b version) (string, error) {
-	switch {
-	case max(a.size, b.size) > fileLimit:
-		return fmt.Sprintf("not shown: the file is over %d MiB\n", fileLimit>>20), nil
-	case a.size+b.size > s.left:
-		return fmt.Sprintf("not shown: one diff compares at most %d MiB\n", seriesLimit>>20), nil
-	}
-	s.left -= a.size + b.size
-	before, err := a.read(ctx)
-	if err != nil {
-		return "", err
-	}
-	after, err := b.read(ctx)
-	switch {
-	case err != nil || before == after:
-		return "", err
-	case isBinary(before) || isBinary(after):
-		return fmt.Sprintf("Binary files %s and %s differ\n", a.label, b.label), nil
-	}
-	return udiff.ToUnified(a.heading(), b.heading(), before, udiff.Lines(before, after), udiff.DefaultContextLines)
-}
-
-func isBinary(text string) bool { return strings.Contains(text, "\x00") || !utf8.ValidString(text) }
-
-// A version is what one tree has at a path. Only a regular file has content.
-type version struct {
-	label, summary string
-	file           fs.File
-	size           int64
-}
-
-func find(ctx context.Context, root fs.Dir, side, path string) (version, error) {
-	v := version{label: "/dev/null", summary: "nothing"}
-	var node fs.Node = root
-	attr, err := root.Stat(ctx)
-	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
-		dir, ok := node.(fs.Dir)
+func (p Pair) checkSize(ctx context.Context, paths []string) error {
+	var total, most int64
+	var largest string
+	for _, path := range paths {
+		a, b, err := p.find(ctx, path)
 		if err != nil {
-			break
+			return err
 		}
-		if !ok || attr.Type() != syscall.S_IFDIR {
-			return v, nil
-		}
-		node, attr, err = dir.Lookup(ctx, name)
-	}
-	if fs.Errno(err) == syscall.ENOENT {
-		return v, nil
-	}
-	if err != nil {
-		return v, err
-	}
-	kind := "special file"
-	if link, ok := node.(fs.Link); ok && attr.Type() == syscall.S_IFLNK {
-		var target string
-		target, err = link.Readlink(ctx)
-		kind = "link to " + Quote(target)
-	} else if file, ok := node.(fs.File); ok && attr.Type() == syscall.S_IFREG {
-		kind, v.label, v.file, v.size = "file", Quote(side+path), file, max(attr.Size, 0)
-	} else if attr.Type() == syscall.S_IFDIR {
-		kind = "folder"
-	}
-	v.summary = fmt.Sprintf("%s, mode %04o, owner %d:%d", kind, attr.Mode&^syscall.S_IFMT, attr.UID, attr.GID)
-	return v, err
-}
-
-// heading ends a name that has spaces with a tab, which is how patch knows.
-func (v version) heading() string {
-	if strings.Contains(v.label, " ") {
-		return v.label + "\t"
-	}
-	return v.label
-}
-
-func (v version) read(ctx context.Context) (string, error) {
-	if v.size == 0 {
-		return "", nil
-	}
-	handle, err := v.file.Open(ctx, syscall.O_RDONLY)
-	if err != nil {
-		return "", err
-	}
-	defer handle.Close()
-	content := make([]byte, v.size)
-	n, err := handle.Read(ctx, content, 0)
-	return string(content[:n]), err
-}
-
-// Quote returns a name as it is if it is printable, and else in double quotes
-// with C's escapes, so that it can neither forge a line nor steer a terminal.
-func Quote(name string) string {
-	var escaped strings.Builder
-	for rest := name; rest != ""; {
-		r, size := utf8.DecodeRuneInString(rest)
-		if r != utf8.RuneError && r != '"' && r != '\\' && unicode.IsGraphic(r) {
-			escaped.WriteRune(r)
-		} else if at := strings.IndexRune("\"\\\n\t", r); at >= 0 {
-			escaped.WriteString(`\` + `"\nt`[at:at+1])
-		} else {
-			for _, b := range []byte(rest[:size]) {
-				fmt.Fprintf(&escaped, `\%03o`, b)
+		size := pathCost + int64(len(path))
+		for _, e := range []entry.Entry{a, b} {
+			if e.IsFile() || e.IsLink() {
+				size += min(e.Size, MaxSize)
 			}
 		}
-		rest = rest[size:]
+		if size > most {
+			most, largest = size, path
+		}
+		if total += size; total > MaxSize {
+			return fs.Errorf(syscall.EFBIG, "a patch compares at most %d MiB, counting both versions of each file, and these changes have more, such as %s; name fewer paths, or copy the large files with cp",
+				MaxSize>>20, Quote(largest))
+		}
 	}
-	if escaped.Len() == len(name) {
-		return name
+	return nil
+}
+
+func (p Pair) part(ctx context.Context, path string) (string, error) {
+	a, b, err := p.find(ctx, path)
+	if err != nil {
+		return "", err
 	}
-	return `"` + escaped.String() + `"`
+	was, err := readBlob(ctx, a)
+	if err != nil {
+		return "", err
+	}
+	now, err := readBlob(ctx, b)
+	if err != nil {
+		return "", err
+	}
+	name := strings.TrimPrefix(path, p.Top+"/")
+	text := format(name, was, now)
+	if p.Top != "" {
+		implied, err := impliedByItsFiles(ctx, a, b)
+		if text != "" || implied || err != nil {
+			return text, err
+		}
+	}
+	note := fmt.Sprintf("diff %s %s\n", Quote("a/"+name), Quote("b/"+name))
+	if before, after := describe(a, was), describe(b, now); before != after {
+		note += fmt.Sprintf("was: %s\nnow: %s\n", before, after)
+	} else if text != "" {
+		note = ""
+	}
+	return note + text, nil
+}
+
+// impliedByItsFiles reports whether a folder came or went together with entries.
+func impliedByItsFiles(ctx context.Context, a, b entry.Entry) (bool, error) {
+	if a.Exists() && b.Exists() {
+		return false, nil
+	}
+	if a.Exists() {
+		b = a
+	}
+	entries, err := b.List(ctx)
+	return len(entries) > 0, err
+}
+
+func describe(e entry.Entry, content blob) string {
+	kind := "special file"
+	switch {
+	case !e.Exists():
+		return "nothing"
+	case e.IsLink():
+		kind = "link to " + Quote(string(content.bytes))
+	case e.IsFile():
+		kind = "file"
+	case e.IsFolder():
+		kind = "folder"
+	}
+	return fmt.Sprintf("%s, mode %04o, owner %d:%d", kind, e.Perm(), e.UID, e.GID)
 }

@@ -9,6 +9,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/diff"
 	"harness/mountd/internal/patch"
 	"harness/mountd/wire"
 )
@@ -35,18 +36,16 @@ func serveDiff(w http.ResponseWriter, r *http.Request, host *sandbox.Host, s *sa
 	if err != nil {
 		return err
 	}
-	diff := wire.Diff{Changes: make([]wire.FileChange, len(changes))}
-	series := patch.NewSeries(from.root, to.root)
-	for i, change := range changes {
-		diff.Changes[i] = wire.FileChange{Status: string(change.Kind), Path: patch.Quote(change.Path)}
-		if withPatch {
-			if diff.Changes[i].Patch, err = series.Next(r.Context(), change.Path); err != nil {
-				return err
-			}
-		}
+	picked, err := diff.Compare(r.Context(), from.root, to.root, changes, diff.Options{Patch: withPatch})
+	if err != nil {
+		return err
+	}
+	reply := wire.Diff{Changes: make([]wire.FileChange, len(picked))}
+	for i, change := range picked {
+		reply.Changes[i] = wire.FileChange{Status: string(change.Kind), Path: patch.Quote(change.Path), Patch: change.Patch}
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(diff)
+	_ = json.NewEncoder(w).Encode(reply)
 	return nil
 }
 
