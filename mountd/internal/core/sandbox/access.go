@@ -3,10 +3,8 @@ package sandbox
 import (
 	"context"
 	"net"
-	"syscall"
 	"time"
 
-	"harness/fs"
 	"harness/fs/ninep"
 )
 
@@ -15,7 +13,7 @@ func (s *Sandbox) Dir() string { return s.host.sandboxDir(s.id) }
 
 // SameDisk returns the guest's root folder for work of many steps, which gets
 // ESTALE if a checkout comes between them. Unlike Files it does not wait for
-// the backlog, so a command in that may use it.
+// the backlog.
 func (s *Sandbox) SameDisk(ctx context.Context) (ninep.Tree, error) {
 	first, release, err := s.filesNow(ctx)
 	if err != nil {
@@ -26,7 +24,7 @@ func (s *Sandbox) SameDisk(ctx context.Context) (ninep.Tree, error) {
 		files, release, err := s.filesNow(ctx)
 		if err == nil && files != first {
 			release()
-			return nil, nil, fs.Errorf(syscall.ESTALE, "%s was checked out or restarted meanwhile; try again", s.name)
+			return nil, nil, s.errReplaced()
 		}
 		return files, release, err
 	}), nil

@@ -32,7 +32,7 @@ type CloneOrder struct {
 
 // Clone makes a running sandbox, or nothing at all.
 func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
-	tip, err := h.readCommit(arrival.Branches[order.Branch])
+	tip, err := h.ReadCommit(arrival.Branches[order.Branch])
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +75,7 @@ func (h *Host) startOf(ctx context.Context, commit *Commit, boot bool, backend s
 
 func (c *change) receive(arrival Arrival) error {
 	for _, id := range arrival.Commits {
-		commit, err := c.s.host.readCommit(id)
+		commit, err := c.s.host.ReadCommit(id)
 		if err != nil {
 			return err
 		}
@@ -160,7 +160,7 @@ func (s *Sandbox) applyMerge(ctx context.Context, c *change, boot bool) error {
 	if !moved || id == s.refs[branch] {
 		return c.apply()
 	}
-	tip, err := s.host.readCommit(id)
+	tip, err := s.host.ReadCommit(id)
 	if err != nil {
 		return err
 	}

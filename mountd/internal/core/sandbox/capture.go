@@ -46,6 +46,24 @@ func (v *vm) capture(ctx context.Context) (*capture, error) {
 	return c, nil
 }
 
+// sealDisk seals the overlay while the guest's filesystem is frozen, and returns
+// the number of the next. A VM need not pause for that, as its freeze has
+// flushed the disk. A container's filesystem is frozen by its back end.
+func (v *vm) sealDisk(ctx context.Context) (next uint64, unfrozen bool, err error) {
+	if v.diskOnly() {
+		c, err := v.capture(ctx)
+		if err != nil {
+			return 0, false, err
+		}
+		c.resume(ctx)
+		return c.overlay, c.unfrozen, nil
+	}
+	c := capture{unfrozen: v.ask(ctx, freezeTime, v.client.Freeze) != nil}
+	defer c.thaw(ctx, v)
+	next, err = v.disk.Seal()
+	return next, c.unfrozen, err
+}
+
 // resume lets the captured machine go on. One that cannot is ended, and its
 // sandbox learns of that as of any crash.
 func (c *capture) resume(ctx context.Context) {

@@ -100,6 +100,10 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		if to.MovesBranch {
 			c.refs[to.Branch] = to.Head
 		}
+		c.record.Sources = nil
+		if to.Head != commit.ID {
+			c.record.Sources = commit.Sources() // its work is uncommitted again
+		}
 		c.record.moveTo(commit.snapshot, backend)
 	}
 	if s.noticeCrash(); s.vm != nil && s.vm.backend == backend {

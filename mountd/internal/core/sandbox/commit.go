@@ -43,15 +43,21 @@ func (s *Sandbox) commit(ctx context.Context, message string) (*Commit, error) {
 		if commit, err = c.add(c.record.Head, message, snap); err != nil {
 			return err
 		}
-		if c.record.Head = commit.ID; c.record.Branch != "" {
-			c.refs[c.record.Branch] = commit.ID
-		}
+		c.advance(commit)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	return commit, nil
+}
+
+// advance makes a new commit head, and moves the current branch to it.
+func (c *change) advance(commit *Commit) {
+	c.record.Head, c.record.Sources = commit.ID, nil
+	if c.record.Branch != "" {
+		c.refs[c.record.Branch] = commit.ID
+	}
 }
 
 func (s *Sandbox) checkHead(want string) error {

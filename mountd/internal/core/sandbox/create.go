@@ -99,8 +99,8 @@ func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
 }
 
 // Remove returns when the sandbox and its history are gone.
-func (s *Sandbox) Remove() error {
-	done, err := s.RemoveLater()
+func (s *Sandbox) Remove(ctx context.Context) error {
+	done, err := s.RemoveLater(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (s *Sandbox) Remove() error {
 // RemoveLater frees the name at once, and destroys the sandbox and its history
 // once the commands before have finished. The channel tells how that went.
 // There is no removal by name, since a name can change hands after a check.
-func (s *Sandbox) RemoveLater() (<-chan error, error) {
+func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
 	h := s.host
 	defer h.historyMoved()
 	h.mu.Lock()
@@ -125,9 +125,10 @@ func (s *Sandbox) RemoveLater() (<-chan error, error) {
 	delete(h.sandboxes, s.name)
 	h.removing[s] = struct{}{}
 	h.background.Go(func() {
-		_ = s.Backlog.waitForCommands(context.Background())
+		ctx := context.WithoutCancel(ctx) // the name is gone, so there is no way back
+		_ = s.Backlog.waitForCommands(ctx)
 		t := s.commands.take()
-		_ = t.lock(context.Background())
+		_ = t.lock(ctx)
 		defer t.unlock()
 		err := s.observe("remove", time.Now(), s.destroy())
 		h.mu.Lock()

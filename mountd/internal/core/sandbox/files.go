@@ -28,25 +28,49 @@ func (t unpinnedTree) ReadAt(p []byte, off int64) (int, error) {
 	return tree.ReadAt(p, off)
 }
 
-// PeekDisk returns this instant as a commit that no history keeps, and that can be
-// read until release is called.
+// PeekDisk returns this instant's disk as a commit that no history keeps, and
+// that can be read until release is called. It wakes no sandbox.
 func (s *Sandbox) PeekDisk(ctx context.Context) (commit *Commit, release func(), err error) {
 	err = s.do(ctx, func(ctx context.Context) error {
 		s.noticeCrash()
-		c := s.begin()
-		defer c.close()
-		return s.save(ctx, c, func(snap snapshot) error {
-			commit = &Commit{Parent: s.record.Head, Time: time.Now(), snapshot: snap}
-			disk := s.host.Store.OpenTree(commit.Disk())
-			release = func() { _ = disk.Close() }
-			return nil
-		})
+		snap, err := s.saveDisk(ctx)
+		if err == nil {
+			commit, release = &Commit{Parent: s.record.Head, Time: time.Now(), snapshot: snap}, s.host.pin(snap)
+		}
+		return err
 	})
-	if err != nil && release != nil {
-		release()
-	}
-	s.host.noteGarbage()
 	return commit, release, err
+}
+
+// saveDisk makes the disk as it is now the record's. The memory that was last
+// captured is then older than the disk, which does no harm: a crash leads to a boot.
+func (s *Sandbox) saveDisk(ctx context.Context) (snapshot, error) {
+	snap := snapshot{Format: format, Shape: s.record.Shape, Sources: s.record.Sources, Unfrozen: s.record.State != Stopped}
+	if paused := s.record.Paused; paused != nil {
+		snap.Trees, snap.Unfrozen = map[string]cas.Root{DiskTree: paused.Trees[DiskTree]}, paused.Unfrozen
+		return snap, nil
+	}
+	c := s.begin()
+	defer c.close()
+	var err error
+	if s.vm == nil {
+		err = s.sealDisk(c)
+	} else if err = s.host.Store.Room(); err == nil {
+		c.record.FirstOverlay, snap.Unfrozen, err = s.vm.sealDisk(ctx)
+	}
+	if err != nil {
+		return snap, err
+	}
+	if c.record.Disk, err = s.disk.WriteSealed(c.tx); err != nil {
+		return snap, err
+	}
+	if err := c.apply(); err != nil {
+		return snap, err
+	}
+	s.warnIf(s.disk.Rebase(s.record.Disk, s.record.FirstOverlay), "tidying up after saving the disk failed")
+	s.host.noteGarbage()
+	snap.Trees = map[string]cas.Root{DiskTree: s.record.Disk}
+	return snap, nil
 }
 
 // Changes lists the files that differ between any two commits, at a cost that

@@ -1,12 +1,27 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 )
 
-// Fork makes a running sandbox from a ref or, if that is empty, from this
-// instant. It gets the history that leads there, and this one's settings.
-func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) {
+// ForkOptions say how to fork.
+type ForkOptions struct {
+	Ref string // empty for this instant
+	// Settings edits the fork's copy of the source's settings, whose slices it
+	// must replace and not write. Nil leaves out what two sandboxes cannot both have.
+	Settings func(*Settings)
+	// ForkedBy is what the fork's method of that name returns.
+	ForkedBy []string
+}
+
+// Fork makes a running sandbox, or nothing at all. It gets the history that
+// leads to where it starts.
+func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*Sandbox, error) {
+	ref := options.Ref
+	if options.Settings == nil {
+		options.Settings = (*Settings).forFork
+	}
 	if err := s.AwaitCreation(ctx); err != nil {
 		return nil, err
 	}
@@ -17,7 +32,11 @@ func (s *Sandbox) Fork(ctx context.Context, name, ref string) (*Sandbox, error) 
 	// Only the capture takes this sandbox's lock, so forks start side by side.
 	return fork, fork.make(Forked, first, func(_ context.Context, c *change) (commit *Commit, err error) {
 		err = s.do(ctx, func(ctx context.Context) (err error) {
-			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings.forFork(), s.record.Backend, s.record.Pinned
+			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
+			options.Settings(&c.record.Settings)
+			if err := cmp.Or(c.record.Settings.check(), fork.setForkedBy(options.ForkedBy)); err != nil {
+				return err
+			}
 			if err := s.host.extensions.try(func(e Extension) error { return e.Inherit(fork, s) }); err != nil {
 				return err
 			}
@@ -49,7 +68,9 @@ func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*
 	var commit *Commit
 	err := s.save(ctx, c, func(snap snapshot) (err error) {
 		other.pin(snap)
-		commit, err = other.add(s.record.Head, message, snap)
+		if commit, err = other.add(s.record.Head, message, snap); err == nil {
+			c.record.addSource(Source{ID: commit.ID})
+		}
 		return err
 	})
 	if err == nil && s.vm != nil {

@@ -17,7 +17,9 @@ func (s *Sandbox) ForkedBy() []string {
 	return strings.Fields(string(text))
 }
 
-// SetForkedBy records what ForkedBy returns.
-func (s *Sandbox) SetForkedBy(ids []string) error {
+func (s *Sandbox) setForkedBy(ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
 	return atomicfile.Write(s.forkedByPath(), []byte(strings.Join(ids, "\n")+"\n"))
 }

@@ -114,6 +114,7 @@ type Host struct {
 func Open(config Config) (*Host, error) {
 	h := &Host{Config: config, garbage: make(chan struct{}, 1),
 		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
+	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if err := os.RemoveAll(h.scratchDir()); err != nil {

@@ -52,7 +52,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		err = s.do(h.ctx, s.beginHistory)
 	}
 	if err != nil {
-		s.warnIf(s.Remove(), "removing a sandbox that was not made failed")
+		s.warnIf(s.Remove(h.ctx), "removing a sandbox that was not made failed")
 	}
 	return s, err
 }
@@ -75,9 +75,8 @@ func (s *Sandbox) beginHistory(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if c.record.Head, c.record.Unprovisioned = commit.ID, false; c.record.Branch != "" {
-			c.refs[c.record.Branch] = commit.ID
-		}
+		c.advance(commit)
+		c.record.Unprovisioned = false
 		return nil
 	})
 }

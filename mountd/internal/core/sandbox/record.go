@@ -46,6 +46,7 @@ type record struct {
 	Branch    string     `json:"branch,omitempty"`
 	Previous  *position  `json:"previous,omitempty"`
 	Automatic []cas.Hash `json:"automatic,omitempty"` // oldest first
+	Sources   []Source   `json:"sources,omitempty"`   // since head
 }
 
 func checkFormat(what string, found int) error {
@@ -74,7 +75,7 @@ func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
 	maps.Copy(s.refs, repo.Refs)
 	for _, id := range repo.Kept {
 		// One damaged commit must not take the rest of the history with it.
-		if commit, err := h.readCommit(id); err != nil {
+		if commit, err := h.ReadCommit(id); err != nil {
 			s.log.Error("a commit cannot be read", "commit", id.String(), "error", err)
 			if fs.Errno(err) == syscall.EIO {
 				s.unreadable = append(s.unreadable, id)

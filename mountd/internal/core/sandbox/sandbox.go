@@ -64,12 +64,13 @@ type Sandbox struct {
 	changing sync.RWMutex
 
 	// These are written with mu and the command lock both held; either allows reading.
-	mu      sync.Mutex
-	record  record
-	refs    map[string]cas.Hash
-	commits map[cas.Hash]*Commit
-	live    *guest.Client // nil unless the guest is running
-	status  Status
+	mu         sync.Mutex
+	record     record
+	refs       map[string]cas.Hash
+	commits    map[cas.Hash]*Commit
+	live       *guest.Client // nil unless the guest is running
+	status     Status
+	generation uint64
 
 	// These need mu alone.
 	breaker  breaker
@@ -113,6 +114,8 @@ type Info struct {
 	Settings Settings
 	Created  time.Time
 	LastUsed time.Time
+	// Generation changes with every checkout, stop and crash, and not with a VM's pause.
+	Generation uint64
 }
 
 // Info describes the sandbox as it is now.
@@ -121,7 +124,7 @@ func (s *Sandbox) Info() Info {
 	defer s.mu.Unlock()
 	r := s.record
 	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
-		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed}
+		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed, Generation: s.generation}
 	if r.State == Running && s.status == Broken {
 		info.State = Stopped
 	}

@@ -96,6 +96,7 @@ func (s *Sandbox) store(c *change, taken *capture, jobs job.Mark, edit func(snap
 	if snap.Jobs, err = jobs.Store(c.tx, snap.Trees); err != nil {
 		return snap, err
 	}
+	snap.Sources = c.record.Sources
 	c.record.Disk, c.record.FirstOverlay = snap.Trees[DiskTree], taken.overlay
 	if err := edit(snap); err != nil {
 		return snap, err
@@ -119,6 +120,7 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 			Unfrozen: s.record.State != Stopped}
 	}
 	snap = new(*snap)
+	snap.Sources = c.record.Sources
 	if err := s.markHostState()(c.tx, snap); err != nil {
 		return err
 	}

@@ -52,13 +52,12 @@ type Git struct {
 }
 
 // forFork leaves out what two sandboxes cannot both have.
-func (s Settings) forFork() Settings {
+func (s *Settings) forFork() {
 	s.Forwards, s.Git.PushOnExit, s.Key, s.Disposable = nil, false, "", false
 	s.Shares = slices.Clone(s.Shares)
 	for i := range s.Shares {
 		s.Shares[i].ReadOnly = true
 	}
-	return s
 }
 
 const maxEnv = 128 << 10

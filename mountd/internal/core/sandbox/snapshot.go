@@ -30,6 +30,7 @@ type snapshot struct {
 	// as after a power cut.
 	Unfrozen bool        `json:"unfrozen,omitempty"`
 	Jobs     []job.Saved `json:"jobs,omitempty"`
+	Sources  []Source    `json:"sources,omitempty"`
 
 	// template is set if this is a template with at most another Env and WorkDir.
 	template *snapshot
@@ -60,7 +61,8 @@ func (c *Commit) Unfrozen() bool { return c.snapshot.Unfrozen }
 // Short returns enough of an ID for a message.
 func Short(id cas.Hash) string { return id.String()[:12] }
 
-func (h *Host) readCommit(id cas.Hash) (*Commit, error) {
+// ReadCommit reads any commit of the store. The trees of a dropped one may be gone.
+func (h *Host) ReadCommit(id cas.Hash) (*Commit, error) {
 	stored, err := h.Store.Commit(id)
 	if err != nil {
 		return nil, err

@@ -199,8 +199,10 @@ func (s *Sandbox) noticeCrash() {
 
 // dropMachine ends the VMM and the link, if there are any, without saving.
 func (s *Sandbox) dropMachine() {
-	s.offer(nil)
-	s.setSilence(nil)
+	s.mu.Lock()
+	s.live, s.silence = nil, nil
+	s.generation++
+	s.mu.Unlock()
 	s.jobs.Disconnect()
 	s.suspended = nil
 	if s.vm != nil {

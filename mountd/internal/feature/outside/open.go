@@ -51,7 +51,7 @@ func (w *World) CloseSandbox(ctx context.Context, s *sandbox.Sandbox) error {
 			return err
 		}
 	}
-	return s.Remove()
+	return s.Remove(ctx)
 }
 
 // Remove destroys a sandbox, after the push that it owes.
@@ -59,5 +59,5 @@ func Remove(ctx context.Context, s *sandbox.Sandbox) error {
 	if err := pushIfOwed(ctx, s); err != nil {
 		return err
 	}
-	return s.Remove()
+	return s.Remove(ctx)
 }

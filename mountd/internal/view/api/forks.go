@@ -30,7 +30,7 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	if q.caller.guest == nil {
-		return q.sandbox.Fork(q.context(), name, ref)
+		return q.sandbox.Fork(q.context(), name, sandbox.ForkOptions{Ref: ref})
 	}
 	// Such a fork has one commit more, so a line of them could grow without end.
 	if ref == "" && len(q.sandbox.ForkedBy()) > 0 {
@@ -43,18 +43,11 @@ func (q *request) fork(name, ref string) (*sandbox.Sandbox, error) {
 		return nil, err
 	}
 	defer q.nursery.release(name)
-	fork, err := q.sandbox.Fork(q.context(), name, ref)
+	fork, err := q.sandbox.Fork(q.context(), name, sandbox.ForkOptions{Ref: ref, ForkedBy: makers})
 	if errors.Is(err, syscall.EEXIST) {
 		err = errNameTaken(name)
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := fork.SetForkedBy(makers); err != nil {
-		_, _ = fork.RemoveLater() // it would count toward nobody's quota
-		return nil, err
-	}
-	return fork, nil
+	return fork, err
 }
 
 func errNameTaken(name string) error {

@@ -169,7 +169,7 @@ func testGuestHistoryQuota(t *testing.T, s site) {
 
 func testGuestSkipsBacklog(t *testing.T, s site) {
 	v := s.guest(t, "mine")
-	<-s.sandbox(t, "mine").Backlog.AddScript(func() { v.gets(200, "GET /sandboxes/self/branches") })
+	<-s.sandbox(t, "mine").Backlog.AddScript(func(context.Context) { v.gets(200, "GET /sandboxes/self/branches") })
 }
 
 func testGuestConnections(t *testing.T, s site) {

@@ -73,7 +73,7 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	must(t, host.Start(world))
 	t.Cleanup(func() {
 		for _, s := range host.List() {
-			_ = s.Remove() // quicker than the pause that Close would make
+			_ = s.Remove(context.Background()) // quicker than the pause that Close would make
 		}
 		must(t, host.Close())
 	})

@@ -22,7 +22,7 @@ func Sandbox(s *sandbox.Sandbox, world *outside.World) Target {
 		{usage: "branch [-f] NAME [REF], or branch -d NAME", flags: []string{"-f", "--force", "-d", "-D", "--delete"},
 			least: 1, most: 2, run: t.branch},
 		{usage: "fork NAME [REF]", least: 1, most: 2, run: func(ctx context.Context, c call) error {
-			_, err := s.Fork(ctx, c.words[0], c.word(1))
+			_, err := s.Fork(ctx, c.words[0], sandbox.ForkOptions{Ref: c.word(1)})
 			return err
 		}},
 		{usage: "drop REF", least: 1, most: 1, run: func(ctx context.Context, c call) error { return s.Drop(ctx, c.words[0]) }},

@@ -37,7 +37,7 @@ func (f ctlFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 }
 
 func (f ctlFile) replace(content []byte) error {
-	linger(f.backlog.AddCommand(func() { _ = f.target.Run(context.Background(), content) }))
+	linger(f.backlog.AddCommand(func(ctx context.Context) { _ = f.target.Run(ctx, content) }))
 	return nil
 }
 

@@ -51,8 +51,8 @@ func (f execFile) replace(script []byte) error {
 	if len(script) == 0 {
 		return nil
 	}
-	f.s.Backlog.AddScript(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), execPatience)
+	f.s.Backlog.AddScript(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, execPatience)
 		defer cancel()
 		if j, err := f.start(script); err == nil {
 			_ = f.wait(ctx, j)

@@ -40,8 +40,8 @@ func (f ptyFile) typeKeys(ctx context.Context, keys []byte) error {
 }
 
 func (f ptyFile) replace(keys []byte) error {
-	f.s.Backlog.AddScript(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), execPatience)
+	f.s.Backlog.AddScript(func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, execPatience)
 		defer cancel()
 		_ = f.typeKeys(ctx, keys)
 	})

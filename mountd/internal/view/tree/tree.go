@@ -78,7 +78,7 @@ func (d rootDir) Remove(ctx context.Context, name string, dir bool) error {
 	}
 	var done <-chan error
 	if err == nil {
-		done, err = s.RemoveLater()
+		done, err = s.RemoveLater(ctx)
 	}
 	if err = report(d.host, "rmdir "+name, err); err != nil {
 		return err
