@@ -79,7 +79,8 @@ func (g Git) Output(ctx context.Context, args ...string) (string, error) {
 // gives its status. A nil stdout discards the output.
 func (g Git) Run(ctx context.Context, stdout io.Writer, args ...string) error {
 	guards := []string{"--no-pager", "--no-optional-locks", "--no-replace-objects",
-		"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}
+		"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=", "-c", "gc.auto=0", "-c", "maintenance.auto=false",
+		"-c", "safe.bareRepository=explicit"}
 	return g.run(ctx, stdout, "git "+subcommand(args), "git", append(guards, args...)...)
 }
 

@@ -1,0 +1,180 @@
+package repo
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"harness/mountd/internal/hostgit"
+)
+
+type identity struct{ name, email string }
+
+func identityOf(s hostgit.Settings) identity {
+	return identity{cmp.Or(s.Name, "harness"), cmp.Or(s.Email, "harness@localhost")}
+}
+
+func splitKey(key string) (section, subsection, name string) {
+	section, rest, _ := strings.Cut(key, ".")
+	last := strings.LastIndexByte(rest, '.')
+	return section, rest[:max(0, last)], rest[last+1:]
+}
+
+// addSettings writes the configuration, and the rules that decide what git status shows.
+func (s *seed) addSettings(ctx context.Context) error {
+	format, err := os.ReadFile(filepath.Join(s.draft.path, "config"))
+	if err != nil {
+		return err
+	}
+	who := identityOf(s.settings)
+	settings := hostgit.Config{{Key: "core.bare", Value: "false"}, {Key: "user.name", Value: who.name}, {Key: "user.email", Value: who.email}}
+	for _, setting := range s.settings.Config {
+		if value, ok := s.passes(setting); ok {
+			settings = append(settings, hostgit.Setting{Key: setting.Key, Value: value})
+		}
+	}
+	if s.isPartial() && !slices.ContainsFunc(settings, func(s hostgit.Setting) bool { return strings.HasSuffix(s.Key, ".promisor") }) {
+		// git bears missing objects only if some remote has promised them.
+		settings = append(settings, hostgit.Setting{Key: "remote.origin.promisor", Value: "true"})
+	}
+	s.files["config"] = string(format) + formatConfig(settings)
+	s.files["info/exclude"] = string(s.settings.Excludes)
+	if s.prefix != "" {
+		return s.addInheritedRules(ctx)
+	}
+	for name, dir := range map[string]string{"info/attributes": s.CommonDir, "info/sparse-checkout": s.GitDir} {
+		content, err := s.ReadFile(ctx, filepath.Join(dir, name))
+		if err != nil {
+			return err
+		}
+		s.files[name] = string(content)
+	}
+	return nil
+}
+
+func formatConfig(settings hostgit.Config) string {
+	var text strings.Builder
+	var last string
+	for _, setting := range settings {
+		header, subsection, name := splitKey(setting.Key)
+		if subsection != "" {
+			header += " " + quote(subsection)
+		}
+		if header != last {
+			fmt.Fprintf(&text, "[%s]\n", header)
+		}
+		fmt.Fprintf(&text, "\t%s = %s\n", name, quote(setting.Value))
+		last = header
+	}
+	return text.String()
+}
+
+// passes returns a setting as the guest may have it. None that passes names a
+// program or holds a credential.
+func (s *seed) passes(setting hostgit.Setting) (string, bool) {
+	section, subsection, name := splitKey(setting.Key)
+	key := setting.Key
+	if subsection != "" {
+		key = section + ".*." + name
+	}
+	switch key {
+	case "core.autocrlf", "core.eol", "core.safecrlf", "core.filemode", "core.symlinks", "core.ignorecase", "core.quotepath",
+		"status.showuntrackedfiles", "status.renames", "diff.renames", "diff.ignoresubmodules":
+		return setting.Value, true
+	}
+	// A remote may be named by its URL.
+	if s.prefix != "" || strings.Contains(subsection, ":") {
+		return "", false
+	}
+	switch key {
+	case "core.sparsecheckout", "core.sparsecheckoutcone", "branch.*.merge",
+		"remote.*.fetch", "remote.*.promisor", "remote.*.partialclonefilter",
+		"submodule.active", "submodule.*.active", "submodule.*.ignore", "submodule.*.branch":
+		return setting.Value, true
+	case "remote.*.url", "remote.*.pushurl", "branch.*.remote", "submodule.*.url":
+		return withoutCredentials(setting.Value)
+	}
+	return "", false
+}
+
+// withoutCredentials returns false for an address in which they cannot be told from the rest.
+func withoutCredentials(address string) (string, bool) {
+	if strings.Contains(address, "::") && !strings.Contains(address, "[") {
+		return "", false // a remote helper's
+	}
+	if !strings.Contains(address, "://") {
+		// A path, or user@host:path.
+		user, _, found := strings.Cut(address, "@")
+		return address, !found || !strings.Contains(user, ":")
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && strings.Contains(u.Host, ":") {
+		return "", false
+	}
+	// Over HTTP, a name alone is often a token.
+	if u.User != nil && strings.Contains(u.Scheme, "ssh") {
+		u.User = url.User(u.User.Username())
+	} else {
+		u.User = nil
+	}
+	u.RawQuery, u.Fragment = "", ""
+	return u.String(), true
+}
+
+// addInheritedRules gives a subfolder the ignore rules of the folders above it.
+func (s *seed) addInheritedRules(ctx context.Context) error {
+	rules := rulesBelow(string(s.settings.Excludes), s.prefix)
+	for dir, rest := s.Top, s.prefix; rest != ""; {
+		content, err := s.ReadFile(ctx, filepath.Join(dir, ".gitignore"))
+		if err != nil {
+			return err
+		}
+		rules += rulesBelow(string(content), rest)
+		step, below, _ := strings.Cut(rest, "/")
+		dir, rest = filepath.Join(dir, step), below
+	}
+	s.files["info/exclude"] = rules
+	return nil
+}
+
+// rulesBelow rewrites ignore rules for the subfolder that prefix leads to, and
+// drops those that are about other places.
+func rulesBelow(rules, prefix string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(rules) {
+		line = strings.TrimRight(line, "\r\n")
+		pattern := strings.TrimPrefix(line, "!")
+		if pattern == "" || line[0] == '#' {
+			continue
+		}
+		if strings.Contains(strings.TrimRight(pattern, "/ "), "/") {
+			pattern = patternBelow(strings.TrimPrefix(pattern, "/"), prefix)
+		}
+		if pattern != "" && line[0] == '!' {
+			kept.WriteString("!")
+		}
+		if pattern != "" {
+			kept.WriteString(pattern + "\n")
+		}
+	}
+	return kept.String()
+}
+
+func patternBelow(pattern, prefix string) string {
+	for _, folder := range hostgit.Split(prefix, "/") {
+		step, rest, _ := strings.Cut(pattern, "/")
+		if step == "**" {
+			break
+		}
+		if matches, _ := filepath.Match(step, folder); !matches || rest == "" {
+			return ""
+		}
+		pattern = rest
+	}
+	return "/" + pattern
+}
