@@ -86,10 +86,7 @@ func (g Git) config(ctx context.Context, args ...string) (Config, error) {
 
 func (g Git) settings(ctx context.Context, config Config, r *Repo) (Settings, error) {
 	s := Settings{IgnoreCase: config.Bool("core.ignorecase"), Name: config.Get("user.name"), Email: config.Get("user.email"), Config: config}
-	excludes := []string{g.userFile("ignore")}
-	if slices.ContainsFunc(config, func(s Setting) bool { return s.Key == "core.excludesfile" }) {
-		excludes[0] = config.Get("core.excludesfile")
-	}
+	excludes := []string{g.rulesFile(config, "core.excludesfile", "ignore")}
 	s.Trusted = []string{g.path(g.dir, "~/.gitconfig"), g.path(g.dir, g.userFile("config")), g.path(g.dir, g.getenv("GIT_CONFIG_GLOBAL"))}
 	if r != nil {
 		excludes = append(excludes, filepath.Join(r.CommonDir, "info/exclude"))
@@ -159,6 +156,19 @@ func hooks(dir string) []string {
 		names = append(names, filepath.Dir(dir))
 	}
 	return names
+}
+
+// Attributes returns what is in core.attributesFile, or its default.
+func (g Git) Attributes(ctx context.Context, config Config) ([]byte, error) {
+	return g.ReadFile(ctx, g.path(g.dir, g.rulesFile(config, "core.attributesfile", "attributes")))
+}
+
+// rulesFile returns the file that a key names, or if it is not set, one of the user's.
+func (g Git) rulesFile(config Config, key, name string) string {
+	if slices.ContainsFunc(config, func(s Setting) bool { return s.Key == key }) {
+		return config.Get(key)
+	}
+	return g.userFile(name)
 }
 
 func (g Git) userFile(name string) string {

@@ -25,8 +25,7 @@ func splitKey(key string) (section, subsection, name string) {
 	return section, rest[:max(0, last)], rest[last+1:]
 }
 
-// addSettings writes the configuration, and the rules that decide what git status shows.
-func (s *seed) addSettings(ctx context.Context) error {
+func (s *seed) addSettings(context.Context) error {
 	format, err := os.ReadFile(filepath.Join(s.draft.path, "config"))
 	if err != nil {
 		return err
@@ -38,22 +37,14 @@ func (s *seed) addSettings(ctx context.Context) error {
 			settings = append(settings, hostgit.Setting{Key: setting.Key, Value: value})
 		}
 	}
+	if s.files[attributesFile] != "" {
+		settings = append(settings, hostgit.Setting{Key: "core.attributesfile", Value: ".git/" + attributesFile})
+	}
 	if s.isPartial() && !slices.ContainsFunc(settings, func(s hostgit.Setting) bool { return strings.HasSuffix(s.Key, ".promisor") }) {
 		// git bears missing objects only if some remote has promised them.
 		settings = append(settings, hostgit.Setting{Key: "remote.origin.promisor", Value: "true"})
 	}
 	s.files["config"] = string(format) + formatConfig(settings)
-	s.files["info/exclude"] = string(s.settings.Excludes)
-	if s.prefix != "" {
-		return s.addInheritedRules(ctx)
-	}
-	for name, dir := range map[string]string{"info/attributes": s.CommonDir, "info/sparse-checkout": s.GitDir} {
-		content, err := s.ReadFile(ctx, filepath.Join(dir, name))
-		if err != nil {
-			return err
-		}
-		s.files[name] = string(content)
-	}
 	return nil
 }
 
@@ -104,7 +95,7 @@ func (s *seed) passes(setting hostgit.Setting) (string, bool) {
 
 // withoutCredentials returns false for an address in which they cannot be told from the rest.
 func withoutCredentials(address string) (string, bool) {
-	if strings.Contains(address, "::") && !strings.Contains(address, "[") {
+	if before, _, found := strings.Cut(address, "::"); found && !strings.Contains(before, "[") {
 		return "", false // a remote helper's
 	}
 	if !strings.Contains(address, "://") {
@@ -124,57 +115,4 @@ func withoutCredentials(address string) (string, bool) {
 	}
 	u.RawQuery, u.Fragment = "", ""
 	return u.String(), true
-}
-
-// addInheritedRules gives a subfolder the ignore rules of the folders above it.
-func (s *seed) addInheritedRules(ctx context.Context) error {
-	rules := rulesBelow(string(s.settings.Excludes), s.prefix)
-	for dir, rest := s.Top, s.prefix; rest != ""; {
-		content, err := s.ReadFile(ctx, filepath.Join(dir, ".gitignore"))
-		if err != nil {
-			return err
-		}
-		rules += rulesBelow(string(content), rest)
-		step, below, _ := strings.Cut(rest, "/")
-		dir, rest = filepath.Join(dir, step), below
-	}
-	s.files["info/exclude"] = rules
-	return nil
-}
-
-// rulesBelow rewrites ignore rules for the subfolder that prefix leads to, and
-// drops those that are about other places.
-func rulesBelow(rules, prefix string) string {
-	var kept strings.Builder
-	for line := range strings.Lines(rules) {
-		line = strings.TrimRight(line, "\r\n")
-		pattern := strings.TrimPrefix(line, "!")
-		if pattern == "" || line[0] == '#' {
-			continue
-		}
-		if strings.Contains(strings.TrimRight(pattern, "/ "), "/") {
-			pattern = patternBelow(strings.TrimPrefix(pattern, "/"), prefix)
-		}
-		if pattern != "" && line[0] == '!' {
-			kept.WriteString("!")
-		}
-		if pattern != "" {
-			kept.WriteString(pattern + "\n")
-		}
-	}
-	return kept.String()
-}
-
-func patternBelow(pattern, prefix string) string {
-	for _, folder := range hostgit.Split(prefix, "/") {
-		step, rest, _ := strings.Cut(pattern, "/")
-		if step == "**" {
-			break
-		}
-		if matches, _ := filepath.Match(step, folder); !matches || rest == "" {
-			return ""
-		}
-		pattern = rest
-	}
-	return "/" + pattern
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	iofs "io/fs"
 	"os"
 	"path"
@@ -85,7 +84,7 @@ func (s *seed) plant(ctx context.Context, x exchange, scratch string) (done bool
 	if s.prefix != "" {
 		history = s.addSnapshot
 	}
-	for _, step := range []func(context.Context) error{history, s.addIndex, s.addObjects, s.addSettings} {
+	for _, step := range []func(context.Context) error{history, s.addIndex, s.addObjects, s.addRules, s.addSettings} {
 		if err := step(ctx); err != nil {
 			return false, err
 		}
@@ -209,25 +208,15 @@ func (s *seed) addObjects(ctx context.Context) error {
 	if len(s.roots) == 0 {
 		return nil
 	}
-	give := []string{"pack-objects", "-q", "--revs", "--stdout", "--delta-base-offset"}
-	take := []string{"index-pack", "--stdin"}
-	if s.isPartial() {
-		give, take = append(give, "--missing=allow-any"), append(take, "--promisor")
+	// The guest gets no grafts, so it needs the parents that they hide.
+	user := s.Env("GIT_GRAFT_FILE=" + os.DevNull + "/none")
+	pack := []string{"pack-objects", "-q", "--stdout", "--delta-base-offset"}
+	if !s.isPartial() {
+		return pipe(ctx, asLines(s.roots), stage{user, append(pack, "--revs")}, stage{s.draft.Git, []string{"index-pack", "--stdin"}})
 	}
-	r, w := io.Pipe()
-	given := make(chan error, 1)
-	go func() {
-		// The guest gets no grafts, so it needs the parents that they hide.
-		given <- s.Env("GIT_GRAFT_FILE="+os.DevNull).Stdin(asLines(s.roots)).Run(ctx, w, give...)
-		w.Close()
-	}()
-	err := s.draft.Stdin(r).Run(ctx, nil, take...)
-	r.Close()
-	// If the reader fails first, the writer has no status: it dies of the broken pipe.
-	if failure := <-given; err == nil || hostgit.ExitCode(failure) > 0 {
-		return failure
-	}
-	return err
+	// Unlike pack-objects, rev-list bears a missing tree.
+	return pipe(ctx, asLines(s.roots), stage{user, []string{"rev-list", "--objects", "--missing=allow-any", "--stdin"}},
+		stage{user, pack}, stage{s.draft.Git, []string{"index-pack", "--stdin", "--promisor"}})
 }
 
 // pack adds HEAD last: a folder without it is no repository, and is seeded again.
