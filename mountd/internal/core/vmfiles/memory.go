@@ -24,19 +24,19 @@ type memoryFile struct {
 	until  time.Time // the lesson's end
 }
 
-// newMemoryFile also tells the VMM what to load ahead. It is called with m.mu held.
-func (m *Mount) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
-	file := &memoryFile{store: m.store, root: root}
+// newMemoryFile also tells the VMM what to load ahead. It is called with f.mu held.
+func (f *Files) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
+	file := &memoryFile{store: f.store, root: root}
 	if root.Hash.IsZero() {
 		return file // a boot
 	}
-	if m.sets[root.Size] == nil {
-		if len(m.sets) == maxSets {
-			clear(m.sets)
+	if f.sets[root.Size] == nil {
+		if len(f.sets) == maxSets {
+			clear(f.sets)
 		}
-		m.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
+		f.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
 	}
-	spec.Prefetch, file.lesson = m.sets[root.Size].begin()
+	spec.Prefetch, file.lesson = f.sets[root.Size].begin()
 	file.until = time.Now().Add(lessonTime)
 	return file
 }

@@ -21,11 +21,11 @@ type patientFile struct {
 	served func() bool
 }
 
-func (m *Mount) patient(name string, file fs.File) fs.Node {
+func (f *Files) patient(name string, file fs.File) fs.Node {
 	return patientFile{file, func() bool {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		return m.files[name] != nil
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return f.files[name] != nil
 	}}
 }
 
