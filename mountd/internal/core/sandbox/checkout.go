@@ -88,7 +88,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		_, err = s.bootBackend(ctx)
 	}
 	if err == nil {
-		err = s.host.admit(s, commit.snapshot.Shape.Memory)
+		err = s.host.budget.reserve(s, commit.snapshot.Shape.Memory)
 	}
 	if err != nil {
 		return err

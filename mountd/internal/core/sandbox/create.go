@@ -49,8 +49,8 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, tick
 // make gives a prepared sandbox its history, and runs it from the commit that
 // origin returns.
 func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
-	defer first.unlock()
 	defer close(s.made)
+	defer s.unlock(first)
 	defer s.unstage()
 	step := map[Cause]string{Created: "create", Forked: "fork", Cloned: "clone"}[cause]
 	err := s.observe(step, time.Now(), s.startFrom(context.Background(), cause, origin))
@@ -70,6 +70,9 @@ func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(contex
 	defer c.close()
 	commit, err := origin(ctx, c)
 	if err != nil {
+		return err
+	}
+	if err := s.host.budget.reserve(s, commit.snapshot.Shape.Memory); err != nil {
 		return err
 	}
 	var backend vmm.Backend
@@ -124,13 +127,14 @@ func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
 	done := make(chan error, 1)
 	delete(h.sandboxes, s.name)
 	h.removing[s] = struct{}{}
+	h.budget.markLeaving(s)
 	h.background.Go(func() {
 		ctx := context.WithoutCancel(ctx) // the name is gone, so there is no way back
 		_ = s.Backlog.waitForCommands(ctx)
 		t := s.commands.take()
 		_ = t.lock(ctx)
-		defer t.unlock()
 		err := s.observe("remove", time.Now(), s.destroy())
+		s.unlock(t)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.removing, s)

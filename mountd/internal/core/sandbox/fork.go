@@ -25,7 +25,13 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 	if err := s.AwaitCreation(ctx); err != nil {
 		return nil, err
 	}
-	fork, first, err := s.host.prepare(name, s.Info().Shape, "")
+	// This is a guess, for a refusal that comes early. Commands that are ahead of
+	// the fork may change what it starts from, and that is reserved in the end.
+	shape := s.Info().Shape
+	if _, likely, err := s.Resolve(ref); err == nil {
+		shape = likely.Shape()
+	}
+	fork, first, err := s.host.prepare(name, shape, "")
 	if err != nil {
 		return nil, err
 	}

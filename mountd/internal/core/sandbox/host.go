@@ -10,6 +10,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -98,6 +99,7 @@ type Host struct {
 	background sync.WaitGroup
 	garbage    chan struct{}
 	kernel     atomic.Pointer[string] // its digest
+	budget     *budget
 	gauge      gauge
 	watcher    atomic.Pointer[func()]
 
@@ -116,6 +118,7 @@ func Open(config Config) (*Host, error) {
 		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
 	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
+	h.budget = newBudget(h.Limits.Memory)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if err := os.RemoveAll(h.scratchDir()); err != nil {
 		return nil, err
@@ -253,22 +256,29 @@ func (h *Host) List() []*Sandbox {
 	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.name, b.name) })
 }
 
+// register gives a new sandbox its name and its memory, or neither.
 func (h *Host) register(s *Sandbox) error {
+	refusal := h.budget.reserve(s, s.record.Shape.Memory)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.ctx.Err() != nil {
-		return errClosing()
-	}
-	if h.sandboxes[s.name] != nil {
-		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", s.name)
-	}
-	if len(h.sandboxes) >= h.Limits.Sandboxes {
-		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
-	}
-	if err := h.checkMemory(s, s.record.Shape.Memory); err != nil {
+	if err := cmp.Or(h.checkVacancy(s.name), refusal); err != nil {
+		h.budget.keep(s, 0)
 		return err
 	}
 	h.sandboxes[s.name] = s
+	return nil
+}
+
+// checkVacancy is called with h.mu held.
+func (h *Host) checkVacancy(name string) error {
+	switch {
+	case h.ctx.Err() != nil:
+		return errClosing()
+	case h.sandboxes[name] != nil:
+		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", name)
+	case len(h.sandboxes) >= h.Limits.Sandboxes:
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
+	}
 	return nil
 }
 

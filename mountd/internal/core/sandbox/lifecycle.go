@@ -48,7 +48,12 @@ func (s *Sandbox) Start(ctx context.Context) error {
 // hung, or that this host cannot resume.
 func (s *Sandbox) Stop(ctx context.Context) error {
 	return s.step(ctx, "stop", func(ctx context.Context) error {
-		if s.noticeCrash(); s.record.State == Paused {
+		s.noticeCrash()
+		if s.record.State == Paused {
+			// Its programs get to shut down, and for that they must run.
+			if err := s.host.budget.reserve(s, s.record.Shape.Memory); err != nil {
+				return err
+			}
 			s.warnIf(s.resume(ctx), "stopping without a shutdown")
 		}
 		if s.vm != nil {
@@ -72,7 +77,7 @@ func (s *Sandbox) close() error {
 	ctx := context.Background()
 	t := s.commands.take()
 	_ = t.lock(ctx)
-	defer t.unlock()
+	defer s.unlock(t)
 	s.noticeCrash()
 	err := s.pause(ctx, s.jobs.Busy())
 	s.retire(errClosing())

@@ -169,7 +169,7 @@ func (s *Sandbox) doIn(ctx context.Context, t ticket, command func(context.Conte
 	if err := t.lock(ctx); err != nil {
 		return err
 	}
-	defer t.unlock()
+	defer s.unlock(t)
 	if s.gone != nil {
 		return s.gone
 	}

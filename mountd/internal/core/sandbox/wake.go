@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -26,7 +25,10 @@ func (s *Sandbox) wake(ctx context.Context) error {
 
 // revive gives a machine to a sandbox that has none.
 func (s *Sandbox) revive(ctx context.Context) error {
-	if err := cmp.Or(s.checkBreaker(), s.host.admit(s, s.record.Shape.Memory)); err != nil {
+	if err := s.checkBreaker(); err != nil {
+		return err
+	}
+	if err := s.host.budget.reserve(s, s.record.Shape.Memory); err != nil {
 		return err
 	}
 	if s.record.State == Paused {
