@@ -128,6 +128,17 @@ func (tree Tree) Write(t T) string {
 	return dir
 }
 
+// Shell runs a script in a real folder, with a git that has none of the user's settings.
+func Shell(t T, dir, script string) {
+	t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir = dir
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=ann", "GIT_COMMITTER_NAME=ann", "EMAIL=ann@example.test"}
+	if said, err := cmd.CombinedOutput(); err != nil {
+		t.Fatal(err, string(said))
+	}
+}
+
 // Read describes a real folder.
 func Read(t T, dir string) Tree {
 	t.Helper()

@@ -14,9 +14,9 @@ import (
 // disks returns a function that compares a disk before and after a script.
 func disks(t *testing.T, tree Tree, setup, script string) func(Options) (string, error) {
 	dir := tree.Write(t)
-	shell(t, dir, setup)
+	Shell(t, dir, setup)
 	before := Disk(t, dir)
-	shell(t, dir, script)
+	Shell(t, dir, script)
 	after := Disk(t, dir)
 	all, err := ext4.Diff(t.Context(), before, after, []ext4.Extent{{Length: 16 << 20}})
 	Must(t, err)

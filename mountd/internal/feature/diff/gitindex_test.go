@@ -2,7 +2,6 @@ package diff
 
 import (
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -11,24 +10,13 @@ import (
 	. "harness/mountd/internal/entry/entrytest"
 )
 
-// shell runs a script in a folder, where git has no configuration but a name.
-func shell(t T, dir, script string) {
-	t.Helper()
-	cmd := exec.Command("sh", "-ec", script)
-	cmd.Dir = dir
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_NAME=ann", "GIT_COMMITTER_NAME=ann", "EMAIL=ann@example.test"}
-	if said, err := cmd.CombinedOutput(); err != nil {
-		t.Fatal(err, string(said))
-	}
-}
-
 func TestEveryKindOfIndex(t *testing.T) {
 	long := "dir/" + strings.Repeat("n", 200)
 	want := []string{"a", "dir/b", long, "later", "z"}
 	for _, format := range []string{"sha1", "sha256"} {
 		for _, option := range []string{"--index-version 3", "--index-version 4", "--split-index"} {
 			dir := Tree{"/a": Text("a"), "/dir/b": Text(""), "/" + long: Text(""), "/z": Link("a")}.Write(t)
-			shell(t, dir, "git init --object-format="+format+"; git add .; git update-index "+option+"; echo x >later; git add -N later; echo x >a; git add a")
+			Shell(t, dir, "git init --object-format="+format+"; git add .; git update-index "+option+"; echo x >later; git add -N later; echo x >a; git add a")
 			folder, err := entry.Find(t.Context(), Open(t, dir), ".git")
 			Must(t, err)
 			got, err := (&repositories{left: maxIndexes}).tracked(t.Context(), folder)
@@ -43,7 +31,7 @@ func TestEveryKindOfIndex(t *testing.T) {
 func FuzzIndexPaths(f *testing.F) {
 	dir := Tree{"/a": Text(""), "/dir/b": Text(""), "/dir/c": Text("")}.Write(f)
 	for _, version := range []string{"2", "4"} {
-		shell(f, dir, "git init; git add .; git update-index --index-version "+version)
+		Shell(f, dir, "git init; git add .; git update-index --index-version "+version)
 		index, err := os.ReadFile(dir + "/.git/index")
 		Must(f, err)
 		f.Add(index)
