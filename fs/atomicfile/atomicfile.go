@@ -26,13 +26,18 @@ func Write(path string, content []byte) error {
 // Stream replaces the file at path with what write produces. The umask does not
 // apply to mode. If write fails, the old file stays.
 func Stream(path string, mode os.FileMode, write func(io.Writer) error) error {
+	return Fill(path, mode, func(draft *os.File) error { return write(draft) })
+}
+
+// Fill is Stream for a writer that seeks, as one that leaves holes does.
+func Fill(path string, mode os.FileMode, write func(*os.File) error) error {
 	dir := filepath.Dir(path)
 	draft, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithPermissions(mode), renameio.IgnoreUmask())
 	if err != nil {
 		return err
 	}
 	defer draft.Cleanup() //nolint:errcheck // only a failed write leaves a draft, and that error matters more
-	if err := write(draft); err != nil {
+	if err := write(draft.File); err != nil {
 		return err
 	}
 	if err := draft.CloseAtomicallyReplace(); err != nil {

@@ -27,8 +27,8 @@ type Config struct {
 	// Repository returns the repository whose top is dir, or nil. For ".", it is
 	// the one that holds the project, whose top may lie further up.
 	Repository func(dir string) (*Repository, error)
-	// Also names paths that count as if git ignored them.
-	Also map[string]bool
+	// Also reports whether a path counts as if git ignored it.
+	Also func(name string, isFolder bool) bool
 	// Include takes paths in, whatever else is said of them.
 	Include Patterns
 }
@@ -74,7 +74,7 @@ func (r *Rules) judge(name string, isFolder bool) (*folder, error) {
 		return parent, err
 	}
 	f := &folder{scope: parent.scope}
-	f.ignored = parent.ignored || r.config.Also[name] || f.scope.ignores(name, isFolder)
+	f.ignored = parent.ignored || f.scope.ignores(name, isFolder) || r.config.Also != nil && r.config.Also(name, isFolder)
 	f.excluded, err = r.excludes(f, name, isFolder)
 	return f, err
 }

@@ -46,7 +46,7 @@ func TestTrackedFilesAndNestedRepositories(t *testing.T) {
 		Read: reader(map[string]string{".gitignore": "\ufeff*.log\r\nbuild/\r\nlib\r\n", ".harnessignore": "notes\n*.key",
 			"lib/.gitignore": "*.o", ".cache/.gitignore": "# made by a tool\n*\n", "logs/.gitignore": "*\n!.gitignore\n"}),
 		Repository: func(dir string) (*Repository, error) { return repos[dir], nil },
-		Also:       map[string]bool{"private": true},
+		Also:       func(name string, _ bool) bool { return name == "private" },
 	}), "a old.log build/ build/keep lib/ lib/a.log a.o local logs/ logs/.gitignore",
 		"new.log a.swp build/other build/sub/ notes lib/a.o lib/local lib/a.key .cache/ .cache/x logs/x private/ private/x .git/ a/.GIT/config")
 }

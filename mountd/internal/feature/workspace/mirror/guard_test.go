@@ -1,0 +1,130 @@
+package mirror
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestMostOfTheProjectIsNotDeleted(t *testing.T) {
+	files := listing{"a": "a", "b": "b", "c": "c", "d": "d"}
+	for script, refused := range map[string]bool{
+		"rm a b c":                      true,
+		"rm a; : >b; : >c":              true,
+		"rm a b c; touch 1 2 3 4":       true,
+		"rm a b":                        false,
+		"mkdir e; mv a b c d e":         false,
+		"for f in *; do date >$f; done": false,
+	} {
+		for _, onHost := range []bool{false, true} {
+			w := newWorld(t, files)
+			b := w.create("b")
+			changed, other := b.dir, w.host
+			if onHost {
+				changed, other = other, changed
+			}
+			sh(t, changed, script)
+			if _, err := b.try(Options{}); refused {
+				wantKind(t, err, syscall.EBUSY, "delete or empty 3 of")
+				wantListing(t, other, files)
+				b.sync(Options{Force: true})
+			}
+			wantListing(t, other, list(t, changed))
+		}
+	}
+}
+
+func TestAnotherBranchIsRefused(t *testing.T) {
+	w := inRepository(t, listing{"f": "1"})
+	b := w.create("b")
+	b.put(listing{"new": "1"})
+	w.sh("git switch -qc other; commit g 1")
+	for _, o := range []Options{{}, {InOnly: true}} {
+		_, err := b.try(o)
+		wantKind(t, err, syscall.EBUSY, "was on the branch main at the last sync, and is on the branch other")
+	}
+	if result, err := b.try(Options{DryRun: true}); err != nil || result.Refusal == nil {
+		t.Errorf("the dry run said %v, %v", result.Refusal, err)
+	}
+	w.sh("git switch -q main")
+	b.wantSync("A:new")
+	w.sh("git switch -q other")
+	_, err := w.undo(Undo{})
+	wantKind(t, err, syscall.EBUSY, "the branch other")
+	b.wantSyncWith(Options{Force: true}, "<A:g")
+	b.wantSync("")
+}
+
+func TestNoGitFolderIsWrittenOrMade(t *testing.T) {
+	w := inRepository(t, listing{"f": "1", "hooks/pre-commit": "1", "conf/shared": "#", "half/objects/x": "1", "half/refs/x": "1"})
+	w.sh(`git init -q --bare tracked.git; git add tracked.git; git commit -qm bare; git init -q --bare loose.git; repo inner
+		git config core.hooksPath hooks; git config include.path ../conf/shared; git -C inner config core.hooksPath own`)
+	b := w.create("b")
+	before := listAll(t, w.host)
+	b.put(listing{".git/config": "x", ".GIT/config": "x", "inner/.git/HEAD": "x", "f.git/.Git": "gitdir: x", ".git\u200c/config": "x",
+		"tracked.git/config": "x", "loose.git/config": "x", "half/head": "x", "half/config": "x",
+		"bare/HEAD": "x", "bare/objects": "/", "bare/refs": "-> .", "HEAD": "x", "commondir": "x",
+		"hooks/pre-commit": "x", "Hooks/post-merge": "x", "inner/own/pre-push": "x", "conf": "-> /tmp", ".harnessignore": "!.env"})
+	b.wantSync("A:f.git ?.harnessignore ?HEAD ?Hooks ?bare ?commondir ?conf ?half ?hooks ?inner/own ?tracked.git")
+	before["f.git"] = "/"
+	if after := listAll(t, w.host); !maps.Equal(after, before) {
+		t.Errorf("the host has %q", slices.Sorted(maps.Keys(after)))
+	}
+	for _, folder := range []string{"/.git/hooks", "/loose.git"} {
+		inside := w.box("inside")
+		inside.Folder += folder
+		_, _, err := w.ledgers.Copy(t.Context(), &inside.Pair)
+		wantKind(t, err, syscall.EINVAL, "is a git folder")
+	}
+}
+
+func TestIgnoredFilesStayOnTheirSide(t *testing.T) {
+	w := inRepository(t, listing{".gitignore": ".env\n.venv/\n*.log\ndata/\n", ".harnessignore": "private\n", "private": "host"})
+	w.put(listing{".env": "host", ".venv/python": "host", "kept.log": "1", "data/small": "1", "data/large": "host", "local": "host"})
+	w.sh("git add -f kept.log; echo local >>.git/info/exclude")
+	b := w.box("b")
+	b.Include = []string{"data/small"}
+	layout, left, err := w.ledgers.Copy(t.Context(), &b.Pair)
+	check(t, err)
+	if got := strings.Join(layout.LeftOut, " "); got != ".env .venv/ data/large local private" || left.Files != 5 || left.Bytes != 20 || !slices.Equal(left.Tracked, []string{"private"}) {
+		t.Errorf("left out %s: %+v", got, left)
+	}
+	host := list(t, w.host)
+	b.put(listing{".env": "guest", ".venv": "-> /opt", "new.log": "guest", "private": "guest", "kept.log": "2", "data/small": "2", "cache/.gitignore": "\n*", "cache/x": "1"})
+	b.wantSync("M:data/small M:kept.log")
+	host["kept.log"], host["data/small"] = "2", "2"
+	w.want(host)
+
+	// What the user stops ignoring takes part at once.
+	w.put(listing{".gitignore": ".env\n.venv/\ndata/\n"})
+	b.wantSync("<M:.gitignore")
+	b.wantSync("A:new.log")
+}
+
+func TestGuestGainsNothingByTheRules(t *testing.T) {
+	w := inRepository(t, listing{".gitignore": ".env\n", "f": "1", "d/x": "1"})
+	w.put(listing{".env": "secret", "d/.env": "secret"})
+	b := w.create("b")
+	b.put(listing{".gitignore": "token\nf\n", "d/.gitignore": "!.env", ".env": "planted", "f": "2"})
+	b.wantSync("M:.gitignore A:d/.gitignore M:f")
+	// The user relies on the guest's rule, which then goes.
+	w.put(listing{"token": "secret"})
+	b.put(listing{".gitignore": "\n"})
+	b.wantSync("M:.gitignore")
+	b.wantSync("")
+	w.sh("echo other >>.gitignore")
+	b.wantSync("<M:.gitignore")
+	for _, guest := range []*box{b, w.create("next")} {
+		if slices.Contains(slices.Collect(maps.Values(list(t, guest.dir))), "secret") {
+			t.Errorf("%s has %q", guest.Name, list(t, guest.dir))
+		}
+	}
+	if got := list(t, w.host)[".env"]; got != "secret" {
+		t.Errorf(".env is %q", got)
+	}
+	// A file that the user gives to git is theirs to share.
+	w.sh("git add token")
+	b.wantSync("<A:token")
+}
