@@ -10,8 +10,8 @@ import (
 	"harness/mountd/internal/core/backend"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/egress"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/api"
-	"harness/mountd/internal/view/ctl"
 )
 
 // Config is the home's config.toml.
@@ -52,14 +52,17 @@ type Bytes int64
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (b *Bytes) UnmarshalText(text []byte) error {
-	size, err := ctl.ParseSize(string(text))
+	size, err := ops.ParseSize(string(text))
 	*b = Bytes(size)
 	return err
 }
 
 func (l Limits) ofAPI() api.Limits {
-	return api.Limits{Body: int64(l.Body), Upload: int64(l.Upload), Rate: l.Rate, Sessions: l.Sessions,
-		GuestForks: l.GuestForks, GuestCommits: l.GuestCommits}
+	return api.Limits{Body: int64(l.Body), Upload: int64(l.Upload), Rate: l.Rate, Sessions: l.Sessions}
+}
+
+func (l Limits) ofOps() ops.Limits {
+	return ops.Limits{GuestForks: l.GuestForks, GuestCommits: l.GuestCommits}
 }
 
 func (l Limits) ofCore() sandbox.Limits {

@@ -18,11 +18,10 @@ import (
 	"harness/mountd/internal/capability"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/core/vmfiles"
-	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/feature"
 	"harness/mountd/internal/feature/agent/catalog"
-	"harness/mountd/internal/feature/desktop"
 	"harness/mountd/internal/feature/egress"
-	"harness/mountd/internal/feature/outside"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/api"
 	"harness/mountd/internal/view/tree"
@@ -49,8 +48,6 @@ type Options struct {
 type daemon struct {
 	Options
 	tokens  *token.Store
-	world   *outside.World
-	agents  *agent.Service
 	closers []func() error // in the order things were opened
 }
 
@@ -109,7 +106,7 @@ func (d *daemon) serve(ctx context.Context) error {
 	return errors.Join(err, server.End())
 }
 
-// openAPI builds the core, the features on it and the API, and starts the sandboxes.
+// openAPI builds the core, the features, the operations and the API, and starts the sandboxes.
 func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server, error) {
 	cache, err := imageCache(os.Stderr)
 	if err != nil {
@@ -124,16 +121,17 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server,
 	if err != nil {
 		return nil, err
 	}
-	if d.world, err = outside.Open(host, outside.Config{Dir: d.Home.Dir, Tree: d.Dir, Images: cache, Net: policy, Log: d.Log}); err != nil {
+	features, err := feature.Open(host, feature.Config{Tree: d.Dir, Images: cache, Net: policy, Harnesses: harnesses})
+	if err != nil {
 		return nil, err
 	}
-	d.onClose(d.world.Close)
-	d.agents = agent.New(agent.Config{Host: host, Catalog: harnesses, World: d.world, Images: cache, Log: d.Log})
-	metrics := api.NewMetrics()
-	server := api.New(api.Config{Host: host, World: d.world, Agents: d.agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
-		Limits: d.Home.Config.Limits.ofAPI(), Shutdown: shutDown})
+	d.onClose(features.Close)
+	limits, metrics := d.Home.Config.Limits, api.NewMetrics()
+	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: d.tokens, Limits: limits.ofOps()})
+	server := api.New(api.Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
+		Limits: limits.ofAPI(), Shutdown: shutDown})
 	d.onClose(server.Close)
-	return server, host.Start(server.GuestCalls(), d.world, d.agents, desktop.Extension{}, metrics)
+	return server, host.Start(slices.Concat([]sandbox.Extension{server.GuestCalls()}, features.Extensions(), []sandbox.Extension{metrics})...)
 }
 
 func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbox.Host, error) {
@@ -157,7 +155,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 	if err != nil {
 		return nil, err
 	}
-	root := tree.New(server.Host, d.world, d.agents, []string{program, RunCommand, d.Home.Dir})
+	root := tree.New(server.Host, server.Agents, server.Ops.As(ops.Owner()), []string{program, RunCommand, d.Home.Dir})
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

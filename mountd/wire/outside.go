@@ -56,6 +56,11 @@ type Port struct {
 	Guest int `json:"guest_port"`
 }
 
+// Rules is the body of POST /sandboxes/{id}/allow and POST /sandboxes/{id}/deny.
+type Rules struct {
+	Rules []string `json:"rules"` // each HOST or HOST:PORT
+}
+
 // A NetEvent is a line of a sandbox's netlog.
 type NetEvent struct {
 	Time     time.Time `json:"time"`

@@ -22,6 +22,8 @@ type AddRemote struct {
 type Push struct {
 	Remote string `json:"remote,omitempty"` // REMOTE or REMOTE/NAME
 	Force  bool   `json:"force,omitempty"`
+	// OrGit has a request that names no remote push the sandbox's git clone, if it has one.
+	OrGit bool `json:"or_git,omitempty"`
 }
 
 // Pull asks to bring a sandbox's branches up to a remote's.

@@ -34,6 +34,9 @@ type Create struct {
 
 	Agent AgentSettings `json:"agent,omitzero"`
 
+	// Keys takes every key of create, also those that have no field. They win over the fields.
+	Keys Keys `json:"keys,omitempty"`
+
 	// These are how operator clients ask.
 	CPUCores         int    `json:"cpu_cores,omitempty"`
 	MemoryMB         int32  `json:"memory_mb,omitempty"`

@@ -129,7 +129,7 @@ func (t *Team) key(h catalog.Harness) (secret.Info, error) {
 	if h.Secret == "" {
 		return secret.Info{}, nil
 	}
-	secrets := t.service.World.Secrets(t.box).List()
+	secrets := t.service.Secrets.Of(t.box).List()
 	at := slices.IndexFunc(secrets, func(info secret.Info) bool { return info.Name == h.Secret && info.HasValue })
 	if at < 0 {
 		return secret.Info{}, fs.Errorf(syscall.ENOEXEC, "%s needs the secret %s; write the key to %s/secrets/%[2]s, or pipe it to harness secret %[2]s %[4]s",
@@ -167,7 +167,7 @@ func subjectOf(prompt string) string {
 func (t *Turn) start(l launch) (*job.Job, error) {
 	team := t.session.team
 	if hosts := l.harness.Info().Hosts(nil); l.key.HasValue && len(l.key.Hosts) == 0 && hosts != nil {
-		if err := team.service.World.Secrets(team.box).Set(t.going, l.key.Name, hosts, nil); err != nil {
+		if err := team.service.Secrets.Of(team.box).Set(t.going, l.key.Name, hosts, nil); err != nil {
 			return nil, err
 		}
 	}

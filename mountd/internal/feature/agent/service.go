@@ -16,14 +16,14 @@ import (
 	"harness/mountd/image"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent/catalog"
-	"harness/mountd/internal/feature/outside"
+	"harness/mountd/internal/feature/secret"
 )
 
 // Config is what a Service is made of.
 type Config struct {
 	Host    *sandbox.Host
 	Catalog catalog.Catalog
-	World   *outside.World
+	Secrets *secret.Service
 	Images  image.Cache
 	Log     *slog.Logger
 }

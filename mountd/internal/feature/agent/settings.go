@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"context"
 	"regexp"
 	"slices"
 	"strings"
@@ -54,21 +53,21 @@ func (t *Team) Harness() string {
 	return catalog.Default
 }
 
-// Configure changes the sandbox's settings. The hook follows them at once, and
-// an agent's own rules from its next turn.
-func (t *Team) Configure(ctx context.Context, change wire.AgentSettings) error {
+// Apply changes a sandbox's settings. Once they are stored the hook follows them
+// at once, and an agent's own rules from its next turn.
+func (v *Service) Apply(settings *sandbox.Agent, change wire.AgentSettings) error {
 	if change.Harness != nil {
-		if err := t.service.CheckHarness(*change.Harness); err != nil {
+		if err := v.CheckHarness(*change.Harness); err != nil {
 			return err
 		}
 	}
-	return t.box.Configure(ctx, func(settings *sandbox.Settings) error { return apply(&settings.Agent, change) })
+	return apply(settings, change)
 }
 
 // Plan gives a new sandbox settings. With a harness it is made from a template
 // that has that, and pauses when idle.
-func Plan(order *sandbox.Order, change wire.AgentSettings) error {
-	if err := apply(&order.Settings.Agent, change); err != nil || change.Harness == nil {
+func (v *Service) Plan(order *sandbox.Order, change wire.AgentSettings) error {
+	if err := v.Apply(&order.Settings.Agent, change); err != nil || change.Harness == nil {
 		return err
 	}
 	order.Shape.Capabilities = append(order.Shape.Capabilities, order.Settings.Agent.Harness)

@@ -23,6 +23,20 @@ const (
 	maxURL     = 8000
 )
 
+// Parse reads an action's words. Type and open take one, which is used as it is.
+func Parse(name string, words []string) (Action, error) {
+	if read := map[string]func(string) (Action, error){"type": Type, "open": Open}[name]; read != nil {
+		if len(words) > 1 {
+			return nil, fs.Errorf(syscall.EINVAL, "%s takes one text", name)
+		}
+		return read(strings.Join(words, ""))
+	}
+	if read := map[string]func([]string) (Action, error){"move": Move, "click": Click, "scroll": Scroll, "key": Key}[name]; read != nil {
+		return read(words)
+	}
+	return nil, fs.Errorf(syscall.EINVAL, "the action is %.40q, and must be move, click, scroll, type, key or open", name)
+}
+
 // Move reads X Y.
 func Move(words []string) (Action, error) {
 	move, rest, err := cutPlace(words)

@@ -23,6 +23,9 @@ func keysymOf(r rune) rune {
 
 // Key presses keys in turn, each a name or a character after any modifiers: ctrl+shift+Tab.
 func Key(chords []string) (Action, error) {
+	if len(chords) == 0 {
+		return nil, fs.Errorf(syscall.EINVAL, "the key is missing")
+	}
 	if len(chords) > maxKeys {
 		return nil, fs.Errorf(syscall.EINVAL, "there are %d keys; press up to %d at a time", len(chords), maxKeys)
 	}

@@ -81,7 +81,7 @@ func (r *Remotes) Clone(from string, order Order) (s *sandbox.Sandbox, err error
 		return err
 	})
 	if err != nil {
-		r.Forget()
+		r.download.restart()
 	}
 	return s, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/depot"
 )
 
@@ -45,8 +46,11 @@ func (d *downloader) restart() {
 	}
 }
 
-// Forget is told of a removed sandbox, whose chunks may now be needed no more.
-func (r *Remotes) Forget() { r.download.restart() }
+// Forget implements sandbox.Extension. The sandbox's chunks may now be needed no more.
+func (r *Remotes) Forget(sandbox.Handle) error {
+	r.download.restart()
+	return nil
+}
 
 // need records that a clone is about to rely on a remote. Its trees are held already.
 func (r *Remotes) need(m *remote, catalog *depot.Catalog, lazy bool) error {

@@ -77,8 +77,8 @@ func (r *Remotes) exportFiles(commit *sandbox.Commit) Export {
 	}
 }
 
-// Save writes an export to a file of the daemon's host, whole or not at all.
-func (r *Remotes) Save(export Export, path string) error {
+// SaveExport writes an export to a file of the daemon's host, whole or not at all.
+func (r *Remotes) SaveExport(export Export, path string) error {
 	if err := r.checkPath(path); err != nil {
 		return err
 	}

@@ -33,8 +33,9 @@ import (
 	"harness/mountd/internal/feature/remote/depot"
 )
 
-// Remotes are those of one daemon.
+// Remotes are those of one daemon. They are an extension of the core.
 type Remotes struct {
+	sandbox.NoHooks
 	dir   string
 	tree  string // where the daemon is mounted, if it is
 	store *cas.Store
@@ -103,6 +104,9 @@ func Open(host *sandbox.Host, tree string) (*Remotes, error) {
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	return r, nil
 }
+
+// Name implements sandbox.Extension.
+func (*Remotes) Name() string { return "remotes" }
 
 // Started goes on with the sandboxes' downloads.
 func (r *Remotes) Started() {

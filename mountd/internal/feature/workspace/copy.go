@@ -8,12 +8,13 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/hostdir"
 )
 
 // Copy copies the host's folder into the guest's, with permissions, times and
 // links. It leaves out sockets, FIFOs, devices and mount points.
 func Copy(ctx context.Context, host string, guest fs.Dir) (Baseline, error) {
-	root, err := openFolder(host)
+	root, err := hostdir.Open(host)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,5 @@
 // Package workspace joins a folder of the host to a guest: by a copy whose
-// changes are synced back, or by a live share.
+// changes are synced back. It also clones and pushes git repositories there.
 //
 // The guest is hostile. The host's folder is reached only through fs/local, so
 // nothing is read or written through a link or outside it, and its own path may

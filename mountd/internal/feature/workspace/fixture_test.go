@@ -18,6 +18,24 @@ import (
 	"harness/fs/ninep"
 )
 
+const setID = syscall.S_ISUID | syscall.S_ISGID
+
+// A hostNode is a node of fs/local.
+type hostNode interface {
+	fs.Dir
+	fs.File
+	fs.Link
+	fs.Creator
+	fs.Maker
+	fs.Remover
+	fs.Renamer
+	fs.Linker
+	fs.Changer
+	fs.XattrReader
+	fs.XattrWriter
+	fs.Volume
+}
+
 // A tester is a testing.T or a rapid.T.
 type tester interface {
 	Helper()

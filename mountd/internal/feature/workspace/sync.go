@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/hostdir"
 )
 
 // A Result says what a sync did, or would do. Paths are relative and sorted.
@@ -52,7 +53,7 @@ func withPlan(ctx context.Context, host string, guest fs.Dir, base Baseline, use
 	if err != nil {
 		return Result{}, err
 	}
-	root, err := openFolder(host)
+	root, err := hostdir.Open(host)
 	if err != nil {
 		return Result{}, err
 	}

@@ -245,3 +245,17 @@ func TestGuestIsBounded(t *testing.T) {
 	}
 	wantListing(t, p.host, listing{"f": "1"})
 }
+
+func TestAFolderThatBecameALinkIsRefused(t *testing.T) {
+	p := newPair(t, nil).copy()
+	top := t.TempDir()
+	set(t, top, "private/below/key", "text")
+	set(t, top, "project/data", "-> ../private")
+	for _, dir := range []string{top + "/project/data", top + "/project/data/below"} {
+		_, err := Copy(t.Context(), dir, p.dir)
+		wantKind(t, "copy", err, syscall.EACCES)
+		_, err = Sync(t.Context(), dir, p.dir, p.base)
+		wantKind(t, "sync", err, syscall.EACCES)
+	}
+	wantListing(t, top+"/private", listing{"below": "/", "below/key": "text"})
+}

@@ -1,9 +1,9 @@
 // Package api shows the sandboxes over HTTP. It is a view of the same core as
 // the file tree, with the same errors.
 //
-// A request has one caller: the daemon's user, a token's holder or a guest.
-// routes.go says who may use each route, and rights.go is the only way from a
-// name in a request to a sandbox.
+// A route decodes a request of package ops, which decides who may make it. This
+// package only tells who the caller is, and bounds what HTTP itself can cost:
+// rates, bodies and connections.
 package api
 
 import (
@@ -19,15 +19,15 @@ import (
 
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent"
-	"harness/mountd/internal/feature/outside"
 	"harness/mountd/internal/login"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 )
 
 // Config is what a Server is made of.
 type Config struct {
+	Ops       *ops.Service
 	Host      *sandbox.Host
-	World     *outside.World
 	Agents    *agent.Service
 	Tokens    *token.Store
 	Operators []login.Address
@@ -38,17 +38,14 @@ type Config struct {
 
 // Limits bound what a caller may ask for. Zero means the default.
 type Limits struct {
-	Body         int64 // bytes of JSON or ctl lines
-	Upload       int64 // bytes of a file or an archive
-	Rate         int   // requests a second, for each token and each guest
-	Sessions     int   // operators logged in
-	GuestForks   int   // that a guest and its forks have made between them
-	GuestCommits int   // that a sandbox keeps before guests may add no more
+	Body     int64 // bytes of JSON or ctl lines
+	Upload   int64 // bytes of a file or an archive
+	Rate     int   // requests a second, for each token and each guest
+	Sessions int   // operators logged in
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Body: cmp.Or(l.Body, 8<<20), Upload: cmp.Or(l.Upload, 16<<30), Rate: cmp.Or(l.Rate, 100),
-		Sessions: cmp.Or(l.Sessions, 64), GuestForks: cmp.Or(l.GuestForks, 16), GuestCommits: cmp.Or(l.GuestCommits, 256)}
+	return Limits{Body: cmp.Or(l.Body, 8<<20), Upload: cmp.Or(l.Upload, 16<<30), Rate: cmp.Or(l.Rate, 100), Sessions: cmp.Or(l.Sessions, 64)}
 }
 
 // A Server is the API of one daemon, on any number of listeners and links.
@@ -57,11 +54,10 @@ type Server struct {
 	mux       *http.ServeMux
 	gate      *login.Gate
 	rates     *rates
-	nursery   nursery
-	links     tally // of open connections, by guest
-	sockets   tally // of open WebSockets, by guest
-	bulkTurns turns // by account
-	fileTurns turns // by sandbox
+	links     tally      // of open connections, by guest
+	sockets   tally      // of open WebSockets, by guest
+	bulkCalls semaphores // by account
+	fileLocks semaphores // by sandbox
 	terminals terminals
 	ending    ending
 	probe     singleflight.Group
@@ -87,7 +83,7 @@ func New(config Config) *Server {
 
 // ServeLocal serves a listener that only the daemon's user can reach, until Close.
 func (s *Server) ServeLocal(listener net.Listener) {
-	s.serve(s.ctx, listener, func(*http.Request) (caller, error) { return caller{}, nil })
+	s.serve(s.ctx, listener, func(*http.Request) (caller, error) { return caller{Caller: ops.Owner()}, nil })
 }
 
 // ServeNetwork serves a listener whose clients need a token, until Close.

@@ -2,65 +2,47 @@ package api
 
 import (
 	"encoding/json"
-	"net/http"
-	"syscall"
+	"io"
+	"net"
 
-	"harness/fs"
 	"harness/fs/ninep"
-	"harness/mountd/internal/archive"
-	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
-// serveArchiveOut answers with a tar of ?path=, from the commit ?ref= or else
-// from the live disk.
-func serveArchiveOut(w http.ResponseWriter, r *http.Request, host *sandbox.Host, s *sandbox.Sandbox) error {
-	path, err := archivePath(r)
-	if err != nil {
-		return err
-	}
-	var root fs.Dir = ninep.Root(s.Files)
-	if ref := r.URL.Query().Get("ref"); ref != "" {
-		disk, err := openCommitDisk(r, host, s, ref)
-		if err != nil {
-			return err
-		}
-		defer disk.release()
-		root = disk.root
-	}
-	source, err := archive.Find(r.Context(), root, path)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/x-tar")
-	w.Header().Set("Trailer", wire.ArchiveError)
-	if err := source.Pack(r.Context(), w, wire.ArchiveTop(path)); err != nil {
-		text, _ := json.Marshal(wire.ErrorOf(err))
-		w.Header().Set(wire.ArchiveError, string(text))
+// sendArchive puts an error that comes too late for a status into a trailer.
+func sendArchive(q *request, archive ops.Archive) error {
+	defer archive.Release()
+	q.announceArchive()
+	if err := archive.Pack(q.w); err != nil {
+		q.trailError(err)
 	}
 	return nil
 }
 
-// serveArchiveIn unpacks the body, a tar, at ?path= on the live disk.
-func serveArchiveIn(w http.ResponseWriter, r *http.Request, s *sandbox.Sandbox) error {
-	path, err := archivePath(r)
-	if err != nil {
+func (q *request) announceArchive() {
+	q.w.Header().Set("Content-Type", tarFile)
+	q.w.Header().Set("Trailer", wire.ArchiveError)
+}
+
+func (q *request) trailError(err error) {
+	text, _ := json.Marshal(wire.ErrorOf(err)) // strings always encode
+	q.w.Header().Set(wire.ArchiveError, string(text))
+}
+
+func receiveArchive(q *request, unpack func(io.Reader) error) error {
+	if err := unpack(q.r.Body); err != nil {
 		return err
 	}
-	if r.URL.Query().Get("ref") != "" {
-		return fs.Errorf(syscall.EINVAL, "ref: a commit never changes; copy to the live disk, and commit")
-	}
-	if err := archive.Unpack(r.Context(), ninep.Root(s.Files), path, r.Body); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
+	q.w.WriteHeader(q.route.status)
 	return nil
 }
 
-func archivePath(r *http.Request) (string, error) {
-	path := r.URL.Query().Get("path")
-	if path == "" {
-		return "", fs.Errorf(syscall.EINVAL, "path: name a file or a folder in the guest")
-	}
-	return path, nil
+// serveCommitFiles speaks 9P, with a commit's files as its root. They outlast a
+// drop of the commit for as long as the connection does.
+func serveCommitFiles(q *request, disk ops.Disk) error {
+	defer disk.Release()
+	return q.upgradeToConn(func(conn net.Conn) {
+		_ = ninep.Serve(conn, disk.Root, ninep.ServeOptions{Untrusted: true, Log: q.Host.Log})
+	})
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"reflect"
@@ -22,15 +21,15 @@ func (q *request) bodyLimit() int64 {
 	switch {
 	case q.unknown != nil:
 		return min(q.Limits.Body, 4<<10)
-	case q.caller.guest != nil:
+	case q.caller.IsGuest():
 		return min(q.Limits.Body, maxGuestBody)
 	}
 	return q.Limits.Body
 }
 
-func (q *request) limitBody(t route) error {
+func (q *request) limitBody() error {
 	limit := q.bodyLimit()
-	if t.upload != "" {
+	if q.route.upload != "" {
 		limit = q.Limits.Upload
 	}
 	if q.r.ContentLength > limit {
@@ -59,39 +58,48 @@ func (q *request) readBody() ([]byte, error) {
 	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
 }
 
+// readJSON reads the body into what a pointer leads to.
+func (q *request) readJSON(body any) error {
+	text, err := q.readBody()
+	if err != nil {
+		return err
+	}
+	return decodeBody(text, body)
+}
+
 // decodeBody reads one JSON object, whatever the Content-Type, since curl -d
 // gives a wrong one. No body is as good as an empty object.
-func decodeBody[Body any](text []byte) (body Body, err error) {
+func decodeBody(text []byte, body any) error {
 	if !utf8.Valid(text) {
-		return body, fs.Errorf(syscall.EINVAL, "the body is not UTF-8, as JSON must be")
+		return fs.Errorf(syscall.EINVAL, "the body is not UTF-8, as JSON must be")
 	}
 	if text = bytes.TrimSpace(text); len(text) == 0 {
-		return body, nil
+		return nil
 	}
 	if text[0] != '{' {
-		return body, fs.Errorf(syscall.EINVAL, "the body is not a JSON object; %s", fieldList[Body]())
+		return fs.Errorf(syscall.EINVAL, "the body is not a JSON object; %s", fieldList(body))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&body)
+	err := decoder.Decode(body)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return body, fs.Errorf(syscall.EINVAL, "%.80s cannot be or hold a JSON %.40s; /openapi.json has its type", mistyped.Field, mistyped.Value)
+		return fs.Errorf(syscall.EINVAL, "%.80s cannot be or hold a JSON %.40s; /openapi.json has its type", mistyped.Field, mistyped.Value)
 	}
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
-		return body, fs.Errorf(syscall.EINVAL, "the body is not valid JSON: %w", err)
+		return fs.Errorf(syscall.EINVAL, "the body is not valid JSON: %w", err)
 	}
 	if err != nil {
-		return body, fs.Errorf(syscall.EINVAL, "%.120s; %s", strings.TrimPrefix(err.Error(), "json: "), fieldList[Body]())
+		return fs.Errorf(syscall.EINVAL, "%.120s; %s", strings.TrimPrefix(err.Error(), "json: "), fieldList(body))
 	}
 	if decoder.InputOffset() < int64(len(text)) {
-		return body, fs.Errorf(syscall.EINVAL, "the body goes on after its JSON object; send one")
+		return fs.Errorf(syscall.EINVAL, "the body goes on after its JSON object; send one")
 	}
-	return body, nil
+	return nil
 }
 
-func fieldList[Body any]() string {
+func fieldList(body any) string {
 	var names []string
-	for field := range reflect.TypeFor[Body]().Fields() {
+	for field := range reflect.TypeOf(body).Elem().Fields() {
 		name, _ := jsonName(field)
 		names = append(names, name)
 	}
@@ -101,16 +109,4 @@ func fieldList[Body any]() string {
 func jsonName(field reflect.StructField) (name string, optional bool) {
 	name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 	return name, options != ""
-}
-
-func errMissing(field string) error {
-	return fs.Errorf(syscall.EINVAL, "%s is missing or empty; give it in the body", field)
-}
-
-// blame names the field that the core found malformed.
-func blame(field string, err error) error {
-	if fs.Errno(err) == syscall.EINVAL {
-		return fmt.Errorf("%s: %w", field, err)
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
@@ -18,6 +19,7 @@ type request struct {
 	*Server
 	w       *reply
 	r       *http.Request
+	route   route
 	caller  caller
 	unknown error            // why there is no caller
 	sandbox *sandbox.Sandbox // that the route is about
@@ -26,6 +28,21 @@ type request struct {
 type requestKey struct{}
 
 func (q *request) context() context.Context { return q.r.Context() }
+
+func (q *request) do() ops.Doer { return q.Ops.As(q.caller.Caller) }
+
+// on names the route's sandbox, or none.
+func (q *request) on() ops.On {
+	if q.sandbox == nil {
+		return ops.On{}
+	}
+	return ops.At(q.sandbox)
+}
+
+// ask runs an operation for the request's caller.
+func ask[Out any](q *request, operation ops.Typed[Out]) (Out, error) {
+	return ops.Ask(q.context(), q.do(), operation)
+}
 
 // dispatch lets the mux see only what it has a route for, since its own
 // refusals and redirects are neither JSON nor behind a token.
@@ -44,9 +61,9 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request, identify func(
 	}
 	q.r = r.WithContext(ctx)
 	q.r.Header.Del(wire.SandboxHeader)
-	if guest := q.caller.guest; guest != nil {
-		q.r.Header.Set(wire.SandboxHeader, guest.ID())
-		w.Header().Set(wire.SandboxHeader, guest.ID())
+	if q.caller.IsGuest() {
+		q.r.Header.Set(wire.SandboxHeader, q.caller.ID)
+		w.Header().Set(wire.SandboxHeader, q.caller.ID)
 	}
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	// A client that joins files/ to an absolute path sends two slashes.
@@ -84,7 +101,8 @@ func (q *request) noRoute() error {
 
 func (t route) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	q := r.Context().Value(requestKey{}).(*request)
-	err := q.prepare(t)
+	q.route = t
+	err := q.prepare()
 	if err == nil {
 		err = t.serve(q)
 	}
@@ -93,41 +111,65 @@ func (t route) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// prepare checks all that does not depend on the body.
-func (q *request) prepare(t route) (err error) {
-	if t.access == probing {
+// prepare checks all that does not depend on the body, so that a refusal reads none of it.
+func (q *request) prepare() error {
+	if q.route.audience == probes {
 		return nil
 	}
-	if err := q.admit(t.access == loggingIn); err != nil {
+	if err := q.admit(q.route.audience == strangers); err != nil {
 		return err
 	}
-	if err := q.caller.check(t.access); err != nil {
-		return err
-	}
-	if err := q.limitBody(t); err != nil {
-		return err
-	}
-	if !t.onSandbox() {
-		return nil
-	}
-	if q.sandbox, err = q.findSubject(); err != nil {
-		return err
-	}
-	// A guest may be calling from the very script that the backlog is running.
-	if q.caller.guest == nil {
-		if err := q.sandbox.Backlog.Wait(q.context()); err != nil {
+	if q.route.audience == callers {
+		if err := q.caller.Check(q.access(q.route)); err != nil {
 			return err
 		}
 	}
-	if t.anyQuery {
+	if err := q.limitBody(); err != nil || !q.route.onSandbox() {
+		return err
+	}
+	if err := q.findSandbox(); err != nil {
+		return err
+	}
+	// A guest may be calling from the very script that the backlog is running.
+	if q.caller.IsGuest() {
 		return nil
 	}
-	return q.checkQuery(t.query)
+	return q.sandbox.Backlog.Wait(q.context())
+}
+
+func (s *Server) access(t route) ops.Access {
+	if t.operation == nil {
+		return t.access
+	}
+	return s.Ops.Access(t.operation)
+}
+
+// findSandbox finds {id} or, on a route that has none, the only sandbox.
+func (q *request) findSandbox() (err error) {
+	on := ops.On{Sandbox: q.r.PathValue("id")}
+	if on.Sandbox == "" {
+		switch all, err := ask(q, ops.Sandboxes{}); {
+		case err != nil:
+			return err
+		case len(all) == 0:
+			return fs.Errorf(syscall.ENOENT, "there is no sandbox; create one")
+		case len(all) > 1:
+			return fs.Errorf(syscall.EBUSY, "there are %d sandboxes; name one, with /api/sandboxes/{id}", len(all))
+		default:
+			on.Sandbox = all[0].ID
+		}
+	}
+	kind := q.route.operation
+	if kind == nil {
+		kind = ops.Sandbox{}
+	}
+	q.sandbox, err = q.Ops.Admit(q.caller.Caller, kind, on)
+	return err
 }
 
 // admit refuses strangers, unless they are welcome, and whoever calls too often.
-func (q *request) admit(strangers bool) error {
-	if q.unknown != nil && !strangers {
+func (q *request) admit(welcome bool) error {
+	if q.unknown != nil && !welcome {
 		return q.unknown
 	}
 	if wait := q.rates.take(q.caller.account); wait > 0 {
@@ -135,24 +177,5 @@ func (q *request) admit(strangers bool) error {
 		return statusError{http.StatusTooManyRequests, fs.Errorf(syscall.EAGAIN,
 			"the request rate is over the limit of %d a second; slow down, or raise limits.rate in config.toml", q.Limits.Rate)}
 	}
-	return nil
-}
-
-// checkQuery leaves in the query only what the route declares, with its refs checked.
-func (q *request) checkQuery(declared []parameter) error {
-	given := q.r.URL.Query()
-	for name, values := range given {
-		at := slices.IndexFunc(declared, func(p parameter) bool { return p.name == name })
-		if at < 0 {
-			given.Del(name)
-		} else if declared[at].isRef {
-			ref, err := q.checkRef(values[0])
-			if err != nil {
-				return blame(name, err)
-			}
-			given.Set(name, ref)
-		}
-	}
-	q.r.URL.RawQuery = given.Encode()
 	return nil
 }

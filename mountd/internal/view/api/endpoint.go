@@ -4,35 +4,42 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"syscall"
 
-	"harness/fs"
+	"harness/mountd/internal/ops"
 )
 
 // A route is a line of the table, from which both the mux and the OpenAPI
 // document are made.
 type route struct {
 	pattern string
-	access  access
 	summary string
 	endpoint
 }
 
-// An endpoint is a handler, and what it takes and gives.
+// An endpoint is a handler, who may call it, and what it takes and gives.
 type endpoint struct {
-	serve    func(*request) error
+	serve     func(*request) error
+	operation ops.Request // the kind that it asks for, whose row says who may
+	access    ops.Access  // for one that is the API's own, and has no operation
+	audience  audience
+
 	status   int
 	query    []parameter
-	anyQuery bool         // the query is not ours, and stays as it came
 	in, out  reflect.Type // of JSON bodies
 	upload   string       // the media type of a body that is streamed
 	download string
 }
 
-type parameter struct {
-	name, about string
-	isRef       bool // so the caller's right to it is checked
-}
+// An audience says whether a route needs a token.
+type audience int
+
+const (
+	callers   audience = iota // it does
+	strangers                 // anyone may call it, at a limited rate
+	probes                    // anyone may call it
+)
+
+type parameter struct{ name, about string }
 
 const (
 	plainText = "text/plain"
@@ -44,59 +51,74 @@ func (t route) onSandbox() bool {
 	return strings.Contains(t.pattern, "/sandboxes/{id}") || strings.Contains(t.pattern, "/workspaces/{id}") || strings.Contains(t.pattern, "/api/sandbox/")
 }
 
-// gives makes an endpoint that answers with JSON.
-func gives[Out any](serve func(*request) (Out, error)) endpoint {
-	return givesWith(http.StatusOK, serve)
+// asks makes the usual endpoint. It fills in a request like the one given, as
+// bind does, and answers with the result as JSON.
+func asks[Out any](like ops.Typed[Out]) endpoint {
+	return asksAndShows(like, func(out Out) Out { return out })
 }
 
-func givesWith[Out any](status int, serve func(*request) (Out, error)) endpoint {
-	return endpoint{status: status, out: reflect.TypeFor[Out](), serve: func(q *request) error {
+// asksAndShows is asks for a route that gives the result in another form.
+func asksAndShows[Out, Shown any](like ops.Typed[Out], show func(Out) Shown) endpoint {
+	return asksThen(like, func(q *request, out Out) error { return q.send(show(out)) }).giving(reflect.TypeFor[Shown]())
+}
+
+// asksThen is asks for a route that writes its own answer.
+func asksThen[Out any](like ops.Typed[Out], answer func(*request, Out) error) endpoint {
+	return handles(like, func(q *request) error {
+		operation, err := bind(q, like)
+		if err != nil {
+			return err
+		}
+		out, err := ask(q, operation)
+		if err != nil {
+			return err
+		}
+		return answer(q, out)
+	}).reading(bodyType(reflect.TypeOf(like)))
+}
+
+// handles makes an endpoint whose handler asks for an operation of that kind itself.
+func handles(kind ops.Request, serve func(*request) error) endpoint {
+	return endpoint{status: http.StatusOK, operation: kind, serve: serve}
+}
+
+// own makes an endpoint that is about the API itself, or asks for operations of many kinds.
+func own(access ops.Access, serve func(*request) error) endpoint {
+	return endpoint{status: http.StatusOK, access: access, serve: serve}
+}
+
+// ownJSON is own for a handler that answers with JSON.
+func ownJSON[Out any](access ops.Access, serve func(*request) (Out, error)) endpoint {
+	return own(access, func(q *request) error {
 		out, err := serve(q)
-		if err == nil {
-			sendJSON(q.w, status, out)
-		}
-		return err
-	}}
-}
-
-// takes makes an endpoint that reads JSON too.
-func takes[In, Out any](status int, serve func(*request, In) (Out, error)) endpoint {
-	return givesWith(status, func(q *request) (out Out, err error) {
-		text, err := q.readBody()
 		if err != nil {
-			return out, err
+			return err
 		}
-		in, err := decodeBody[In](text)
-		if err != nil {
-			return out, err
-		}
-		return serve(q, in)
-	}).reading(reflect.TypeFor[In]())
+		return q.send(out)
+	}).giving(reflect.TypeFor[Out]())
 }
 
-// streams makes an endpoint that writes its own answer, of that media type.
-func streams(mediaType string, serve func(*request) error) endpoint {
-	return endpoint{status: http.StatusOK, download: mediaType, serve: serve}
+func (e endpoint) openTo(audience audience) endpoint {
+	e.audience = audience
+	return e
 }
 
-// writes makes an endpoint that writes its own JSON.
-func writes[Out any](serve func(*request) error) endpoint {
-	return endpoint{status: http.StatusOK, out: reflect.TypeFor[Out](), serve: serve}
+func (e endpoint) answering(status int) endpoint {
+	e.status = status
+	return e
 }
 
-// upgrades makes an endpoint that turns into a WebSocket.
-func upgrades(serve func(*request) error) endpoint {
-	return endpoint{status: http.StatusSwitchingProtocols, serve: func(q *request) error {
-		if !strings.EqualFold(q.r.Header.Get("Upgrade"), "websocket") {
-			q.w.Header().Set("Upgrade", "websocket")
-			return statusError{http.StatusUpgradeRequired, fs.Errorf(syscall.EINVAL, "this route is a WebSocket; connect with a client for those")}
-		}
-		return q.asSocket(serve)
-	}}
-}
+func (e endpoint) creating() endpoint { return e.answering(http.StatusCreated) }
+
+func (e endpoint) upgrading() endpoint { return e.answering(http.StatusSwitchingProtocols) }
 
 func (e endpoint) reading(in reflect.Type) endpoint {
 	e.in = in
+	return e
+}
+
+func (e endpoint) giving(out reflect.Type) endpoint {
+	e.out = out
 	return e
 }
 
@@ -105,7 +127,29 @@ func (e endpoint) receiving(mediaType string) endpoint {
 	return e
 }
 
+func (e endpoint) sending(mediaType string) endpoint {
+	e.download = mediaType
+	return e
+}
+
+// with declares the query's parameters. Others are ignored.
 func (e endpoint) with(query ...parameter) endpoint {
 	e.query = query
 	return e
 }
+
+func (e endpoint) around(wrap func(q *request, serve func() error) error) endpoint {
+	serve := e.serve
+	e.serve = func(q *request) error { return wrap(q, func() error { return serve(q) }) }
+	return e
+}
+
+// uncached is for an answer that holds a credential, or that changes unannounced.
+func (e endpoint) uncached() endpoint {
+	return e.around(func(q *request, serve func() error) error {
+		q.w.Header().Set("Cache-Control", "no-store")
+		return serve()
+	})
+}
+
+func (e endpoint) inBulk() endpoint { return e.around((*request).inBulk) }

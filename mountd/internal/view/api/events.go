@@ -14,6 +14,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
@@ -22,36 +23,32 @@ const eventStream = "text/event-stream"
 // keepAlive is how often a quiet stream gets a comment, so that no proxy cuts it.
 const keepAlive = 15 * time.Second
 
-func serveEvents(q *request) error {
+func serveEvents(q *request, journal ops.Journal) error {
 	given := cmp.Or(strings.TrimSpace(q.r.Header.Get("Last-Event-ID")), "0")
 	after, err := strconv.ParseInt(given, 10, 64)
 	if err != nil || after < 0 {
 		return fs.Errorf(syscall.EINVAL, "Last-Event-ID is %.40q; give the id of the last event that you got", given)
 	}
 	// Such an id is of a fork's source, or a power cut took it. To wait for it would lose events.
-	if !q.team().HasReached(after) {
+	if !journal.HasReached(after) {
 		after = 0
 	}
-	return q.streamEvents(after, nil)
+	return q.streamEvents(journal, after, nil)
 }
 
 func promptWorkspace(q *request) error {
-	text, err := q.readBody()
-	if err != nil {
-		return err
-	}
-	body, err := decodeBody[wire.Prompt](text)
-	if err != nil {
+	var body wire.Prompt
+	if err := q.readJSON(&body); err != nil {
 		return err
 	}
 	streamed := body.Stream == nil || *body.Stream
-	_, turn, err := q.prompt(body)
+	turn, err := ask(q, ops.Prompt{On: q.on(), Prompt: body})
 	// A harness that cannot be used is told of in the stream, like one that crashes.
-	if err != nil && (turn == nil || !streamed || !errors.Is(err, syscall.ENOTSUP)) {
+	if err != nil && (turn.Turn == nil || !streamed || !errors.Is(err, syscall.ENOTSUP)) {
 		return err
 	}
 	if streamed {
-		return q.streamEvents(turn.After, turn)
+		return q.streamEvents(turn.Journal, turn.After, turn.Turn)
 	}
 	reply, err := turn.Wait(q.context())
 	if err == nil {
@@ -62,17 +59,16 @@ func promptWorkspace(q *request) error {
 
 // streamEvents sends those after a sequence: a turn's until it ends or, for nil,
 // all until the sandbox is removed.
-func (q *request) streamEvents(after int64, turn *agent.Turn) error {
+func (q *request) streamEvents(journal ops.Journal, after int64, turn *agent.Turn) error {
 	q.w.Header().Set("Content-Type", eventStream)
 	q.w.Header().Set("Cache-Control", "no-store")
 	q.w.WriteHeader(http.StatusOK)
-	team := q.team()
 	var ending <-chan struct{}
 	if turn != nil {
 		ending = turn.Done()
 	}
 	for ended := false; ; {
-		events, changed, err := team.EventsAfter(after)
+		events, changed, err := journal.EventsAfter(after)
 		if errors.Is(err, syscall.ENOENT) && turn == nil {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,45 +18,52 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
 // An execSession is one job and the WebSocket that it streams over. The job
 // outlives the socket, but one on a terminal is hung up.
 type execSession struct {
-	socket    *websocket.Conn
-	terminals *terminals
-	sandbox   *sandbox.Sandbox
-	start     wire.Start
-	job       *job.Job
+	*request
+	socket *websocket.Conn
+	start  wire.Start
+	job    *job.Job
 }
 
 // startPatience is how long a socket may stay open without saying what to run.
 const startPatience = 30 * time.Second
 
 func serveExec(q *request) error {
-	if err := q.checkJobQuota(); err != nil {
-		return err
+	return q.upgrade(func(socket *websocket.Conn) {
+		socket.SetReadLimit(wire.MaxMessage)
+		session := &execSession{request: q, socket: socket}
+		ctx, cancel := context.WithCancel(q.context())
+		defer cancel()
+		status, err := session.run(ctx, cancel)
+		exit := wire.Exit{Code: status.ExitCode(), Error: status.Reason}
+		if status.Phase == job.Lost {
+			exit.Error = ops.JobLost
+		}
+		if err != nil {
+			exit.Error = err.Error()
+		}
+		payload, _ := json.Marshal(exit)
+		_ = session.send(ctx, wire.FrameExit, payload)
+		_ = socket.Close(websocket.StatusNormalClosure, "")
+	})
+}
+
+func decodeFrame[T wire.Start | wire.Size](name string, payload []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(payload))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
+		return fs.Errorf(syscall.EINVAL, "%s: %.80s cannot be a JSON %.80s", name, mistyped.Field, mistyped.Value)
 	}
-	socket, err := websocket.Accept(q.w, q.r, nil)
 	if err != nil {
-		return nil // Accept has answered
+		return fs.Errorf(syscall.EINVAL, "%s: the frame is not the JSON object it should be: %.200s", name, err.Error())
 	}
-	socket.SetReadLimit(wire.MaxMessage)
-	session := &execSession{socket: socket, terminals: &q.terminals, sandbox: q.sandbox}
-	ctx, cancel := context.WithCancel(q.context())
-	defer cancel()
-	status, err := session.run(ctx, cancel)
-	exit := wire.Exit{Code: status.ExitCode(), Error: status.Reason}
-	if status.Phase == job.Lost {
-		exit.Error = jobLost
-	}
-	if err != nil {
-		exit.Error = err.Error()
-	}
-	payload, _ := json.Marshal(exit)
-	_ = session.send(ctx, wire.FrameExit, payload)
-	_ = socket.Close(websocket.StatusNormalClosure, "")
 	return nil
 }
 
@@ -78,17 +86,11 @@ func (e *execSession) run(connected context.Context, disconnect context.CancelFu
 	if err := e.receiveStart(connected); err != nil {
 		return job.Status{}, err
 	}
-	inputs, options, err := startedJob(e.start)
+	running, err := ask(e.request, ops.Run{On: e.on(), Start: e.start})
 	if err != nil {
 		return job.Status{}, err
 	}
-	var stdout, stderr *job.Reader
-	e.job, err = e.sandbox.Run(inputs, options, func(j *job.Job) {
-		stdout, stderr = j.Stdout.Follow(true), j.Stderr.Follow(true)
-	})
-	if err != nil {
-		return job.Status{}, err
-	}
+	e.job = running.Job
 	if e.start.PTY != nil {
 		defer e.terminals.add(e.job, disconnect)()
 	}
@@ -98,8 +100,8 @@ func (e *execSession) run(connected context.Context, disconnect context.CancelFu
 	defer stop(nil)
 	go func() { stop(e.receiveInput(connected)) }()
 	var output errgroup.Group
-	output.Go(func() error { return e.sendOutput(ctx, connected, wire.FrameStdout, stdout) })
-	output.Go(func() error { return e.sendOutput(ctx, connected, wire.FrameStderr, stderr) })
+	output.Go(func() error { return e.sendOutput(ctx, connected, wire.FrameStdout, running.Stdout) })
+	output.Go(func() error { return e.sendOutput(ctx, connected, wire.FrameStderr, running.Stderr) })
 	var status job.Status
 	if err = output.Wait(); err == nil {
 		status, err = e.job.Wait(ctx)

@@ -3,37 +3,47 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 
 	"harness/fs"
-	"harness/fs/ninep"
 	"harness/mountd/internal/livefile"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
-// onPath has a handler's errors name the path, which a guest's errno does not.
-func onPath(serve func(*request) error) func(*request) error {
-	return func(q *request) error {
-		if err := serve(q); err != nil {
-			return fmt.Errorf("path %.200q: %w", q.filePath(), err)
-		}
-		return nil
+func fileRoutes() []route {
+	const file = "/sandboxes/{id}/files/{path...}"
+	path, ref := parameter{"path", "a file or a folder in the guest"}, parameter{"ref", "the commit to read"}
+	return []route{
+		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, getFile).sending(anyBytes).around(namePath)},
+		{"PUT " + file, "Replace a file, or make it (201)",
+			asksThen(ops.WriteFile{}, putFile).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).around(namePath)},
+		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, deleteFile).giving(reflect.TypeFor[wire.Done]()).around(namePath)},
+		{"GET /sandboxes/{id}/archive", "Get files as a tar archive", asksThen(ops.Download{}, sendArchive).sending(tarFile).with(path, ref).inBulk()},
+		{"PUT /sandboxes/{id}/archive", "Unpack a tar archive", asksThen(ops.Upload{}, receiveArchive).receiving(tarFile).answering(http.StatusNoContent).with(
+			path, parameter{"ref", "refused: a commit never changes"})},
+		{"GET /sandboxes/{id}/9p", "Read a commit's files by 9P over a WebSocket", asksThen(ops.CommitFiles{}, serveCommitFiles).upgrading().with(ref)},
 	}
+}
+
+// namePath has a handler's errors name the path, which a guest's errno does not.
+func namePath(q *request, serve func() error) error {
+	if err := serve(); err != nil {
+		return fmt.Errorf("path %.200q: %w", q.filePath(), err)
+	}
+	return nil
 }
 
 func (q *request) filePath() string { return "/" + strings.TrimLeft(q.r.PathValue("path"), "/") }
 
-func (q *request) findPlace(follow bool) (*livefile.Place, error) {
-	return livefile.Find(q.context(), ninep.Root(q.sandbox.Files), q.filePath(), follow)
-}
-
 func entityTag(sum string) string { return `"` + sum + `"` }
 
-func getFile(q *request) error {
-	place, err := q.findPlace(true)
+func getFile(q *request, find ops.Finder) error {
+	place, err := find(true)
 	if err != nil {
 		return err
 	}
@@ -68,7 +78,8 @@ func (q *request) sendListing(place *livefile.Place) error {
 		return err
 	}
 	slices.SortFunc(entries, func(a, b fs.Entry) int { return strings.Compare(a.Name, b.Name) })
-	sendJSON(q.w, http.StatusOK, describeAll(entries, func(entry fs.Entry) wire.Entry {
+	listing := make([]wire.Entry, len(entries))
+	for i, entry := range entries {
 		kind := "other"
 		switch entry.Type {
 		case syscall.S_IFREG:
@@ -78,15 +89,15 @@ func (q *request) sendListing(place *livefile.Place) error {
 		case syscall.S_IFLNK:
 			kind = "link"
 		}
-		return wire.Entry{Name: entry.Name, Type: kind}
-	}))
-	return nil
+		listing[i] = wire.Entry{Name: entry.Name, Type: kind}
+	}
+	return q.send(listing)
 }
 
-// putFile takes the sandbox's turn only once the body is in, so a slow client
+// putFile locks the sandbox's files only once the body is in, so a slow client
 // holds up no other.
-func putFile(q *request) error {
-	place, err := q.findReplaceable()
+func putFile(q *request, find ops.Finder) error {
+	place, err := q.findReplaceable(find)
 	if err != nil {
 		return err
 	}
@@ -95,12 +106,12 @@ func putFile(q *request) error {
 		return err
 	}
 	defer draft.Discard(q.context())
-	release, err := q.fileTurns.take(q.context(), q.sandbox.ID())
+	release, err := q.fileLocks.take(q.context(), q.sandbox.ID())
 	if err != nil {
 		return err
 	}
 	defer release()
-	if place, err = q.findReplaceable(); err != nil {
+	if place, err = q.findReplaceable(find); err != nil {
 		return err
 	}
 	if err := q.checkConditions(place); err != nil {
@@ -118,26 +129,26 @@ func putFile(q *request) error {
 	return nil
 }
 
-func (q *request) findReplaceable() (*livefile.Place, error) {
+func (q *request) findReplaceable(find ops.Finder) (*livefile.Place, error) {
 	if strings.HasSuffix(q.filePath(), "/") {
 		return nil, syscall.EISDIR
 	}
-	place, err := q.findPlace(true)
+	place, err := find(true)
 	if err == nil && place.Exists() {
 		err = place.CheckRegular()
 	}
 	return place, err
 }
 
-func deleteFile(q *request) error {
-	release, err := q.fileTurns.take(q.context(), q.sandbox.ID())
+func deleteFile(q *request, find ops.Finder) error {
+	release, err := q.fileLocks.take(q.context(), q.sandbox.ID())
 	if err != nil {
 		return err
 	}
 	defer release()
 	if q.conditional() {
 		// The tag is that of what GET reads, even though a link itself is removed.
-		target, err := q.findPlace(true)
+		target, err := find(true)
 		if err == nil {
 			err = q.checkConditions(target)
 		}
@@ -145,7 +156,7 @@ func deleteFile(q *request) error {
 			return err
 		}
 	}
-	place, err := q.findPlace(false)
+	place, err := find(false)
 	if err == nil {
 		err = place.Remove(q.context())
 	}

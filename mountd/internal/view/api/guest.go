@@ -4,22 +4,18 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strings"
 	"sync"
-	"syscall"
 
-	"harness/fs"
 	"harness/guest"
-	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 )
 
 // These bound what one guest can cost the daemon.
 const (
 	maxGuestConns   = 32
-	maxGuestSockets = 4       // of those, as each may buffer tens of megabytes
-	maxGuestBody    = 1 << 20 // also of each output of an exec
-	maxGuestJobs    = 64      // running in one sandbox
+	maxGuestSockets = 4 // of those, as each may buffer tens of megabytes
+	maxGuestBody    = 1 << 20
 )
 
 // GuestCalls returns the extension that opens the API to guests.
@@ -56,7 +52,7 @@ func (s *Server) ServeGuest(conn net.Conn, guest *sandbox.Sandbox) {
 	defer cancel()
 	only := &soleListener{ctx: ctx, conn: watchedConn{conn, cancel}}
 	s.serve(ctx, only, func(*http.Request) (caller, error) {
-		return caller{guest: guest, account: "guest " + guest.ID()}, nil
+		return caller{Caller: ops.Guest(guest.ID()), account: "guest " + guest.ID()}, nil
 	})
 }
 
@@ -90,80 +86,23 @@ func (l *soleListener) Accept() (conn net.Conn, err error) {
 func (l *soleListener) Close() error   { return nil }
 func (l *soleListener) Addr() net.Addr { return l.conn.LocalAddr() }
 
-// asSocket counts a guest's WebSocket for as long as it is served.
-func (q *request) asSocket(serve func(*request) error) error {
-	if guest := q.caller.guest; guest != nil {
-		if !q.sockets.enter(guest.ID(), maxGuestSockets) {
-			return fs.Errorf(syscall.EDQUOT, "a guest may have %d WebSockets open; close one, or use POST exec", maxGuestSockets)
-		}
-		defer q.sockets.leave(guest.ID())
-	}
-	return serve(q)
-}
-
 // maxBulkCalls is how many diffs and archives a token or a session gets at once.
 const maxBulkCalls = 4
 
-// inBulk has a call wait for its turn, where the memory that it takes follows
+// inBulk has a call wait for others of its caller, where the memory that it takes follows
 // what a guest has put on its disk.
 func (q *request) inBulk(serve func() error) error {
 	if q.caller.account == "" {
 		return serve()
 	}
 	most := maxBulkCalls
-	if q.caller.guest != nil {
+	if q.caller.IsGuest() {
 		most = 1
 	}
-	release, err := q.bulkTurns.takeOneOf(q.context(), q.caller.account, most)
+	release, err := q.bulkCalls.takeOneOf(q.context(), q.caller.account, most)
 	if err != nil {
 		return err
 	}
 	defer release()
 	return serve()
-}
-
-// checkHistoryQuota keeps a guest from filling the store with commits or branches.
-func (q *request) checkHistoryQuota(what string, count int) error {
-	if q.caller.guest != nil && count >= q.Limits.GuestCommits {
-		return fs.Errorf(syscall.EDQUOT, "%s has %d %s, and a guest may not go past %d; remove some, or raise limits.guest_commits in config.toml",
-			q.sandbox.Name(), count, what, q.Limits.GuestCommits)
-	}
-	return nil
-}
-
-func (q *request) checkCommitQuota() error {
-	return q.checkHistoryQuota("commits", len(q.sandbox.Commits()))
-}
-
-// checkBorrowQuota takes a checked ref. Going to another sandbox's commit keeps
-// its history here, which is as good as committing. So is going back into an
-// agent's turn, which then ends in a commit again.
-func (q *request) checkBorrowQuota(ref string) error {
-	if name, _, foreign := strings.Cut(ref, "@"); foreign && name != q.sandbox.Name() || len(q.team().Sessions()) > 0 {
-		return q.checkCommitQuota()
-	}
-	return nil
-}
-
-func (q *request) checkBranchQuota() error {
-	return q.checkHistoryQuota("branches", len(q.sandbox.Branches()))
-}
-
-func (q *request) checkJobQuota() error {
-	if q.caller.guest == nil {
-		return nil
-	}
-	running := 0
-	for _, j := range q.sandbox.Jobs().List() {
-		if j.Status().Phase == job.Running {
-			running++
-		}
-	}
-	if running >= maxGuestJobs {
-		return fs.Errorf(syscall.EDQUOT, "%s has %d jobs running, and a guest may start no more; wait for one to end", q.sandbox.Name(), running)
-	}
-	if q.sandbox.Info().Settings.Autocommit {
-		return q.checkCommitQuota()
-	}
-	return nil
 }

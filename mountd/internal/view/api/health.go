@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
@@ -22,7 +23,7 @@ func getHealth(q *request) (wire.Health, error) {
 func getReadiness(q *request) (wire.Health, error) {
 	select {
 	case backend := <-q.probe.DoChan("", func() (any, error) { return q.Host.DefaultBackend(), nil }):
-		if backend.Val == noBackend {
+		if backend.Val == ops.NoBackend {
 			return wire.Health{}, fs.Errorf(syscall.EAGAIN, "no back end works here; harness doctor says why")
 		}
 		return getHealth(q)

@@ -33,8 +33,8 @@ func (t *tally) leave(key string) {
 	}
 }
 
-// turns is a semaphore for each key. The zero value is ready to use.
-type turns struct {
+// semaphores holds one for each key. The zero value is ready to use.
+type semaphores struct {
 	mu     sync.Mutex
 	queues map[string]*queue
 }
@@ -45,12 +45,12 @@ type queue struct {
 }
 
 // take waits until nobody else holds the key.
-func (t *turns) take(ctx context.Context, key string) (release func(), err error) {
+func (t *semaphores) take(ctx context.Context, key string) (release func(), err error) {
 	return t.takeOneOf(ctx, key, 1)
 }
 
 // takeOneOf waits until fewer than most hold the key. A key always has the same most.
-func (t *turns) takeOneOf(ctx context.Context, key string, most int) (release func(), err error) {
+func (t *semaphores) takeOneOf(ctx context.Context, key string, most int) (release func(), err error) {
 	q := t.join(key, most)
 	select {
 	case q.holders <- struct{}{}:
@@ -64,7 +64,7 @@ func (t *turns) takeOneOf(ctx context.Context, key string, most int) (release fu
 	}
 }
 
-func (t *turns) join(key string, most int) *queue {
+func (t *semaphores) join(key string, most int) *queue {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.queues == nil {
@@ -77,7 +77,7 @@ func (t *turns) join(key string, most int) *queue {
 	return t.queues[key]
 }
 
-func (t *turns) leave(key string) {
+func (t *semaphores) leave(key string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.queues[key].members--; t.queues[key].members == 0 {

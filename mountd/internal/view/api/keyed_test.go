@@ -40,8 +40,8 @@ func TestBulkCallsOfOneTokenWaitTheirTurn(t *testing.T) {
 		}
 		close(leave)
 		inside(maxBulkCalls + 2)
-		if len(server.bulkTurns.queues) != 0 {
-			t.Errorf("queues are left: %v", server.bulkTurns.queues)
+		if len(server.bulkCalls.queues) != 0 {
+			t.Errorf("queues are left: %v", server.bulkCalls.queues)
 		}
 	})
 }

@@ -80,7 +80,7 @@ func (c components) operation(t route, path string) operation {
 	o := operation{Summary: t.summary, Security: []map[string][]string{}, Responses: map[string]payload{
 		strconv.Itoa(t.status): {Description: http.StatusText(t.status), Content: c.content(t.out, t.download)},
 		"default":              {Description: "A refusal", Content: c.content(reflect.TypeFor[wire.Error](), "")}}}
-	if t.access < loggingIn {
+	if t.audience == callers {
 		o.Security = append(o.Security, map[string][]string{"token": {}})
 	}
 	for _, wildcard := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(path, -1) {
@@ -117,7 +117,7 @@ func (c components) schema(t reflect.Type) schema {
 		return schema{Type: "string", Format: "date-time"}
 	case reflect.TypeFor[[]byte]():
 		return schema{Type: "string", Format: "byte"}
-	case reflect.TypeFor[wire.Command]():
+	case reflect.TypeFor[wire.Command](), reflect.TypeFor[wire.Values]():
 		return schema{OneOf: []schema{text, {Type: "array", Items: &text}}}
 	case reflect.TypeFor[wire.Guards]():
 		return schema{OneOf: []schema{{Type: "boolean"}, {Type: "array", Items: &text}}}

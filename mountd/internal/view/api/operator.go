@@ -1,23 +1,59 @@
 package api
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"net/http"
-	"slices"
+	"reflect"
 	"syscall"
+	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
+
+// operatorPrefixes are how operator clients name a sandbox. The second is the only one that the caller sees.
+func operatorPrefixes() []string { return []string{"/api/sandboxes/{id}", "/api/sandbox"} }
+
+// sandboxPrefixes are for the routes that both kinds of client have.
+func sandboxPrefixes() []string { return append([]string{"/sandboxes/{id}"}, operatorPrefixes()...) }
+
+func operatorRoutes() []route {
+	all := []route{
+		{"POST /api/auth/challenge", "Get a message to sign", ownJSON(ops.Reading, createChallenge).openTo(strangers)},
+		{"POST /api/auth/session", "Log in with a signed challenge",
+			ownJSON(ops.Reading, logIn).reading(reflect.TypeFor[wire.Login]()).openTo(strangers).uncached()},
+		{"DELETE /api/auth/session", "Log out", ownJSON(ops.Reading, logOut)},
+		{"GET /api/capabilities", "List what works on this host", asks(ops.Capabilities{})},
+		{"GET /api/provisions", "List the sandboxes that are being made", handles(ops.Sandboxes{}, listProvisions).giving(reflect.TypeFor[wire.Provisions]())},
+		{"GET /api/sandboxes", "List the sandboxes", asksAndShows(ops.Sandboxes{}, func(all []wire.Sandbox) wire.OperatorSandboxes {
+			return wire.OperatorSandboxes{Sandboxes: describeToOperator(all)}
+		})},
+	}
+	task := handles(ops.Prompt{}, acceptTask).reading(reflect.TypeFor[wire.Task]()).giving(reflect.TypeFor[wire.Accepted]()).answering(http.StatusAccepted)
+	for _, prefix := range operatorPrefixes() {
+		all = append(all,
+			route{"POST " + prefix + "/exec", "Run a command to its end", asks(ops.Exec{})},
+			route{"POST " + prefix + "/stop", "Shut the guest down, and keep its disk", asksAndShows(ops.Stop{}, describeTransition)},
+			route{"POST " + prefix + "/resume", "Run a stopped or paused sandbox", asksAndShows(ops.Start{}, describeTransition)},
+			route{"POST " + prefix + "/snapshot", "Commit, and push to a configured remote", asks(ops.CommitAndPush{})},
+			route{"POST " + prefix + "/prompt", "Start an agent's turn", task},
+			route{"POST " + prefix + "/task", "Start an agent's turn", task})
+	}
+	return all
+}
 
 func createChallenge(q *request) (wire.Challenge, error) {
 	c := q.gate.Challenge()
 	return wire.Challenge{Nonce: c.Nonce, Message: c.Message, ExpiresAt: c.Expires.Unix()}, nil
 }
 
-func logIn(q *request, body wire.Login) (wire.Session, error) {
+func logIn(q *request) (wire.Session, error) {
+	var body wire.Login
+	if err := q.readJSON(&body); err != nil {
+		return wire.Session{}, err
+	}
 	session, secret, err := q.gate.Login(body.Nonce, body.Signature)
 	if errors.Is(err, syscall.EACCES) {
 		err = statusError{http.StatusUnauthorized, err}
@@ -26,7 +62,6 @@ func logIn(q *request, body wire.Login) (wire.Session, error) {
 		return wire.Session{}, err
 	}
 	q.Host.Log.Info("operator logged in", "address", session.Address.String())
-	q.w.Header().Set("Cache-Control", "no-store")
 	return wire.Session{Token: secret, Address: session.Address.String(), ExpiresAt: session.Expires.Unix()}, nil
 }
 
@@ -38,30 +73,37 @@ func logOut(q *request) (wire.Done, error) {
 	return wire.Done{OK: true}, nil
 }
 
-func describeToOperator(s *sandbox.Sandbox) wire.OperatorSandbox {
-	info := s.Info()
-	return wire.OperatorSandbox{ID: s.ID(), Name: s.Name(), State: string(info.State), Image: info.Shape.Image,
-		CPUCores: info.Shape.CPUs, MemoryMB: info.Shape.Memory >> 20, DiskGB: (info.Shape.Disk + 1<<30 - 1) >> 30,
-		CreatedAt: info.Created.Unix(), LastActivityAt: info.LastUsed.Unix()}
+func describeToOperator(all []wire.Sandbox) []wire.OperatorSandbox {
+	described := make([]wire.OperatorSandbox, len(all))
+	for i, s := range all {
+		described[i] = wire.OperatorSandbox{ID: s.ID, Name: s.Name, State: s.State, Image: s.Image,
+			CPUCores: s.CPUs, MemoryMB: s.Memory >> 20, DiskGB: (s.Disk + 1<<30 - 1) >> 30,
+			CreatedAt: s.CreatedAt.Unix(), LastActivityAt: s.LastUsedAt.Unix()}
+	}
+	return described
 }
 
-func listForOperator(q *request) (wire.OperatorSandboxes, error) {
-	return wire.OperatorSandboxes{Sandboxes: describeAll(q.visible(), describeToOperator)}, nil
+func describeTransition(s wire.Sandbox) wire.Transition {
+	return wire.Transition{Success: true, SandboxID: s.ID, State: s.State}
 }
 
-func listProvisions(q *request) (wire.Provisions, error) {
-	noWait, cancel := context.WithCancel(q.context())
-	cancel()
-	unmade := slices.DeleteFunc(q.visible(), func(s *sandbox.Sandbox) bool { return s.AwaitCreation(noWait) == nil })
-	return wire.Provisions{Provisions: describeAll(unmade, describeToOperator)}, nil
+func listProvisions(q *request) error {
+	unmade, err := ask(q, ops.Sandboxes{Unmade: true})
+	if err != nil {
+		return err
+	}
+	return q.send(wire.Provisions{Provisions: describeToOperator(unmade)})
 }
 
-func stopSandbox(q *request) (wire.Transition, error) { return q.transition(q.sandbox.Stop) }
-
-// resumeSandbox undoes a stop as well as a pause.
-func resumeSandbox(q *request) (wire.Transition, error) { return q.transition(q.sandbox.Start) }
-
-func (q *request) transition(command func(context.Context) error) (wire.Transition, error) {
-	err := command(q.context())
-	return wire.Transition{Success: true, SandboxID: q.sandbox.ID(), State: string(q.sandbox.Info().State)}, err
+func acceptTask(q *request) error {
+	var task wire.Task
+	if err := q.readJSON(&task); err != nil {
+		return err
+	}
+	turn, err := ask(q, ops.Prompt{On: q.on(), Prompt: wire.Prompt{Prompt: cmp.Or(task.Message, task.Prompt), Harness: task.Harness,
+		ConversationID: task.SessionID, Model: task.Model, MaxTurns: task.MaxTurns, TimeoutMS: task.TimeoutMS}})
+	if err != nil {
+		return err
+	}
+	return q.send(wire.Accepted{Accepted: true, RunID: turn.ID, SessionID: turn.Session, Status: "running", AcceptedAt: time.Now().Unix()})
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"syscall"
@@ -39,6 +40,28 @@ func sendJSON[Body any](w http.ResponseWriter, status int, body Body) {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(body) // the client has gone
+}
+
+// send answers with JSON, and the route's status.
+func (q *request) send(body any) error {
+	if made, ok := body.(wire.Sandbox); ok && q.route.status == http.StatusCreated {
+		q.w.Header().Set("Location", "/sandboxes/"+made.ID)
+	}
+	sendJSON(q.w, q.route.status, body)
+	return nil
+}
+
+func (q *request) sendText(text string) error {
+	q.w.Header().Set("Content-Type", plainText+"; charset=utf-8")
+	_, err := io.WriteString(q.w, text)
+	return err
+}
+
+// sendStream answers with bytes of the route's media type.
+func (q *request) sendStream(content io.Reader) error {
+	q.w.Header().Set("Content-Type", q.route.download)
+	_, err := io.Copy(q.w, content)
+	return err
 }
 
 // A statusError is one of the few refusals that HTTP tells apart and errno does not.

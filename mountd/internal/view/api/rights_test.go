@@ -14,13 +14,14 @@ import (
 
 	"github.com/coder/websocket"
 
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/wire"
 )
 
 // TestRights has three real sandboxes: mine, a user's fork of it, and hidden.
 func TestRights(t *testing.T) {
-	s := newSite(t, Limits{Rate: 1e6, GuestForks: 2, GuestCommits: 3}, withMachines)
+	s := newSite(t, Limits{Rate: 1e6}, withMachines)
 	admin := s.holder(t, token.Rights{})
 	for _, name := range []string{"mine", "hidden"} {
 		admin.gets(201, `POST /sandboxes {"name":"`+name+`","image":"busybox","memory":"256M","disk":"1G"}`)
@@ -31,7 +32,7 @@ func TestRights(t *testing.T) {
 	}
 	t.Run("token", func(t *testing.T) { testNamedToken(t, s) })
 	t.Run("guest", func(t *testing.T) { testGuestSeesOnlyItself(t, s) })
-	t.Run("outside", func(t *testing.T) { testOutsideNeedsRights(t, s) })
+	t.Run("host", func(t *testing.T) { testHostNeedsUnlimitedCaller(t, s) })
 	t.Run("forks", func(t *testing.T) { testGuestForks(t, s) })
 	t.Run("history", func(t *testing.T) { testGuestHistoryQuota(t, s) })
 	t.Run("backlog", func(t *testing.T) { testGuestSkipsBacklog(t, s) })
@@ -41,10 +42,10 @@ func TestRights(t *testing.T) {
 }
 
 // reaches lists every way to name another sandbox from mine.
-func reaches(other string) []string {
+func (s site) reaches(other string) []string {
 	var lines []string
 	for _, route := range routes() {
-		if route.onSandbox() && strings.Contains(route.pattern, "{id}") && route.access >= writing {
+		if route.onSandbox() && strings.Contains(route.pattern, "{id}") && s.access(route) >= ops.Writing {
 			lines = append(lines, example(route.pattern, other))
 		}
 	}
@@ -61,12 +62,12 @@ func reaches(other string) []string {
 }
 
 // cannotReach checks that other sandboxes look just like one that does not exist.
-func (v visitor) cannotReach(status int, others ...string) {
+func (v visitor) cannotReach(s site, status int, others ...string) {
 	v.t.Helper()
-	for i, absent := range reaches("absent") {
+	for i, absent := range s.reaches("absent") {
 		want := v.gets(status, absent).body
 		for _, other := range others {
-			v.gets(status, reaches(other)[i], strings.ReplaceAll(want, "absent", other))
+			v.gets(status, s.reaches(other)[i], strings.ReplaceAll(want, "absent", other))
 		}
 	}
 }
@@ -77,7 +78,11 @@ func (v visitor) lists(want ...string) {
 	must(v.t, json.Unmarshal([]byte(v.gets(200, "GET /sandboxes").body), &all))
 	var operator wire.OperatorSandboxes
 	must(v.t, json.Unmarshal([]byte(v.gets(200, "GET /api/sandboxes").body), &operator))
-	if got := describeAll(all, func(s wire.Sandbox) string { return s.Name }); !slices.Equal(got, want) || len(operator.Sandboxes) != len(want) {
+	var got []string
+	for _, s := range all {
+		got = append(got, s.Name)
+	}
+	if !slices.Equal(got, want) || len(operator.Sandboxes) != len(want) {
 		v.t.Errorf("sees %v and %v, want %v", got, operator, want)
 	}
 }
@@ -93,7 +98,7 @@ func (v visitor) isNoAdministrator() {
 func testNamedToken(t *testing.T, s site) {
 	v := s.holder(t, token.Rights{Sandboxes: []string{"mine", "spare"}})
 	v.lists("mine")
-	v.cannotReach(403, "hidden", "users-fork", s.sandbox(t, "hidden").ID())
+	v.cannotReach(s, 403, "hidden", "users-fork", s.sandbox(t, "hidden").ID())
 	v.isNoAdministrator()
 	v.gets(200, "GET /sandboxes/"+s.sandbox(t, "mine").ID())
 	v.gets(200, `POST /api/sandbox/exec {"command":"hostname"}`, `"mine\n"`)
@@ -113,7 +118,7 @@ func testGuestSeesOnlyItself(t *testing.T, s site) {
 		t.Errorf("the header is %q, want %s", got, id)
 	}
 	v.lists("mine")
-	v.cannotReach(404, "hidden", "users-fork", s.sandbox(t, "hidden").ID())
+	v.cannotReach(s, 404, "hidden", "users-fork", s.sandbox(t, "hidden").ID())
 	v.isNoAdministrator()
 	v.gets(403, "POST /sandboxes/self/ctl set autocommit on")
 	v.gets(409, `POST /sandboxes/self/forks {"name":"hidden"}`, "not available")

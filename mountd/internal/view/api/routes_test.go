@@ -152,11 +152,7 @@ func FuzzExecBody(f *testing.F) {
 	f.Add([]byte(`{"command":["a","b"],"env":{"A":"b"},"env_json":"{\"C\":\"d\"}","cwd":"/","timeout_ms":1}`))
 	f.Add([]byte(`{"command":{"a":1}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		body, err := decodeBody[wire.Exec](text)
-		if err == nil {
-			_, _, err = planJob(body)
-		}
-		if err != nil && statusOf(fs.Errno(err))/100 != 4 {
+		if err := decodeBody(text, new(wire.Exec)); err != nil && statusOf(fs.Errno(err))/100 != 4 {
 			t.Errorf("the client is not blamed for %v", err)
 		}
 	})

@@ -17,9 +17,9 @@ import (
 	"harness/mountd/internal/core/backend"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/core/vmfiles"
-	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/feature"
 	"harness/mountd/internal/feature/egress"
-	"harness/mountd/internal/feature/outside"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/rig"
 	"harness/vmm"
@@ -67,10 +67,10 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	}
 	host, err := sandbox.Open(config)
 	must(t, err)
-	world, err := outside.Open(host, outside.Config{Dir: dir, Net: egress.Policy{Mode: egress.None}, Log: config.Log})
+	features, err := feature.Open(host, feature.Config{Net: egress.Policy{Mode: egress.None}})
 	must(t, err)
-	t.Cleanup(func() { must(t, world.Close()) })
-	must(t, host.Start(world))
+	t.Cleanup(func() { must(t, features.Close()) })
+	must(t, host.Start(features.Extensions()...))
 	t.Cleanup(func() {
 		for _, s := range host.List() {
 			_ = s.Remove(context.Background()) // quicker than the pause that Close would make
@@ -79,7 +79,8 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 	})
 	tokens, err := token.Open(filepath.Join(dir, "tokens.json"))
 	must(t, err)
-	server := New(Config{Host: host, World: world, Agents: agent.New(agent.Config{Host: host, World: world, Log: config.Log}), Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
+	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: tokens, Limits: ops.Limits{GuestForks: 2, GuestCommits: 3}})
+	server := New(Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
 		Shutdown: func() { t.Error("the daemon was shut down") }})
 	t.Cleanup(func() { must(t, server.Close()) })
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
 // A recorder is a target whose one verb notes its words, and fails on "fail".
@@ -21,14 +21,18 @@ type recorder struct {
 }
 
 func (r *recorder) target() Target {
-	return Target{report: func(err error) { r.reported = err }, verbs: verbs{
-		{usage: "note [-f] WORD…", flags: []string{"-f"}, most: -1, run: func(_ context.Context, c call) error {
-			if r.ran = append(r.ran, c.words); c.word(0) == "fail" {
-				return syscall.EBUSY
-			}
-			return nil
-		}},
+	note := verb{usage: "note [-f] WORD…", flags: []string{"-f"}, most: -1, request: func(c call) (ops.Request, error) {
+		return ops.Allow{Rules: wire.Rules{Rules: c.words}}, nil
 	}}
+	do := func(_ context.Context, request ops.Request) (any, error) {
+		words := request.(ops.Allow).Rules.Rules
+		r.ran = append(r.ran, words)
+		if len(words) > 0 && words[0] == "fail" {
+			return nil, syscall.EBUSY
+		}
+		return wire.Done{OK: true}, nil
+	}
+	return Target{verbs: func() []verb { return []verb{note} }, do: do, report: func(err error) { r.reported = err }}
 }
 
 func TestLinesIgnoreHowWritesCutThem(t *testing.T) {
@@ -90,36 +94,8 @@ func FuzzLines(f *testing.F) {
 	})
 }
 
-func TestParseSize(t *testing.T) {
-	for text, want := range map[string]int64{"512M": 512 << 20, "512MiB": 512 << 20, "512mb": 512 << 20, "2g": 2 << 30,
-		"1.5G": 3 << 29, "1Gi": 1 << 30, "8 GB": 8 << 30, "4096": 4096, "10b": 10} {
-		if got, err := ParseSize(text); got != want || err != nil {
-			t.Errorf("%q is %d, %v", text, got, err)
-		}
-	}
-	for _, text := range []string{"", "G", "-1G", "1,5G", "1e9", "NaN", "1GG", "99999E"} {
-		if _, err := ParseSize(text); !errors.Is(err, syscall.EINVAL) {
-			t.Errorf("%q gave %v", text, err)
-		}
-	}
-}
-
-func TestSizesAndDurationsReadBack(t *testing.T) {
-	random := rand.New(rand.NewPCG(3, 4))
-	for range 1000 {
-		size := (1 + random.Int64N(1<<20)) << (10 + random.IntN(20))
-		if got, err := ParseSize(sandbox.FormatSize(size)); got != size || err != nil {
-			t.Fatalf("%d came back as %d, %v", size, got, err)
-		}
-		duration := time.Duration(random.IntN(500)) * []time.Duration{time.Millisecond, time.Second, time.Minute}[random.IntN(3)]
-		if got, err := ParseDuration(formatDuration(duration)); got != duration || err != nil {
-			t.Fatalf("%v came back as %v, %v", duration, got, err)
-		}
-	}
-}
-
 func TestParseCommit(t *testing.T) {
-	for text, want := range map[string]sandbox.CommitOptions{
+	for text, want := range map[string]wire.Commit{
 		"":                                 {},
 		`it's  "as typed" -m`:              {Message: `it's  "as typed" -m`},
 		"-m --if-head is text":             {Message: "--if-head is text"},
@@ -132,29 +108,14 @@ func TestParseCommit(t *testing.T) {
 	}
 }
 
-func TestParseSignal(t *testing.T) {
-	for _, text := range []string{"9", "-9", "KILL", "kill", "SIGKILL", "-KILL"} {
-		if got, err := parseSignal(text); got != syscall.SIGKILL || err != nil {
-			t.Errorf("%q is %v, %v", text, got, err)
-		}
+func FuzzVerbs(f *testing.F) {
+	for _, line := range []string{"create box memory = 1.5GiB cpus=2", "commit --if-head abcd done", "set idle = 10 minutes", "export a b format=tar", "start timeout=1s"} {
+		f.Add(line)
 	}
-}
-
-func FuzzValues(f *testing.F) {
-	f.Add("memory = 1.5GiB cpus=2")
-	f.Add("--if-head abcd 10 minutes")
-	f.Fuzz(func(t *testing.T, text string) {
-		size, sizeErr := ParseSize(text)
-		duration, durationErr := ParseDuration(text)
-		signal, signalErr := parseSignal(text)
-		_, commitErr := parseCommit(text)
-		_, createErr := ParseCreate("box", strings.Fields(text))
-		if size < 0 || duration < 0 || signal < 0 || signal > lastSignal {
-			t.Error(size, duration, signal)
-		}
-		for _, err := range []error{sizeErr, durationErr, signalErr, commitErr, createErr} {
-			if err != nil && !errors.Is(err, syscall.EINVAL) {
-				t.Errorf("not EINVAL: %v", err)
+	f.Fuzz(func(t *testing.T, line string) {
+		for _, verbs := range []func() []verb{rootVerbs, sandboxVerbs, jobVerbs, sessionVerbs, desktopVerbs} {
+			if request, err := (Target{verbs: verbs}).decode(line); err != nil && !errors.Is(err, syscall.EINVAL) || err == nil && request == nil {
+				t.Errorf("got %v, %v", request, err)
 			}
 		}
 	})

@@ -1,49 +1,42 @@
 package ctl
 
 import (
-	"context"
 	"encoding/json"
-	"fmt"
 	"strings"
 	"syscall"
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
-	"harness/mountd/internal/feature/desktop"
+	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
 // Desktop returns the commands of a sandbox's desktop.
-func Desktop(s *sandbox.Sandbox) Target {
-	do := func(ctx context.Context, action desktop.Action, err error) error {
+func Desktop(do ops.Doer, s *sandbox.Sandbox) Target {
+	return Target{subject: subject{on: ops.At(s)}, verbs: desktopVerbs, do: do, report: s.DesktopRefusal.Report}
+}
+
+func desktopVerbs() []verb {
+	return []verb{
+		{usage: "move X Y", least: 1, most: 2, request: desktopAction},
+		{usage: "click [X Y] [left|middle|right] [double|triple]", most: 4, request: desktopAction},
+		{usage: "scroll [X Y] up|down|left|right [NOTCHES]", least: 1, most: 4, request: desktopAction},
+		{usage: "type TEXT", freeText: true, request: desktopAction},
+		{usage: "key KEY…", least: 1, most: -1, request: desktopAction},
+		{usage: "open URL", freeText: true, request: desktopAction},
+	}
+}
+
+func desktopAction(c call) (ops.Request, error) {
+	action := wire.DesktopAction{Action: c.verb.name(), Args: c.words}
+	if c.verb.freeText {
+		text, err := exactText(c.text)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return desktop.Do(ctx, s, action)
+		action.Args = []string{text}
 	}
-	onWords := func(usage string, least, most int, read func([]string) (desktop.Action, error)) verb {
-		return verb{usage: usage, least: least, most: most, run: func(ctx context.Context, c call) error {
-			action, err := read(c.words)
-			return do(ctx, action, err)
-		}}
-	}
-	onText := func(usage string, read func(string) (desktop.Action, error)) verb {
-		return verb{usage: usage, runText: func(ctx context.Context, typed string) error {
-			text, err := exactText(typed)
-			if err != nil {
-				return err
-			}
-			action, err := read(text)
-			return do(ctx, action, err)
-		}}
-	}
-	return Target{report: s.DesktopRefusal.Report, verbs: verbs{
-		onWords("move X Y", 1, 2, desktop.Move),
-		onWords("click [X Y] [left|middle|right] [double|triple]", 0, 4, desktop.Click),
-		onWords("scroll [X Y] up|down|left|right [NOTCHES]", 1, 4, desktop.Scroll),
-		onText("type TEXT", desktop.Type),
-		onWords("key KEY…", 1, -1, desktop.Key),
-		onText("open URL", desktop.Open),
-	}}
+	return ops.Desktop{On: c.on, DesktopAction: action}, nil
 }
 
 // exactText is the rest of a line as typed or, after --json, a string that can
@@ -57,9 +50,4 @@ func exactText(typed string) (text string, err error) {
 		return "", fs.Errorf(syscall.EINVAL, `--json takes one JSON string, such as "two\nlines"`)
 	}
 	return text, nil
-}
-
-// DescribeDesktop returns what reading a desktop's ctl gives.
-func DescribeDesktop() string {
-	return fmt.Sprintf("width %d\nheight %d\n", desktop.Width, desktop.Height)
 }

@@ -1,40 +1,37 @@
 package ctl
 
 import (
-	"context"
-	"syscall"
+	"time"
 
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
 // Job returns the commands of one of a sandbox's jobs.
-func Job(s *sandbox.Sandbox, j *job.Job) Target {
-	return Target{report: j.Report, verbs: verbs{
-		{usage: "start [timeout=30s]", most: 3, run: func(_ context.Context, c call) error {
-			var options job.Options
-			settings, err := parseSettings(c.words)
-			for _, setting := range settings {
-				if setting.key != "timeout" {
-					return c.misuse("unknown key " + excerpt(setting.key))
-				}
-				if options.Timeout, err = ParseDuration(setting.value); err != nil {
-					break
-				}
-			}
-			if err != nil {
-				return err
-			}
-			return s.StartJob(j, options)
+func Job(do ops.Doer, s *sandbox.Sandbox, j *job.Job) Target {
+	return Target{subject: subject{job: ops.AtJob(s, j)}, verbs: jobVerbs, do: do, report: j.Report}
+}
+
+func jobVerbs() []verb {
+	return []verb{
+		{usage: "start [timeout=30s]", most: 3, request: startJob},
+		{usage: "kill [SIGNAL]", most: 1, request: func(c call) (ops.Request, error) {
+			return ops.KillJob{OnJob: c.job, KillJob: wire.KillJob{Signal: c.word(0)}}, nil
 		}},
-		{usage: "kill [SIGNAL]", most: 1, run: func(ctx context.Context, c call) (err error) {
-			signal := syscall.SIGTERM
-			if len(c.words) > 0 {
-				if signal, err = parseSignal(c.words[0]); err != nil {
-					return err
-				}
-			}
-			return s.SignalJob(ctx, j, signal)
-		}},
-	}}
+	}
+}
+
+func startJob(c call) (ops.Request, error) {
+	text := "0"
+	if err := c.options(c.words, map[string]*string{"timeout": &text}); err != nil {
+		return nil, err
+	}
+	timeout, err := ops.ParseDuration(text)
+	milliseconds := timeout.Milliseconds()
+	if timeout > 0 && timeout < time.Millisecond { // 0 would mean no limit
+		milliseconds = 1
+	}
+	return ops.StartJob{OnJob: c.job, StartJob: wire.StartJob{TimeoutMS: milliseconds}}, err
 }

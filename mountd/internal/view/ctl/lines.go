@@ -1,5 +1,7 @@
 // Package ctl is the language of the ctl files: one command a line, read as
 // people type it, and `key value` lines in return. An error quotes its line.
+//
+// A verb only turns its words into a request of package ops, which decides the rest.
 package ctl
 
 import (
@@ -11,15 +13,25 @@ import (
 	"unicode"
 
 	"harness/fs"
+	"harness/mountd/internal/ops"
 )
 
 // MaxLine is the most bytes that a line may have.
 const MaxLine = 64 << 10
 
-// A Target is what commands are for: the daemon, a sandbox or a job.
+// A Target is what commands are for: the daemon, a sandbox, a job, a session or a desktop.
 type Target struct {
-	verbs  verbs
+	subject
+	verbs  func() []verb
+	do     ops.Doer
 	report func(error)
+}
+
+// A subject is what a ctl's requests are about. Each ctl fills in what it has.
+type subject struct {
+	on      ops.On
+	job     ops.OnJob
+	session ops.OnSession
 }
 
 // Lines runs the commands of one open file, however its writes cut them. Once
@@ -78,7 +90,7 @@ func (l *Lines) runLine(ctx context.Context) {
 	case strings.Contains(line, "\x00"):
 		l.finishLine(fs.Errorf(syscall.EINVAL, "the line has a NUL byte; save it as UTF-8, not UTF-16"))
 	default:
-		l.finishLine(l.target.verbs.run(ctx, line))
+		l.finishLine(l.target.runCommand(ctx, line))
 	}
 }
 

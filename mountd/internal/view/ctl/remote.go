@@ -1,73 +1,79 @@
 package ctl
 
 import (
-	"context"
-	"fmt"
-	"slices"
 	"strings"
-	"syscall"
 
-	"github.com/kballard/go-shellquote"
-
-	"harness/fs"
-	"harness/mountd/internal/core/sandbox"
-	"harness/mountd/internal/feature/outside"
-	"harness/mountd/internal/feature/remote"
+	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
-const (
-	pushUsage   = "[-f] [REMOTE[/NAME]]"
-	pullUsage   = "[--boot] [REMOTE[/NAME]]"
-	exportUsage = "FILE [REF] [format=harness|tar|oci]"
-	orderUsage  = "[NEW-NAME] [branch=BRANCH] [net=POLICY] [backend=BACKEND]"
-)
+const arrivalUsage = "[NEW-NAME] [branch=BRANCH] [net=POLICY] [backend=BACKEND]"
 
 // remoteVerbs returns the root's commands that move history between hosts.
-// Those about one sandbox are that sandbox's own, with its name first.
-func remoteVerbs(host *sandbox.Host, world *outside.World) verbs {
-	remotes := world.Remotes()
-	all := verbs{
-		{usage: "remote add [-f] NAME URL, or remote rm NAME", flags: []string{"-f", "--force"}, least: 2, most: 3,
-			run: func(ctx context.Context, c call) error {
-				switch action := strings.ToLower(c.words[0]); {
-				case action == "add" && len(c.words) == 3:
-					return remotes.Add(c.words[1], c.words[2], len(c.flags) > 0)
-				case (action == "rm" || action == "remove") && len(c.words) == 2:
-					return remotes.Remove(ctx, c.words[1])
-				}
-				return c.misuse("give add with a name and a URL, or rm with a name")
-			}},
-		{usage: "clone [--boot] [--lazy] REMOTE/NAME " + orderUsage, flags: []string{"--boot", "--lazy"}, least: 1, most: -1,
-			run: func(_ context.Context, c call) error { return arrive(c, remotes.Clone) }},
-		{usage: "import [--boot] FILE " + orderUsage, flags: []string{"--boot"}, least: 1, most: -1,
-			run: func(_ context.Context, c call) error { return arrive(c, remotes.ImportFile) }},
-		plain("fetch", remotes.Fetch),
+func remoteVerbs() []verb {
+	all := []verb{
+		{usage: "remote add [-f] NAME URL, or remote rm NAME", flags: []string{"-f", "--force"}, least: 2, most: 3, request: remote},
+		{usage: "clone [--boot] [--lazy] REMOTE/NAME " + arrivalUsage, flags: []string{"--boot", "--lazy"}, least: 1, most: -1, request: clone},
+		{usage: "import [--boot] FILE " + arrivalUsage, flags: []string{"--boot"}, least: 1, most: -1, request: func(c call) (ops.Request, error) {
+			arrival, err := c.arrival()
+			return ops.ImportFile{File: c.words[0], Arrival: arrival}, err
+		}},
+		{usage: "fetch", request: func(call) (ops.Request, error) { return ops.Fetch{}, nil }},
 	}
-	for i, v := range (transfers{world: world}).verbs() {
-		_, rest := cutWord(v.usage)
-		v.usage, v.least, v.most = v.name()+" SANDBOX "+rest, v.least+1, v.most+1
-		v.run = func(ctx context.Context, c call) error {
-			s, err := host.Get(strings.TrimSuffix(c.words[0], "/"))
-			if err != nil {
-				return err
-			}
-			c.words = c.words[1:]
-			return transfers{s: s, world: world}.verbs()[i].run(ctx, c)
-		}
-		all = append(all, v)
+	for _, v := range transferVerbs(false) {
+		all = append(all, v.withSandboxFirst())
 	}
 	return all
 }
 
-func arrive(c call, from func(string, remote.Order) (*sandbox.Sandbox, error)) error {
-	order := remote.Order{Boot: c.has("--boot"), Lazy: c.has("--lazy")}
-	var err error
-	order.Name, err = c.optional(map[string]*string{"branch": &order.Branch, "net": &order.Net, "backend": &order.Backend})
-	if err == nil {
-		order.Backend = strings.ToLower(order.Backend)
-		_, err = from(c.words[0], order)
+// withSandboxFirst makes a sandbox's verb one of the root's.
+func (v verb) withSandboxFirst() verb {
+	name, rest := cutWord(v.usage)
+	request := v.request
+	v.usage, v.least, v.most = name+" SANDBOX "+rest, v.least+1, v.most+1
+	v.request = func(c call) (ops.Request, error) {
+		c.on, c.words = named(c.words[0]), c.words[1:]
+		return request(c)
 	}
-	return err
+	return v
+}
+
+// transferVerbs move one sandbox's history. With orGit, a push that names no remote is git's.
+func transferVerbs(orGit bool) []verb {
+	return []verb{
+		{usage: "push [-f] [REMOTE[/NAME]]", flags: []string{"-f", "--force"}, most: 1, request: func(c call) (ops.Request, error) {
+			return ops.Push{On: c.on, Push: wire.Push{Remote: c.word(0), Force: c.has("-f", "--force"), OrGit: orGit}}, nil
+		}},
+		{usage: "pull [--boot] [REMOTE[/NAME]]", flags: []string{"--boot"}, most: 1, request: func(c call) (ops.Request, error) {
+			return ops.Pull{On: c.on, Pull: wire.Pull{Remote: c.word(0), Boot: c.has("--boot")}}, nil
+		}},
+		{usage: "export FILE [REF] [format=harness|tar|oci]", least: 1, most: 5, request: func(c call) (_ ops.Request, err error) {
+			export := ops.Export{On: c.on}
+			export.Ref, err = c.optional(map[string]*string{"format": &export.Format})
+			return ops.ExportFile{Export: export, File: c.words[0]}, err
+		}},
+	}
+}
+
+func remote(c call) (ops.Request, error) {
+	switch action := strings.ToLower(c.words[0]); {
+	case action == "add" && len(c.words) == 3:
+		return ops.AddRemote{AddRemote: wire.AddRemote{Name: c.words[1], URL: c.words[2], Force: c.has("-f", "--force")}}, nil
+	case (action == "rm" || action == "remove") && len(c.words) == 2:
+		return ops.RemoveRemote{Name: c.words[1]}, nil
+	}
+	return nil, c.misuse("give add with a name and a URL, or rm with a name")
+}
+
+func clone(c call) (ops.Request, error) {
+	a, err := c.arrival()
+	return ops.Clone{Clone: wire.Clone{Source: c.words[0], Name: a.Name, Branch: a.Branch, Backend: a.Backend, Net: a.Net, Boot: a.Boot, Lazy: c.has("--lazy")}}, err
+}
+
+func (c call) arrival() (a ops.Arrival, err error) {
+	a.Boot = c.has("--boot")
+	a.Name, err = c.optional(map[string]*string{"branch": &a.Branch, "net": &a.Net, "backend": &a.Backend})
+	return a, err
 }
 
 // optional reads what follows the first word: maybe a word, and then KEY=VALUE words.
@@ -76,70 +82,5 @@ func (c call) optional(keys map[string]*string) (word string, err error) {
 	if len(rest) > 0 && !strings.Contains(rest[0], "=") && !strings.HasPrefix(c.word(2), "=") {
 		word, rest = rest[0], rest[1:]
 	}
-	settings, err := parseSettings(rest)
-	for _, s := range settings {
-		if keys[s.key] == nil {
-			return "", c.misuse("unknown key " + excerpt(s.key))
-		}
-		*keys[s.key] = s.value
-	}
-	return word, err
-}
-
-// transfers are the commands that move one sandbox's history.
-type transfers struct {
-	s     *sandbox.Sandbox
-	world *outside.World
-	// orGit makes a push that names no remote git's, if the sandbox has a clone.
-	orGit bool
-}
-
-func (t transfers) verbs() verbs {
-	return verbs{
-		{usage: "push " + pushUsage, flags: []string{"-f", "--force"}, most: 1, run: func(ctx context.Context, c call) error {
-			if !t.orGit || len(c.words) > 0 || t.s.Info().Settings.Git.URL == "" {
-				return t.world.Remotes().Push(ctx, t.s, c.word(0), len(c.flags) > 0)
-			}
-			if len(c.flags) > 0 {
-				return fs.Errorf(syscall.EINVAL, "without a remote this pushes the git clone, and never by force; name a remote to push the sandbox")
-			}
-			return outside.Push(ctx, t.s)
-		}},
-		{usage: "pull " + pullUsage, flags: []string{"--boot"}, most: 1, run: func(ctx context.Context, c call) error {
-			return t.world.Remotes().Pull(ctx, t.s, c.word(0), c.has("--boot"))
-		}},
-		{usage: "export " + exportUsage, least: 1, most: 5, run: t.export},
-	}
-}
-
-func (t transfers) export(_ context.Context, c call) error {
-	var format string
-	ref, err := c.optional(map[string]*string{"format": &format})
-	if err != nil {
-		return err
-	}
-	export, err := t.world.Remotes().Export(t.s, ref, format)
-	if err != nil {
-		return err
-	}
-	return t.world.Remotes().Save(export, c.words[0])
-}
-
-// DescribeRemotes returns more of what reading the root's ctl gives, for those
-// who may know the host's folders.
-func DescribeRemotes(world *outside.World) string {
-	var text strings.Builder
-	var sent, fetched int64
-	remotes := world.Remotes().List()
-	for _, info := range remotes {
-		sent, fetched = sent+info.Sent, fetched+info.Fetched
-		fmt.Fprintln(&text, "remote", info.Name, OneLine(shellquote.Join(info.URL)))
-	}
-	for _, info := range slices.DeleteFunc(slices.Clone(remotes), func(info remote.Info) bool { return info.Download == "" }) {
-		fmt.Fprintln(&text, strings.TrimSpace(fmt.Sprint("download ", info.Name, " ", info.Download, " ", OneLine(info.Problem))))
-	}
-	if len(remotes) > 0 {
-		fmt.Fprintf(&text, "sent %d\nfetched %d\n", sent, fetched)
-	}
-	return text.String()
+	return word, c.options(rest, keys)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"harness/fs"
+	"harness/mountd/internal/ops"
 )
 
 // A verb is one command, whose name is the first word of its usage.
@@ -17,18 +18,18 @@ type verb struct {
 	usage       string
 	flags       []string // that it takes, anywhere among its words
 	least, most int      // words besides the flags; most is unlimited if negative
-	run         func(context.Context, call) error
-	// runText, in place of run, takes the rest of the line as it was typed.
-	runText func(context.Context, string) error
+	freeText    bool     // the rest of the line is not split into words
+	request     func(call) (ops.Request, error)
 }
 
+// A call is a line that fits its verb's flags and number of words.
 type call struct {
+	subject
 	verb  verb
+	text  string // the rest of the line, as it was typed
 	words []string
 	flags []string
 }
-
-type verbs []verb
 
 func (v verb) name() string {
 	name, _ := cutWord(v.usage)
@@ -44,29 +45,35 @@ func cutWord(text string) (word, rest string) {
 	return text[:end], strings.TrimLeftFunc(text[end:], unicode.IsSpace)
 }
 
-func (all verbs) run(ctx context.Context, line string) error {
-	name, rest := cutWord(line)
-	at := slices.IndexFunc(all, func(v verb) bool { return strings.EqualFold(v.name(), name) })
-	if at < 0 {
-		names := make([]string, len(all))
-		for i, v := range all {
-			names[i] = v.name()
-		}
-		return fs.Errorf(syscall.EINVAL, "unknown command %.40q; this ctl takes %s", name, strings.Join(names, ", "))
+func (t Target) runCommand(ctx context.Context, line string) error {
+	request, err := t.decode(line)
+	if err == nil {
+		_, err = t.do(ctx, request)
 	}
-	v := all[at]
-	if v.runText != nil {
-		return v.runText(ctx, rest)
-	}
-	c, err := v.parse(rest)
-	if err != nil {
-		return err
-	}
-	return v.run(ctx, c)
+	return err
 }
 
-func (v verb) parse(text string) (call, error) {
-	c := call{verb: v}
+func (t Target) decode(line string) (ops.Request, error) {
+	name, rest := cutWord(line)
+	var names []string
+	for _, v := range t.verbs() {
+		if strings.EqualFold(v.name(), name) {
+			c, err := v.parse(t.subject, rest)
+			if err != nil {
+				return nil, err
+			}
+			return v.request(c)
+		}
+		names = append(names, v.name())
+	}
+	return nil, fs.Errorf(syscall.EINVAL, "unknown command %.40q; this ctl takes %s", name, strings.Join(names, ", "))
+}
+
+func (v verb) parse(about subject, text string) (call, error) {
+	c := call{subject: about, verb: v, text: text}
+	if v.freeText {
+		return c, nil
+	}
 	// Text pasted from a web page often has no-break spaces.
 	words, err := shellquote.Split(strings.ReplaceAll(text, "\u00a0", " "))
 	if err != nil {
@@ -95,7 +102,10 @@ func (c call) misuse(cause string) error {
 	return fs.Errorf(syscall.EINVAL, "%s; usage: %s", cause, c.verb.usage)
 }
 
-func (c call) has(flag string) bool { return slices.Contains(c.flags, flag) }
+// has reports whether any of the flags was given.
+func (c call) has(flags ...string) bool {
+	return slices.ContainsFunc(flags, func(flag string) bool { return slices.Contains(c.flags, flag) })
+}
 
 // word returns "" for one that was left out.
 func (c call) word(i int) string {
@@ -103,9 +113,4 @@ func (c call) word(i int) string {
 		return c.words[i]
 	}
 	return ""
-}
-
-// plain makes a verb that takes no arguments.
-func plain(name string, run func(context.Context) error) verb {
-	return verb{usage: name, run: func(ctx context.Context, _ call) error { return run(ctx) }}
 }

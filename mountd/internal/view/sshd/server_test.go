@@ -22,6 +22,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"harness/fs/local"
+	"harness/mountd/internal/feature/sshkey"
 	"harness/mountd/internal/view/sshd"
 )
 
@@ -29,7 +30,7 @@ import (
 type rig struct {
 	t                      *testing.T
 	guest, client, address string
-	keys                   *sshd.Keys
+	keys                   *sshkey.Keys
 	hostKey, userKey       ssh.Signer
 }
 
@@ -47,8 +48,8 @@ func check(err error) {
 func newRig(t *testing.T) *rig {
 	t.Parallel()
 	home := t.TempDir()
-	r := &rig{t: t, guest: t.TempDir(), client: t.TempDir(), keys: &sshd.Keys{Path: home + "/keys"}}
-	r.hostKey, r.userKey = must(sshd.HostKey(home+"/host")), must(sshd.HostKey(r.client+"/id"))
+	r := &rig{t: t, guest: t.TempDir(), client: t.TempDir(), keys: &sshkey.Keys{Path: home + "/keys"}}
+	r.hostKey, r.userKey = must(sshkey.HostKey(home+"/host")), must(sshkey.HostKey(r.client+"/id"))
 	must(r.keys.Add(ssh.MarshalAuthorizedKey(r.userKey.PublicKey())))
 	check(os.Mkdir(r.guest+"/root", 0o755))
 	root := must(local.Open(r.guest))
@@ -205,12 +206,12 @@ func TestForwarding(t *testing.T) {
 
 func TestKeys(t *testing.T) {
 	dir := t.TempDir()
-	key := must(sshd.HostKey(dir + "/a/key")).PublicKey()
+	key := must(sshkey.HostKey(dir + "/a/key")).PublicKey()
 	line := strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))
-	if again := must(sshd.HostKey(dir + "/a/key")).PublicKey(); !bytes.Equal(again.Marshal(), key.Marshal()) {
+	if again := must(sshkey.HostKey(dir + "/a/key")).PublicKey(); !bytes.Equal(again.Marshal(), key.Marshal()) {
 		t.Error("the host key changed")
 	}
-	keys := &sshd.Keys{Path: filepath.Join(dir, "keys")}
+	keys := &sshkey.Keys{Path: filepath.Join(dir, "keys")}
 	for _, bad := range []string{"", "nonsense", `command="x" ` + line, line + "\n" + line, string(must(os.ReadFile(dir + "/a/key")))} {
 		if _, err := keys.Add([]byte(bad)); !errors.Is(err, syscall.EINVAL) {
 			t.Errorf("Add(%q) = %v", bad, err)

@@ -8,19 +8,21 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
+	"harness/mountd/wire"
 )
 
 // In agentsDir, mkdir and rmdir make and remove sessions.
 type agentsDir struct {
 	folder
-	s    *sandbox.Sandbox
-	team *agent.Team
+	t *tree
+	s *sandbox.Sandbox
 }
 
 func (t *tree) agentsDir(s *sandbox.Sandbox) node {
 	team := t.agents.Team(s)
-	return agentsDir{s: s, team: team, folder: folder{modified: s.Info().Created, children: func() (children []child) {
+	return agentsDir{t: t, s: s, folder: folder{modified: s.Info().Created, children: func() (children []child) {
 		for _, session := range team.Sessions() {
 			children = append(children, child{session.Name(), t.sessionDir(s, session)})
 		}
@@ -32,7 +34,7 @@ func (d agentsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node
 	if spec.Mode&syscall.S_IFMT != syscall.S_IFDIR {
 		return nil, syscall.EPERM
 	}
-	_, err := d.team.Make(name)
+	err := d.t.run(ctx, ops.MakeSession{OnSession: ops.OnSession{On: ops.At(d.s), Session: name}})
 	if err := report(d.s, "mkdir agents/"+name, err); err != nil {
 		return nil, err
 	}
@@ -40,17 +42,18 @@ func (d agentsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node
 	return node, err
 }
 
-func (d agentsDir) Remove(_ context.Context, name string, _ bool) error {
-	return report(d.s, "rmdir agents/"+name, d.team.Remove(name))
+func (d agentsDir) Remove(ctx context.Context, name string, _ bool) error {
+	return report(d.s, "rmdir agents/"+name, d.t.run(ctx, ops.RemoveSession{OnSession: ops.OnSession{On: ops.At(d.s), Session: name}}))
 }
 
 func (t *tree) sessionDir(s *sandbox.Sandbox, session *agent.Session) node {
+	describe := func(context.Context) (string, error) { return ctl.DescribeSession(session.Describe()), nil }
 	children := func() []child {
 		return []child{
-			{"ctl", ctlFile{ctl.Session(session), &s.Backlog, func(context.Context) string { return ctl.DescribeSession(session.Describe()) }}},
+			{"ctl", ctlFile{ctl.Session(t.do, s, session), &s.Backlog, describe}},
 			{"err", errFile(&s.Backlog, session.Refusal)},
 			{"events", eventsFile{session: session}},
-			{"prompt", promptFile{session: session}},
+			{"prompt", promptFile{t: t, s: s, session: session}},
 			{"reply", settledFile(session.Wait, func() (string, error) { return asLine(session.Describe().Reply), nil })},
 			{"status", instantFile(func() string { return ctl.SessionStatus(session.Describe()) })},
 		}
@@ -79,6 +82,8 @@ func (f eventsFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 // A promptFile takes what is written to one open file as one prompt. It reads as empty.
 type promptFile struct {
 	isFile
+	t       *tree
+	s       *sandbox.Sandbox
 	session *agent.Session
 }
 
@@ -89,8 +94,8 @@ func (f promptFile) Open(context.Context, int) (fs.Handle, error) {
 }
 
 func (f promptFile) replace(text []byte) error {
-	_, err := f.session.Prompt(string(text), agent.Options{})
-	return report(f.session, "prompt", err)
+	prompt := wire.Prompt{Prompt: string(text), ConversationID: f.session.Name()}
+	return report(f.session, "prompt", f.t.run(context.Background(), ops.Prompt{On: ops.At(f.s), Prompt: prompt, Existing: true}))
 }
 
 type promptHandle struct {

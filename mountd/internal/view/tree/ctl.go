@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"syscall"
@@ -8,13 +9,22 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
 )
 
 type ctlFile struct {
 	target   ctl.Target
 	backlog  *sandbox.Backlog
-	describe func(context.Context) string
+	describe func(context.Context) (string, error)
+}
+
+// describer makes the describe of a ctl whose lines are an operation's result.
+func (t *tree) describer(request ops.Typed[[]ops.Line]) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		lines, err := ops.Ask(ctx, t.do, request)
+		return ctl.Text(lines), err
+	}
 }
 
 func (ctlFile) kind() uint32 { return syscall.S_IFREG }
@@ -28,7 +38,8 @@ func (ctlFile) Stat(context.Context) (fs.Attr, error) { return controlAttr(), ni
 func (f ctlFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 	text := &textHandle{flags: flags, make: func(ctx, patience context.Context) (string, error) {
 		_ = f.backlog.Wait(patience)
-		return f.describe(ctx), ctx.Err()
+		text, err := f.describe(ctx)
+		return text, cmp.Or(ctx.Err(), err)
 	}}
 	if !writes(flags) {
 		return text, nil

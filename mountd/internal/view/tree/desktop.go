@@ -10,6 +10,7 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/desktop"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
 )
 
@@ -20,9 +21,9 @@ func (t *tree) withDesktop(s *sandbox.Sandbox, others []child) []child {
 	}
 	children := func() []child {
 		return []child{
-			{"ctl", ctlFile{ctl.Desktop(s), &s.Backlog, func(context.Context) string { return ctl.DescribeDesktop() }}},
+			{"ctl", ctlFile{ctl.Desktop(t.do, s), &s.Backlog, t.describer(ops.DescribeDesktop{On: ops.At(s)})}},
 			{"err", errFile(&s.Backlog, s.DesktopRefusal.Refusal)},
-			{"screen.png", pictureFile{s: s}},
+			{"screen.png", pictureFile{t: t, s: s}},
 		}
 	}
 	return append(others, child{"desktop", controlDir{folder{modified: s.Info().Created, children: children}, t.temporary, s.ID() + "/desktop/"}})
@@ -31,6 +32,7 @@ func (t *tree) withDesktop(s *sandbox.Sandbox, others []child) []child {
 // A pictureFile has no size, since only the guest could tell it.
 type pictureFile struct {
 	isFile
+	t *tree
 	s *sandbox.Sandbox
 }
 
@@ -42,12 +44,12 @@ func (f pictureFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 	if writes(flags) {
 		return nil, syscall.EACCES
 	}
-	return &pictureHandle{s: f.s, hurried: flags&syscall.O_NONBLOCK != 0}, nil
+	return &pictureHandle{pictureFile: f, hurried: flags&syscall.O_NONBLOCK != 0}, nil
 }
 
 // A pictureHandle shows one picture throughout, as viewers seek back and forth.
 type pictureHandle struct {
-	s       *sandbox.Sandbox
+	pictureFile
 	hurried bool // as grep -r is, which must end by itself and without complaint
 
 	mu      sync.Mutex
@@ -60,13 +62,13 @@ func (h *pictureHandle) take(ctx context.Context) ([]byte, error) {
 	if h.hurried {
 		ctx, cancel := context.WithTimeout(ctx, hurriedPictureTime)
 		defer cancel()
-		picture, _ := desktop.Picture(ctx, h.s)
+		picture, _ := ops.Ask(ctx, h.t.do, ops.Screenshot{On: ops.At(h.s)})
 		return append([]byte{}, picture...), nil
 	}
 	if err := h.s.Backlog.Wait(ctx); err != nil {
 		return nil, err
 	}
-	picture, err := desktop.Picture(ctx, h.s)
+	picture, err := ops.Ask(ctx, h.t.do, ops.Screenshot{On: ops.At(h.s)})
 	if err != nil && ctx.Err() == nil {
 		h.s.DesktopRefusal.Report(fmt.Errorf("screen.png: %w", err))
 	}

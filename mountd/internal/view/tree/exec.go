@@ -13,6 +13,7 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 )
 
 // execPatience is how long others wait for a script whose writer did not.
@@ -20,6 +21,7 @@ const execPatience = 30 * time.Second
 
 type execFile struct {
 	isFile
+	t *tree
 	s *sandbox.Sandbox
 }
 
@@ -33,8 +35,8 @@ func (f execFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 	return &scriptHandle{file: f, latest: latest}, nil
 }
 
-func (f execFile) start(script []byte) (*job.Job, error) {
-	j, err := f.s.Run(map[job.Input][]byte{job.Cmd: script}, job.Options{Exec: true}, nil)
+func (f execFile) start(ctx context.Context, script []byte) (*job.Job, error) {
+	j, err := ops.Ask(ctx, f.t.do, ops.Script{On: ops.At(f.s), Script: script})
 	return j, report(f.s, "exec", err)
 }
 
@@ -54,7 +56,7 @@ func (f execFile) replace(script []byte) error {
 	f.s.Backlog.AddScript(func(ctx context.Context) {
 		ctx, cancel := context.WithTimeout(ctx, execPatience)
 		defer cancel()
-		if j, err := f.start(script); err == nil {
+		if j, err := f.start(ctx, script); err == nil {
 			_ = f.wait(ctx, j)
 		}
 	})
@@ -159,7 +161,7 @@ func (h *scriptHandle) Write(ctx context.Context, p []byte, _ int64) (int, error
 
 // begin starts the script that was written. It returns nil if there is none.
 // One that is being read waits for its reader, as it would on a pipe.
-func (h *scriptHandle) begin(reading bool) (own *ownOutput, started bool, err error) {
+func (h *scriptHandle) begin(ctx context.Context, reading bool) (own *ownOutput, started bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.own != nil || len(h.script) == 0 {
@@ -167,7 +169,7 @@ func (h *scriptHandle) begin(reading bool) (own *ownOutput, started bool, err er
 	}
 	script := h.script
 	h.script = nil
-	j, err := h.file.start(script)
+	j, err := h.file.start(ctx, script)
 	if err != nil {
 		return nil, false, err
 	}
@@ -176,7 +178,7 @@ func (h *scriptHandle) begin(reading bool) (own *ownOutput, started bool, err er
 }
 
 func (h *scriptHandle) Finish(ctx context.Context) error {
-	own, started, err := h.begin(false)
+	own, started, err := h.begin(ctx, false)
 	if !started {
 		return err
 	}
@@ -188,7 +190,7 @@ func (h *scriptHandle) Finish(ctx context.Context) error {
 func (h *scriptHandle) Begun() bool { return h.begunByRead.Load() }
 
 func (h *scriptHandle) Read(ctx context.Context, p []byte, off int64) (int, error) {
-	own, started, err := h.begin(true)
+	own, started, err := h.begin(ctx, true)
 	if started {
 		h.begunByRead.Store(true)
 	}

@@ -8,17 +8,20 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
+	"harness/mountd/wire"
 )
 
 // In jobsDir, mkdir and rmdir make and remove jobs.
 type jobsDir struct {
 	folder
+	t *tree
 	s *sandbox.Sandbox
 }
 
 func (t *tree) jobsDir(s *sandbox.Sandbox) node {
-	return jobsDir{s: s, folder: folder{
+	return jobsDir{t: t, s: s, folder: folder{
 		modified: s.Info().Created,
 		children: func() []child {
 			var children []child
@@ -40,7 +43,7 @@ func (d jobsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, 
 	if spec.Mode&syscall.S_IFMT != syscall.S_IFDIR {
 		return nil, syscall.EPERM
 	}
-	_, err := d.s.NewJob(name)
+	err := d.t.run(ctx, ops.MakeJob{On: ops.At(d.s), NewJob: wire.NewJob{Name: name}})
 	if err := report(d.s, "mkdir jobs/"+name, err); err != nil {
 		return nil, err
 	}
@@ -48,19 +51,15 @@ func (d jobsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, 
 	return node, err
 }
 
-func (d jobsDir) Remove(_ context.Context, name string, _ bool) error {
-	j, err := d.s.Jobs().Get(name)
-	if err == nil {
-		d.s.RemoveJob(j)
-	}
-	return err
+func (d jobsDir) Remove(ctx context.Context, name string, _ bool) error {
+	return d.t.run(ctx, ops.RemoveJob{OnJob: ops.OnJob{On: ops.At(d.s), Job: name}})
 }
 
 func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
 	status := func() string { return asLine(j.Status().String()) }
 	children := func() []child {
 		children := []child{
-			{"ctl", ctlFile{ctl.Job(s, j), &s.Backlog, func(context.Context) string { return "status " + status() }}},
+			{"ctl", ctlFile{ctl.Job(t.do, s, j), &s.Backlog, func(context.Context) (string, error) { return "status " + status(), nil }}},
 			{"err", errFile(&s.Backlog, func() string { return jobTroubles(j) })},
 			{"status", instantFile(status)},
 			{"stderr", outputFile{output: j.Stderr}},

@@ -9,10 +9,12 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 )
 
 type ptyFile struct {
 	isFile
+	t *tree
 	s *sandbox.Sandbox
 }
 
@@ -33,7 +35,7 @@ func (f ptyFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 }
 
 func (f ptyFile) typeKeys(ctx context.Context, keys []byte) error {
-	if err := f.s.Type(ctx, keys); err != nil {
+	if err := f.t.run(ctx, ops.Type{On: ops.At(f.s), Keys: keys}); err != nil {
 		return report(f.s, "pty", err)
 	}
 	return nil

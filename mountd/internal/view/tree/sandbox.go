@@ -11,38 +11,36 @@ import (
 	"harness/fs"
 	"harness/fs/ninep"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
 )
 
 func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 	created := s.Info().Created
 	children := func() []child {
-		describe := func(ctx context.Context) string {
-			return ctl.DescribeSandbox(ctx, s) + ctl.DescribeOutside(t.world, s) + ctl.DescribeAgents(t.agents.Team(s))
-		}
 		return t.withDesktop(s, []child{
 			{"agents", t.agentsDir(s)},
 			{"branches", branchesDir(s, "")},
 			{"commits", t.commitsDir(s)},
 			{"console", instantFile(s.Console)},
-			{"ctl", ctlFile{ctl.Sandbox(s, t.world).WithAgents(t.agents.Team(s)), &s.Backlog, describe}},
+			{"ctl", ctlFile{ctl.Sandbox(t.do, s), &s.Backlog, t.describer(ops.Describe{On: ops.At(s)})}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
-			{"exec", execFile{s: s}},
+			{"exec", execFile{t: t, s: s}},
 			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
 			{"head", headLink(s)},
 			{"jobs", t.jobsDir(s)},
 			{"log", logFile(s)},
 			{"netlog", t.netlogFile(s)},
-			{"pty", ptyFile{s: s}},
+			{"pty", ptyFile{t: t, s: s}},
 			{"run", fixedFile{text: t.runScript(s), perm: 0o555, modified: created, caching: fs.Live}},
 			{"screen", screenFile(s)},
-			{"secrets", t.secretsDir(t.world.Secrets(s), s)},
+			{"secrets", t.secretsDir(ops.At(s), s)},
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
 		})
 	}
 	find := func(name string) node {
 		if name == "exec" { // every command looks it up twice
-			return execFile{s: s}
+			return execFile{t: t, s: s}
 		}
 		return folder{children: children}.child(name)
 	}

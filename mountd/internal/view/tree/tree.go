@@ -1,5 +1,6 @@
 // Package tree shows the sandboxes as files. It is a view: it keeps nothing
-// but temporary files and caches.
+// but temporary files and caches. It reads the core directly, as its user is the
+// daemon's owner, and asks package ops for every operation.
 //
 // Looking never changes or wakes anything outside a sandbox's fs/. The calls
 // for which the kernel holds a folder's lock (lookup, create, mkdir, rename
@@ -15,13 +16,13 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent"
-	"harness/mountd/internal/feature/outside"
+	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/ctl"
 )
 
 type tree struct {
 	host      *sandbox.Host
-	world     *outside.World
+	do        ops.Doer
 	agents    *agent.Service
 	runner    []string
 	started   time.Time
@@ -33,13 +34,12 @@ type tree struct {
 
 // New returns the root of the tree. Each sandbox's run file executes runner,
 // followed by the sandbox's ID, "--" and the arguments.
-func New(host *sandbox.Host, world *outside.World, agents *agent.Service, runner []string) fs.Dir {
-	t := &tree{host: host, world: world, agents: agents, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
+func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string) fs.Dir {
+	t := &tree{host: host, do: do, agents: agents, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
 		fingerprintKey: rand.Text()}
-	describe := func(context.Context) string { return ctl.DescribeRoot(host) + ctl.DescribeRemotes(world) }
 	files := folder{modified: t.started, children: func() []child {
 		children := []child{
-			{"ctl", ctlFile{ctl.Root(host, world), &host.Backlog, describe}},
+			{"ctl", ctlFile{ctl.Root(do, host), &host.Backlog, t.describer(ops.DescribeHost{})}},
 			{"err", errFile(&host.Backlog, host.Refusal)},
 		}
 		for _, s := range host.List() {
@@ -48,20 +48,34 @@ func New(host *sandbox.Host, world *outside.World, agents *agent.Service, runner
 		return children
 	}}
 	files.find = t.findInRoot(files)
-	return rootDir{controlDir{files, t.temporary, ""}, host}
+	return rootDir{controlDir{files, t.temporary, ""}, t}
+}
+
+// findInRoot adds names that no sandbox can have. They are not listed, so that
+// the root lists only ctl, err and sandboxes.
+func (t *tree) findInRoot(listed folder) func(name string) node {
+	return func(name string) node {
+		switch name {
+		case ".secrets":
+			return t.secretsDir(ops.On{}, t.host)
+		case ".images":
+			return t.imagesFile()
+		}
+		return listed.child(name)
+	}
 }
 
 // In rootDir, mkdir and rmdir make and remove sandboxes.
 type rootDir struct {
 	controlDir
-	host *sandbox.Host
+	t *tree
 }
 
 func (d rootDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
 	if spec.Mode&syscall.S_IFMT != syscall.S_IFDIR {
 		return nil, syscall.EPERM
 	}
-	if err := report(d.host, "mkdir "+name, d.host.CreateLater(name)); err != nil {
+	if err := report(d.t.host, "mkdir "+name, d.t.run(ctx, ops.CreateLater{Name: name})); err != nil {
 		return nil, err
 	}
 	node, _, err := d.Lookup(ctx, name)
@@ -72,23 +86,17 @@ func (d rootDir) Remove(ctx context.Context, name string, dir bool) error {
 	if !dir {
 		return d.controlDir.Remove(ctx, name, dir)
 	}
-	s, err := d.host.Get(name)
-	if err == nil && s.Info().Settings.Git.PushOnExit {
-		return report(d.host, "rmdir "+name, fs.Errorf(syscall.EBUSY, "%s has to push first, and rmdir cannot wait; write rm %[1]s to ctl", name))
-	}
-	var done <-chan error
+	s, err := d.t.host.Get(name)
 	if err == nil {
-		done, err = s.RemoveLater(ctx)
+		err = d.t.run(ctx, ops.RemoveLater{On: ops.At(s)})
 	}
-	if err = report(d.host, "rmdir "+name, err); err != nil {
-		return err
-	}
-	go func() {
-		if err := <-done; err != nil {
-			d.host.Report(err)
-		}
-	}()
-	return nil
+	return report(d.t.host, "rmdir "+name, err)
+}
+
+// run is for a request whose result no file shows.
+func (t *tree) run(ctx context.Context, request ops.Request) error {
+	_, err := t.do(ctx, request)
+	return err
 }
 
 type reporter interface{ Report(error) }

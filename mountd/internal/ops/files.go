@@ -1,0 +1,141 @@
+package ops
+
+import (
+	"io"
+	"syscall"
+
+	"harness/fs"
+	"harness/fs/ninep"
+	"harness/mountd/internal/archive"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/livefile"
+	"harness/mountd/wire"
+)
+
+func fileRows() []Operation {
+	return []Operation{
+		row(ReadFile{}, Reading),
+		row(WriteFile{}, Writing),
+		row(RemoveFile{}, Writing),
+		row(Download{}, Reading),
+		row(Upload{}, Writing),
+		row(CommitFiles{}, Reading),
+	}
+}
+
+// OnPath names a file of a sandbox's live disk.
+type OnPath struct {
+	On
+	Path string `json:"path"`
+}
+
+// A Finder looks a request's path up as it is at that moment. With follow it
+// goes through a link at the end.
+type Finder func(follow bool) (*livefile.Place, error)
+
+func (r OnPath) finder(c *call) (Finder, error) {
+	return func(follow bool) (*livefile.Place, error) {
+		return livefile.Find(c.ctx, ninep.Root(c.sandbox.Files), r.Path, follow)
+	}, nil
+}
+
+// ReadFile gives a file to read, or a folder to list.
+type ReadFile struct{ OnPath }
+
+func (r ReadFile) run(c *call) (Finder, error) { return r.finder(c) }
+
+// WriteFile gives a file to make or replace.
+type WriteFile struct{ OnPath }
+
+func (r WriteFile) run(c *call) (Finder, error) { return r.finder(c) }
+
+// RemoveFile gives a file to remove.
+type RemoveFile struct{ OnPath }
+
+func (r RemoveFile) run(c *call) (Finder, error) { return r.finder(c) }
+
+// An Archive is files that have been found, to be written as a tar. They outlast
+// a drop of their commit until Release.
+type Archive struct {
+	Pack    func(io.Writer) error
+	Release func()
+}
+
+// Download gives the files at a path as an archive.
+type Download struct {
+	OnPath
+	Ref string `json:"ref,omitempty"` // empty for the live disk
+}
+
+func errNoPath() error {
+	return fs.Errorf(syscall.EINVAL, "path: name a file or a folder in the guest")
+}
+
+func (r Download) run(c *call) (_ Archive, err error) {
+	disk := Disk{Root: ninep.Root(c.sandbox.Files), Release: func() {}}
+	if r.Path == "" {
+		return Archive{}, errNoPath()
+	}
+	if r.Ref != "" {
+		if disk, err = c.openDisk(r.Ref); err != nil {
+			return Archive{}, err
+		}
+	}
+	source, err := archive.Find(c.ctx, disk.Root, r.Path)
+	if err != nil {
+		disk.Release()
+		return Archive{}, err
+	}
+	return Archive{Release: disk.Release, Pack: func(w io.Writer) error { return source.Pack(c.ctx, w, wire.ArchiveTop(r.Path)) }}, nil
+}
+
+// Upload gives what unpacks a tar at a path.
+type Upload struct {
+	OnPath
+	Ref string `json:"ref,omitempty"` // refused, so that it is not taken to have been obeyed
+}
+
+func (r Upload) run(c *call) (func(io.Reader) error, error) {
+	switch {
+	case r.Path == "":
+		return nil, errNoPath()
+	case r.Ref != "":
+		return nil, fs.Errorf(syscall.EINVAL, "ref: a commit never changes; copy to the live disk, and commit")
+	}
+	return func(tar io.Reader) error { return archive.Unpack(c.ctx, ninep.Root(c.sandbox.Files), r.Path, tar) }, nil
+}
+
+// A Disk is a commit's files. They outlast a drop of the commit until Release.
+type Disk struct {
+	Root    fs.Dir
+	Release func()
+	commit  *sandbox.Commit
+}
+
+// CommitFiles opens the files of a commit.
+type CommitFiles struct {
+	On
+	Ref string `json:"ref"`
+}
+
+func (r CommitFiles) run(c *call) (Disk, error) { return c.openDisk(r.Ref) }
+
+// openDisk takes a ref as the caller gave it.
+func (c *call) openDisk(ref string) (Disk, error) {
+	_, commit, err := c.resolve(ref)
+	if err != nil {
+		return Disk{}, err
+	}
+	pin := c.host.Store.OpenTree(commit.Disk())
+	return c.readDisk(commit, func() { _ = pin.Close() })
+}
+
+// readDisk calls release if it fails.
+func (c *call) readDisk(commit *sandbox.Commit, release func()) (Disk, error) {
+	image, err := c.host.OpenDisk(commit)
+	if err != nil {
+		release()
+		return Disk{}, err
+	}
+	return Disk{Root: image.Root(), Release: release, commit: commit}, nil
+}

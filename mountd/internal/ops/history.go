@@ -1,0 +1,181 @@
+package ops
+
+import (
+	"cmp"
+	"strings"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
+)
+
+func historyRows() []Operation {
+	return []Operation{
+		row(Commit{}, Writing).within((*call).checkCommitQuota),
+		row(Commits{}, Reading),
+		row(Resolve{}, Reading),
+		row(Drop{}, Writing),
+		row(Prune{}, Writing),
+		row(Branches{}, Reading),
+		row(Branch{}, Reading),
+		row(MakeBranch{}, Writing),
+		row(DeleteBranch{}, Writing),
+		row(Checkout{}, Writing),
+	}
+}
+
+func describeCommit(s *sandbox.Sandbox, commit *sandbox.Commit) wire.Snapshot {
+	described := wire.Snapshot{ID: commit.ID.String(), Message: commit.Message, CreatedAt: commit.Time.UTC(),
+		Automatic: s.Automatic(commit.ID), Unfrozen: commit.Unfrozen(), DiskOnly: commit.DiskOnly()}
+	// A damaged ancestor must not hide the commits after it.
+	if parent, _ := s.Before(commit); parent != nil {
+		described.Parent = parent.ID.String()
+	}
+	return described
+}
+
+// Commit saves the machine, and advances the branch.
+type Commit struct {
+	On
+	wire.Commit
+}
+
+const maxMessage = 64 << 10
+
+func (r Commit) run(c *call) (wire.Snapshot, error) {
+	if len(r.Message) > maxMessage || strings.Contains(r.Message, "\x00") {
+		return wire.Snapshot{}, fs.Errorf(syscall.EINVAL, "message may have up to %s, and no NUL byte", sandbox.FormatSize(maxMessage))
+	}
+	commit, err := c.sandbox.Commit(c.ctx, sandbox.CommitOptions{Message: r.Message, IfHead: r.IfHead})
+	if err != nil {
+		return wire.Snapshot{}, Blame("if_head", err)
+	}
+	return describeCommit(c.sandbox, commit), nil
+}
+
+// Commits lists a ref's history or, with none, all commits, newest first.
+type Commits struct {
+	On
+	Ref string `json:"ref,omitempty"`
+}
+
+func (r Commits) run(c *call) ([]wire.Snapshot, error) {
+	owner, commits := c.sandbox, c.sandbox.Commits()
+	if r.Ref != "" {
+		var tip *sandbox.Commit
+		var err error
+		if owner, tip, err = c.resolve(r.Ref); err != nil {
+			return nil, Blame("ref", err)
+		}
+		if commits, err = owner.Log(tip.ID); err != nil {
+			return nil, err
+		}
+	}
+	return describeAll(commits, func(commit *sandbox.Commit) wire.Snapshot { return describeCommit(owner, commit) }), nil
+}
+
+// Resolve describes the commit that a ref names.
+type Resolve struct {
+	On
+	Ref string `json:"snapshot_id"`
+}
+
+func (r Resolve) run(c *call) (wire.Snapshot, error) {
+	owner, commit, err := c.resolve(r.Ref)
+	if err != nil {
+		return wire.Snapshot{}, err
+	}
+	return describeCommit(owner, commit), nil
+}
+
+// Drop deletes a commit.
+type Drop struct {
+	On
+	Ref string `json:"snapshot_id"`
+}
+
+func (r Drop) run(c *call) (wire.Done, error) {
+	ref, err := c.checkRef(r.Ref)
+	if err != nil {
+		return done(err)
+	}
+	return done(c.sandbox.Drop(c.ctx, ref))
+}
+
+// Prune drops every commit that no branch or head leads to.
+type Prune struct{ On }
+
+func (Prune) run(c *call) (wire.Done, error) { return done(c.sandbox.Prune(c.ctx)) }
+
+// Branches lists them by name.
+type Branches struct{ On }
+
+func (Branches) run(c *call) ([]wire.Branch, error) {
+	current := c.sandbox.Info().Branch
+	return describeAll(c.sandbox.Branches(), func(b sandbox.Branch) wire.Branch {
+		return wire.Branch{Name: b.Name, SnapshotID: b.ID.String(), Current: b.Name == current}
+	}), nil
+}
+
+// Branch describes one.
+type Branch struct {
+	On
+	Name string `json:"name"`
+}
+
+func (r Branch) run(c *call) (wire.Branch, error) {
+	branch := c.describeBranch(r.Name)
+	if branch.SnapshotID == "" {
+		return wire.Branch{}, fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; branches/ lists them", c.sandbox.Name(), r.Name)
+	}
+	return branch, nil
+}
+
+func (c *call) describeBranch(name string) wire.Branch {
+	return wire.Branch{Name: name, SnapshotID: idText(c.sandbox.Tip(name)), Current: name == c.sandbox.Info().Branch}
+}
+
+// MakeBranch makes a branch, moves one, or switches to a new one.
+type MakeBranch struct {
+	On
+	wire.NewBranch
+}
+
+func (r MakeBranch) run(c *call) (wire.Branch, error) {
+	if r.Name == "" {
+		return wire.Branch{}, errMissing("name")
+	}
+	ref, err := c.checkRef(r.Ref)
+	if err = cmp.Or(err, c.checkBranchQuota(), c.checkBorrowQuota(ref)); err == nil {
+		err = c.sandbox.Branch(c.ctx, r.Name, sandbox.BranchOptions{Ref: ref, Force: r.Force, Switch: r.Switch})
+	}
+	return c.describeBranch(r.Name), err
+}
+
+// DeleteBranch deletes a branch, and leaves its commits.
+type DeleteBranch struct {
+	On
+	Name string `json:"name"`
+}
+
+func (r DeleteBranch) run(c *call) (wire.Done, error) {
+	return done(c.sandbox.DeleteBranch(c.ctx, r.Name))
+}
+
+// Checkout puts the machine back at a commit.
+type Checkout struct {
+	On
+	wire.Checkout
+}
+
+func (r Checkout) run(c *call) (wire.Sandbox, error) {
+	if r.Target == "" {
+		return wire.Sandbox{}, errMissing("target")
+	}
+	target, err := c.checkRef(r.Target)
+	if err = cmp.Or(err, c.checkBorrowQuota(target)); err == nil {
+		err = c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot})
+	}
+	return c.after(err)
+}

@@ -1,0 +1,182 @@
+package ops
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"strings"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/job"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
+)
+
+func jobRows() []Operation {
+	return []Operation{
+		row(Jobs{}, Reading),
+		row(Job{}, Reading),
+		row(WaitJob{}, Reading),
+		// Output may hold the sandbox's variables, so it is for those who could print them.
+		row(JobOutput{}, Writing),
+		row(KillJob{}, Writing),
+		row(MakeJob{}, Managing),
+		row(StartJob{}, Managing),
+		row(RemoveJob{}, Managing),
+	}
+}
+
+// OnJob names one of a sandbox's jobs.
+type OnJob struct {
+	On
+	Job      string `json:"job"`
+	foundJob *job.Job
+}
+
+// AtJob names a job that the view already has, whose name a checkout may change.
+func AtJob(s *sandbox.Sandbox, j *job.Job) OnJob { return OnJob{On: At(s), Job: j.Name(), foundJob: j} }
+
+// withJob describes the job as act has left it.
+func (r OnJob) withJob(c *call, act func(*job.Job) error) (_ wire.Job, err error) {
+	j := r.foundJob
+	if j == nil || c.sandbox != r.found {
+		if j, err = c.sandbox.Jobs().Get(r.Job); err != nil {
+			return wire.Job{}, err
+		}
+	}
+	err = act(j)
+	return describeJob(j), err
+}
+
+func describeJob(j *job.Job) wire.Job {
+	status := j.Status()
+	described := wire.Job{Name: j.Name(), Status: status.String(), CreatedAt: j.Created().UTC()}
+	if status.Ended() {
+		described.ExitCode = new(status.ExitCode())
+	}
+	return described
+}
+
+// Jobs lists a sandbox's.
+type Jobs struct{ On }
+
+func (Jobs) run(c *call) ([]wire.Job, error) {
+	return describeAll(c.sandbox.Jobs().List(), describeJob), nil
+}
+
+// Job describes one.
+type Job struct{ OnJob }
+
+func (r Job) run(c *call) (wire.Job, error) { return r.withJob(c, func(*job.Job) error { return nil }) }
+
+// WaitJob describes a job once it has ended.
+type WaitJob struct{ OnJob }
+
+func (r WaitJob) run(c *call) (wire.Job, error) {
+	return r.withJob(c, func(j *job.Job) error {
+		_, err := j.Wait(c.ctx)
+		return err
+	})
+}
+
+// JobOutput gives what is kept of all that a job has printed so far.
+type JobOutput struct {
+	OnJob
+	Stream string `json:"stream,omitempty"` // stdout, which is the default, or stderr
+}
+
+func (r JobOutput) run(c *call) (output io.Reader, err error) {
+	_, err = r.withJob(c, func(j *job.Job) error {
+		stream := map[string]*job.Output{"stdout": j.Stdout, "stderr": j.Stderr}[cmp.Or(r.Stream, "stdout")]
+		if stream == nil {
+			return fs.Errorf(syscall.EINVAL, "stream is %.40q, and must be stdout or stderr", r.Stream)
+		}
+		window := stream.Open()
+		output = io.NewSectionReader(outputWindow{window}, 0, window.Size())
+		return nil
+	})
+	return output, err
+}
+
+// An outputWindow is a job.Window as an io.ReaderAt.
+type outputWindow struct{ window *job.Window }
+
+func (w outputWindow) ReadAt(p []byte, off int64) (filled int, err error) {
+	for filled < len(p) && err == nil {
+		var n int
+		if n, err = w.window.Read(p[filled:], off+int64(filled)); n == 0 && err == nil {
+			err = io.EOF
+		}
+		filled += n
+	}
+	return filled, err
+}
+
+// KillJob sends a signal to all of a job's processes.
+type KillJob struct {
+	OnJob
+	wire.KillJob
+}
+
+func (r KillJob) run(c *call) (wire.Job, error) {
+	signal, err := parseSignal(cmp.Or(r.Signal, "TERM"))
+	if err != nil {
+		return wire.Job{}, err
+	}
+	return r.withJob(c, func(j *job.Job) error { return c.sandbox.SignalJob(c.ctx, j, signal) })
+}
+
+// MakeJob makes a named job, which waits for StartJob.
+type MakeJob struct {
+	On
+	wire.NewJob
+}
+
+func (r MakeJob) run(c *call) (wire.Job, error) {
+	env, err := pairsOf(r.Env)
+	if err == nil && strings.ContainsAny(strings.Join(env, ""), "\n\x00") {
+		err = fs.Errorf(syscall.EINVAL, "env: a job's variables are lines, so a value has no newline and no NUL")
+	}
+	if err != nil {
+		return wire.Job{}, err
+	}
+	j, err := c.sandbox.NewJob(r.Name)
+	if err != nil {
+		return wire.Job{}, err
+	}
+	for input, content := range map[job.Input]string{job.Cmd: r.Command, job.Dir: r.Cwd, job.Env: strings.Join(env, "\n"), job.Stdin: r.Stdin} {
+		if content != "" {
+			err = errors.Join(err, j.SetInput(input, []byte(content)))
+		}
+	}
+	if err != nil {
+		c.sandbox.RemoveJob(j)
+	}
+	return describeJob(j), err
+}
+
+// StartJob starts a job, and returns at once.
+type StartJob struct {
+	OnJob
+	wire.StartJob
+}
+
+func (r StartJob) run(c *call) (wire.Job, error) {
+	timeout, err := durationOf(r.TimeoutMS)
+	if err != nil {
+		return wire.Job{}, err
+	}
+	return r.withJob(c, func(j *job.Job) error { return c.sandbox.StartJob(j, job.Options{Timeout: timeout}) })
+}
+
+// RemoveJob removes a job, and kills it if it is running.
+type RemoveJob struct{ OnJob }
+
+func (r RemoveJob) run(c *call) (wire.Done, error) {
+	_, err := r.withJob(c, func(j *job.Job) error {
+		c.sandbox.RemoveJob(j)
+		return nil
+	})
+	return done(err)
+}

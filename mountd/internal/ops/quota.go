@@ -1,0 +1,64 @@
+package ops
+
+import (
+	"strings"
+	"syscall"
+
+	"harness/fs"
+	"harness/mountd/internal/core/job"
+)
+
+// These bound what one guest can cost the daemon.
+const (
+	maxGuestJobs   = 64      // running in one sandbox
+	maxGuestOutput = 1 << 20 // of each output of an Exec
+)
+
+// checkHistoryQuota keeps a guest from filling the store with commits or branches.
+func (c *call) checkHistoryQuota(what string, count func() int) error {
+	if !c.caller.IsGuest() {
+		return nil
+	}
+	if count := count(); count >= c.limits.GuestCommits {
+		return fs.Errorf(syscall.EDQUOT, "%s has %d %s, and a guest may not go past %d; remove some, or raise limits.guest_commits in config.toml",
+			c.sandbox.Name(), count, what, c.limits.GuestCommits)
+	}
+	return nil
+}
+
+func (c *call) checkCommitQuota() error {
+	return c.checkHistoryQuota("commits", func() int { return len(c.sandbox.Commits()) })
+}
+
+func (c *call) checkBranchQuota() error {
+	return c.checkHistoryQuota("branches", func() int { return len(c.sandbox.Branches()) })
+}
+
+// checkBorrowQuota takes a checked ref. Going to another sandbox's commit keeps
+// its history here, which is as good as committing. So is going back into an
+// agent's turn, which then ends in a commit again.
+func (c *call) checkBorrowQuota(ref string) error {
+	if name, _, foreign := strings.Cut(ref, "@"); foreign && name != c.sandbox.Name() || len(c.team().Sessions()) > 0 {
+		return c.checkCommitQuota()
+	}
+	return nil
+}
+
+func (c *call) checkJobQuota() error {
+	if !c.caller.IsGuest() {
+		return nil
+	}
+	running := 0
+	for _, j := range c.sandbox.Jobs().List() {
+		if j.Status().Phase == job.Running {
+			running++
+		}
+	}
+	if running >= maxGuestJobs {
+		return fs.Errorf(syscall.EDQUOT, "%s has %d jobs running, and a guest may start no more; wait for one to end", c.sandbox.Name(), running)
+	}
+	if c.sandbox.Info().Settings.Autocommit {
+		return c.checkCommitQuota()
+	}
+	return nil
+}

@@ -1,0 +1,113 @@
+package ops
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
+)
+
+func settingRows() []Operation {
+	return []Operation{
+		row(Describe{}, Reading),
+		row(Settings{}, Administering),
+		row(Set{}, Managing),
+		row(Env{}, Managing),
+	}
+}
+
+// A Line is a key and one of its values, as ctl shows them.
+type Line struct {
+	Key   string `json:"key"`
+	Value string `json:"value"`
+}
+
+// Describe returns the lines of a sandbox's ctl that the caller may know.
+type Describe struct{ On }
+
+func (Describe) run(c *call) (lines []Line, err error) {
+	s := &shown{c, c.sandbox.Info()}
+	for _, k := range c.keys {
+		if k.show != nil && (k.public || c.caller.unlimited()) {
+			lines = append(lines, describeAll(k.show(s), func(value string) Line { return Line{k.name, value} })...)
+		}
+	}
+	return lines, nil
+}
+
+// Settings returns the policy, variables, shares and ports.
+type Settings struct{ On }
+
+func (Settings) run(c *call) (wire.Settings, error) {
+	settings := c.sandbox.Info().Settings
+	return wire.Settings{Net: c.features.Network.Policy(c.sandbox).String(), Env: settings.Env, TimeoutMS: settings.Timeout.Milliseconds(),
+		Workspace: settings.Workspace, Git: wire.Git(settings.Git), Key: settings.Key, Persist: cmp.Or(when(settings.Disposable, "workspace"), "sandbox"),
+		Shares: describeAll(settings.Shares, func(s sandbox.Share) wire.Share { return wire.Share(s) }),
+		Ports:  describeAll(settings.Forwards, describePort)}, nil
+}
+
+// Set changes keys: all of them, or none.
+type Set struct {
+	On
+	wire.Set
+}
+
+func (r Set) run(c *call) (wire.Done, error) {
+	if len(r.Keys) == 0 {
+		return done(errMissing("keys"))
+	}
+	return done(c.set(r.Keys))
+}
+
+func (c *call) set(keys wire.Keys) error {
+	if err := c.checkKeys(keys, bySet); err != nil {
+		return err
+	}
+	err := c.sandbox.Configure(c.ctx, func(settings *sandbox.Settings) error {
+		d := &draft{Order: sandbox.Order{Settings: *settings}, existing: c.sandbox}
+		err := c.applyKeys(d, keys)
+		if err == nil && !reflect.ValueOf(d.agent).IsZero() {
+			err = c.features.Agents.Apply(&d.Settings.Agent, d.agent)
+		}
+		*settings = d.Settings
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, k := range c.keys {
+		if k.changed != nil && len(keys[k.name]) > 0 {
+			k.changed(c)
+		}
+	}
+	return nil
+}
+
+// Env changes the variables of later jobs.
+type Env struct {
+	On
+	wire.Env
+}
+
+func (r Env) run(c *call) (wire.Done, error) {
+	if len(r.Set)+len(r.Unset) == 0 {
+		return done(errMissing("set or unset"))
+	}
+	return done(c.sandbox.Set(c.ctx, func(settings *sandbox.Settings) {
+		for _, name := range r.Unset {
+			settings.Env = withoutVariable(settings.Env, name)
+		}
+		for _, pair := range r.Set {
+			settings.Env = append(withoutVariable(settings.Env, pair), pair)
+		}
+	}))
+}
+
+// withoutVariable takes KEY or KEY=VALUE.
+func withoutVariable(env []string, word string) []string {
+	name, _, _ := strings.Cut(word, "=")
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return strings.HasPrefix(pair, name+"=") })
+}

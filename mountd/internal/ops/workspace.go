@@ -1,0 +1,110 @@
+package ops
+
+import (
+	"fmt"
+
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/workspace"
+	"harness/mountd/wire"
+)
+
+func workspaceRows() []Operation {
+	return []Operation{
+		row(Sync{}, Administering),
+		row(Close{}, Administering),
+		row(Remove{}, Writing),
+		row(RemoveLater{}, Administering),
+	}
+}
+
+func workspaceKeys() []key {
+	return []key{
+		{name: "workspace", use: atCreate, kind: wire.FolderKey, help: "copy the folder `DIR` to /workspace",
+			apply: text(func(d *draft) *string { return &d.Settings.Workspace }),
+			show:  ifSet(func(s *shown) string { return s.Settings.Workspace })},
+		{name: "setup", use: atCreate, open: atCreate, help: "run the sh `SCRIPT` once, before the first commit",
+			apply: text(func(d *draft) *string { return &d.workspace.Setup })},
+		{name: "persist", use: atCreate, open: atCreate, help: "`WHAT` harness close keeps: sandbox or workspace", usual: "sandbox",
+			apply:   text(func(d *draft) *string { return &d.workspace.Persist }),
+			forFork: func(s *sandbox.Settings) { s.Disposable = false },
+			show:    ifSet(func(s *shown) string { return when(s.Settings.Disposable, "workspace") })},
+		{name: "git", use: atCreate, help: "clone `URL` to /workspace",
+			apply: text(func(d *draft) *string { return &d.Settings.Git.URL }),
+			show:  ifSet(func(s *shown) string { return s.Settings.Git.URL })},
+		{name: "branch", use: atCreate, help: "work on the git branch `NAME`, made if it is missing",
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Branch })},
+		{name: "base", use: atCreate, help: "start a missing git branch from `NAME`",
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Base })},
+		{name: "depth", use: atCreate, kind: wire.NumberKey, help: "clone only `N` commits", usual: "all",
+			apply: parsed(ParseCount, func(d *draft) *int { return &d.Settings.Git.Depth })},
+		{name: "token", use: atCreate, flag: "git-token", help: "give git the secret `NAME`, which all sandboxes have",
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Secret })},
+		{name: "push", use: atCreate | bySet, kind: wire.SwitchKey, help: "commit and push its git clone when it is closed or removed",
+			apply:   applyPush,
+			forFork: func(s *sandbox.Settings) { s.Git.PushOnExit = false },
+			show:    ifSet(func(s *shown) string { return when(s.Settings.Git.PushOnExit, "on") })},
+	}
+}
+
+func applyPush(d *draft, value string) (err error) {
+	if d.existing != nil && d.Settings.Git.URL == "" {
+		return workspace.ErrNoGit(d.existing)
+	}
+	d.Settings.Git.PushOnExit, err = parseSwitch(value)
+	return err
+}
+
+// Sync brings the workspace's changes to the host.
+type Sync struct {
+	On
+	wire.Sync
+	// Strict makes a conflict an error, for a caller who gets no list.
+	Strict bool `json:"strict,omitempty"`
+}
+
+func (r Sync) run(c *call) (wire.Synced, error) {
+	result, err := c.features.Workspace.Sync(c.unhurried(), c.sandbox, r.DryRun)
+	if err == nil && r.Strict {
+		err = workspace.Conflicts(result)
+	}
+	files := []wire.SyncedFile{}
+	for _, change := range result.Changes {
+		files = append(files, wire.SyncedFile{Status: fmt.Sprintf("%c", change.Kind), Path: change.Path})
+	}
+	for _, path := range result.Conflicts {
+		files = append(files, wire.SyncedFile{Status: "C", Path: path})
+	}
+	return wire.Synced{Files: files}, err
+}
+
+// Close stops a sandbox or, under persist=workspace, syncs and removes it.
+type Close struct{ On }
+
+func (Close) run(c *call) (wire.Done, error) {
+	return done(c.features.Workspace.Close(c.unhurried(), c.sandbox))
+}
+
+// Remove destroys a sandbox and its history, after the push that it owes.
+type Remove struct{ On }
+
+func (Remove) run(c *call) (wire.Done, error) {
+	return done(c.features.Workspace.Remove(c.unhurried(), c.sandbox))
+}
+
+// RemoveLater is Remove for rmdir, which cannot wait. A failure shows in the root's err.
+type RemoveLater struct{ On }
+
+func (RemoveLater) run(c *call) (wire.Done, error) {
+	if err := c.features.Workspace.CheckNothingOwed(c.sandbox); err != nil {
+		return done(err)
+	}
+	removed, err := c.sandbox.RemoveLater(c.ctx)
+	if err == nil {
+		go func() {
+			if err := <-removed; err != nil {
+				c.host.Report(err)
+			}
+		}()
+	}
+	return done(err)
+}

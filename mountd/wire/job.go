@@ -1,0 +1,30 @@
+package wire
+
+import "time"
+
+// A Job describes a command that a sandbox runs, has run or is to run.
+type Job struct {
+	Name      string    `json:"name"`
+	Status    string    `json:"status"`              // new, running, exit N, signal N, timeout, lost or error TEXT
+	ExitCode  *int      `json:"exit_code,omitempty"` // once it has ended, as exec gives it
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// NewJob is the body of POST /sandboxes/{id}/jobs.
+type NewJob struct {
+	Name    string            `json:"name"`
+	Command string            `json:"command,omitempty"` // a script for sh
+	Cwd     string            `json:"cwd,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Stdin   string            `json:"stdin,omitempty"`
+}
+
+// StartJob is the body of POST /sandboxes/{id}/jobs/{job}/start.
+type StartJob struct {
+	TimeoutMS int64 `json:"timeout_ms,omitempty"` // 0 for the sandbox's
+}
+
+// KillJob is the body of POST /sandboxes/{id}/jobs/{job}/kill.
+type KillJob struct {
+	Signal string `json:"signal,omitempty"` // a name or a number; TERM if left out
+}
