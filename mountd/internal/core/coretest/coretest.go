@@ -56,13 +56,21 @@ func (e *Env) start() {
 	e.VMM = inprocess.New(opener(files))
 	e.Host, err = sandbox.Open(sandbox.Config{Version: "test", Dir: e.home, Store: store, Files: files,
 		Backends: backends{e.VMM}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare,
-		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))})
+		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: e.inspect}))})
 	e.Must(err)
 	var extensions []sandbox.Extension
 	if e.Extensions != nil {
 		extensions = e.Extensions(e.Host)
 	}
 	e.Must(e.Host.Start(extensions...))
+}
+
+// inspect fails the test at an illegal change of state, which may have no caller to hear of it.
+func (e *Env) inspect(_ []string, attr slog.Attr) slog.Attr {
+	if err, ok := attr.Value.Any().(error); ok && errors.Is(err, sandbox.ErrTransition) {
+		e.t.Error(err)
+	}
+	return attr
 }
 
 func (e *Env) close() {
@@ -80,6 +88,15 @@ func (e *Env) Restart() {
 	e.t.Helper()
 	e.close()
 	e.start()
+}
+
+// PullPlug is Restart after a daemon that saved none of its machines.
+func (e *Env) PullPlug() {
+	e.t.Helper()
+	for _, m := range e.VMM.Machines() {
+		m.Crash()
+	}
+	e.Restart()
 }
 
 // Must ends the test at an error.
@@ -141,6 +158,11 @@ func Exec(ctx context.Context, s *sandbox.Sandbox, script string) (string, error
 	if err != nil {
 		return "", err
 	}
+	return Await(ctx, j)
+}
+
+// Await is the second half of Exec.
+func Await(ctx context.Context, j *job.Job) (string, error) {
 	status, err := j.Wait(ctx)
 	if err != nil {
 		return "", err

@@ -47,13 +47,3 @@ func (b *breaker) check(now time.Time) error {
 	}
 	return RetryError{After: (left + time.Second - 1).Truncate(time.Second)}
 }
-
-// checkBreaker passes a sandbox that has been mended since it last failed.
-func (s *Sandbox) checkBreaker() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.status != Broken {
-		return nil
-	}
-	return s.breaker.check(time.Now())
-}

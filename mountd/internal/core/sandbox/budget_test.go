@@ -2,8 +2,10 @@ package sandbox_test
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"testing"
+	"time"
 
 	"harness/mountd/internal/core/coretest"
 	"harness/mountd/internal/core/sandbox"
@@ -62,7 +64,7 @@ func TestAMachineThatIsStartingHasItsMemory(t *testing.T) {
 			remove := func() error { return w.Get("new" + side).Remove(ctx) }
 			return []way{
 				{"resume", inprocess.Restore, func() error { return paused.Resume(ctx) }, pause},
-				{"use", inprocess.Restore, func() error { return paused.RunUnlisted(ctx, []string{"true"}, 1e9) }, pause},
+				{"use", inprocess.Restore, func() error { return paused.RunUnlisted(ctx, []string{"true"}, time.Minute) }, pause},
 				{"start", inprocess.Boot, func() error { return stopped.Start(ctx) }, stop},
 				{"checkout", inprocess.Restore, func() error { return w.checkout(stopped, "main") }, stop},
 				{"create", inprocess.Restore, func() error { return w.tryCreate("new"+side, small) }, remove},
@@ -76,8 +78,9 @@ func TestAMachineThatIsStartingHasItsMemory(t *testing.T) {
 			begun := start(first.begin)
 			<-trap.Reached()
 			for _, second := range seconds {
-				t.Log(second.name, "during", first.name)
-				w.fails(second.begin(), syscall.EDQUOT)
+				if err := second.begin(); !errors.Is(err, syscall.EDQUOT) {
+					t.Errorf("%s during %s gave %v", second.name, first.name, err)
+				}
 			}
 			trap.Release(nil)
 			w.Must(<-begun)

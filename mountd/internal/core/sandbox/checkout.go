@@ -164,7 +164,8 @@ func (s *Sandbox) abandon(c *change) error {
 		}
 		return s.fail(err)
 	}
-	return s.rebaseDisk()
+	s.rebaseDisk()
+	return nil
 }
 
 func (s *Sandbox) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {

@@ -34,7 +34,7 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, tick
 		return nil, ticket{}, err
 	}
 	s, err := h.newSandbox(record{Format: format, ID: newID(), Name: name, Created: time.Now(),
-		Shape: shape, Backend: backend, Pinned: backend != "", State: Stopped, Branch: firstBranch})
+		Shape: shape, Backend: backend, Pinned: backend != "", State: Stopped, Branch: firstBranch}, creating)
 	first := s.commands.take()
 	if err == nil {
 		err = h.register(s)
@@ -57,11 +57,12 @@ func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *
 	if err == nil {
 		return nil
 	}
-	s.warnIf(s.destroy(), "removing a sandbox that was not made failed")
+	why := fmt.Errorf("sandbox %s could not be made: %w", s.name, err)
+	s.noteFailure(why)
+	s.warnIf(s.destroy(unmade, why), "removing a sandbox that was not made failed")
 	if vanishOnFailure {
 		s.host.unregister(s)
 	}
-	s.gone = s.fail(fmt.Errorf("sandbox %s could not be made: %w", s.name, err))
 	return err
 }
 
@@ -133,7 +134,7 @@ func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
 		_ = s.Backlog.waitForCommands(ctx)
 		t := s.commands.take()
 		_ = t.lock(ctx)
-		err := s.observe("remove", time.Now(), s.destroy())
+		err := s.observe("remove", time.Now(), s.destroy(removed, s.errRemoved()))
 		s.unlock(t)
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -143,12 +144,14 @@ func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
 	return done, nil
 }
 
-func (s *Sandbox) destroy() error {
+func (s *Sandbox) destroy(final state, why error) error {
 	s.host.extensions.each(func(e Extension) { e.Removing(s) })
 	s.dropMachine()
 	s.jobs.LoseAll()
 	s.jobs.RemoveUnstarted()
-	s.retire(s.errRemoved())
+	if err := s.retire(final, why); err != nil {
+		return err
+	}
 	tx := s.host.Store.Begin()
 	defer tx.Close()
 	tx.DeleteRepo(s.repo())

@@ -43,7 +43,9 @@ func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snap
 	if err := s.host.Store.Room(); err != nil {
 		return err
 	}
-	s.withdraw()
+	if err := s.halt(); err != nil {
+		return err
+	}
 	platform := s.vm.backend.Platform()
 	unclean := s.vm.ask(ctx, shutdownTime, s.vm.client.Shutdown)
 	s.warnIf(unclean, "saving without a shutdown")

@@ -139,7 +139,7 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(all ...Extension) error {
 	h.extensions = all
 	for _, s := range h.leftovers {
-		if err := s.destroy(); err != nil {
+		if err := s.destroy(removed, s.errRemoved()); err != nil {
 			return err
 		}
 	}

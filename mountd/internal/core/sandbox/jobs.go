@@ -22,19 +22,6 @@ func (s *Sandbox) NewJob(name string) (*job.Job, error) {
 	return s.jobs.New(name)
 }
 
-// CheckRunnable refuses, without waiting, a sandbox that use would not wake.
-func (s *Sandbox) CheckRunnable() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.record.State == Stopped && s.status == Ready {
-		return s.errStopped()
-	}
-	if s.status == Broken {
-		return s.breaker.check(time.Now())
-	}
-	return s.silence
-}
-
 // StartJob returns at once. Later commands on the sandbox find the job begun.
 func (s *Sandbox) StartJob(j *job.Job, options job.Options) error {
 	if err := s.CheckRunnable(); err != nil {
@@ -124,7 +111,8 @@ func (s *Sandbox) jobEnded(j *job.Job, link *guest.Client) {
 	message := fmt.Sprintf("after job %s (%s)", j.Name(), j.Status())
 	err := s.do(context.Background(), func(ctx context.Context) error {
 		// A checkout or a stop that came first has left the job's machine behind.
-		if s.noticeCrash(); s.suspended != link && (s.vm == nil || s.vm.client != link) {
+		s.noticeCrash()
+		if s.link != link {
 			return nil
 		}
 		began := time.Now()

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -9,26 +10,29 @@ import (
 // Pause saves the machine and ends its VMM. Any use resumes it.
 func (s *Sandbox) Pause(ctx context.Context) error {
 	return s.do(ctx, func(ctx context.Context) error {
-		if s.noticeCrash(); s.vm == nil && s.record.State != Paused {
-			return s.errStopped()
+		s.noticeCrash()
+		switch {
+		case s.state.hasGuest():
+			return s.pause(ctx, false)
+		case s.state.isSaved():
+			return nil
 		}
-		return s.pause(ctx, false)
+		return s.errStopped()
 	})
 }
 
 func (s *Sandbox) pause(ctx context.Context, resumeAtStart bool) error {
-	if s.vm == nil {
-		return nil
-	}
-	if s.awake() {
-		s.host.extensions.each(func(e Extension) { e.Pausing(ctx, s, s.vm.client) })
-	}
-	c := s.begin()
+	s.host.extensions.each(func(e Extension) { e.Pausing(ctx, s, s.link) })
+	c, began := s.begin(), time.Now()
 	defer c.close()
-	return s.observe("pause", time.Now(), s.saveAndEnd(ctx, c, func(snap snapshot) error {
+	err := s.saveAndEnd(ctx, c, func(snap snapshot) error {
 		c.record.State, c.record.Paused, c.record.ResumeAtStart = Paused, &snap, resumeAtStart
 		return nil
-	}))
+	})
+	if err == nil {
+		err = s.enter(paused, nil)
+	}
+	return s.observe("pause", began, err)
 }
 
 // Resume wakes a paused sandbox.
@@ -49,15 +53,17 @@ func (s *Sandbox) Start(ctx context.Context) error {
 func (s *Sandbox) Stop(ctx context.Context) error {
 	return s.step(ctx, "stop", func(ctx context.Context) error {
 		s.noticeCrash()
-		if s.record.State == Paused {
+		if s.state.isSaved() {
 			// Its programs get to shut down, and for that they must run.
 			if err := s.host.budget.reserve(s, s.record.Shape.Memory); err != nil {
 				return err
 			}
 			s.warnIf(s.resume(ctx), "stopping without a shutdown")
 		}
-		if s.vm != nil {
-			s.withdraw()
+		if s.state.hasGuest() {
+			if err := s.halt(); err != nil {
+				return err
+			}
 			s.warnIf(s.vm.ask(ctx, shutdownTime, s.vm.client.Shutdown), "stopping without a shutdown")
 		}
 		s.dropMachine()
@@ -67,8 +73,7 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		if err != nil {
 			return s.fail(err)
 		}
-		s.setStatus(Ready)
-		return nil
+		return s.enter(stopped, nil)
 	})
 }
 
@@ -78,24 +83,26 @@ func (s *Sandbox) close() error {
 	t := s.commands.take()
 	_ = t.lock(ctx)
 	defer s.unlock(t)
-	s.noticeCrash()
-	err := s.pause(ctx, s.jobs.Busy())
-	s.retire(errClosing())
-	if err != nil {
-		return fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.name, err)
+	if s.state.isFinal() {
+		return nil
 	}
-	return nil
+	s.noticeCrash()
+	var unsaved error
+	if s.state.hasGuest() {
+		if err := s.pause(ctx, s.jobs.Busy()); err != nil {
+			unsaved = fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.name, err)
+		}
+	}
+	return errors.Join(unsaved, s.retire(closed, errClosing()))
 }
 
-// retire frees all that the sandbox holds open. Later commands fail with why.
-func (s *Sandbox) retire(why error) {
-	s.gone = why
+// retire enters a final state, and frees all that the sandbox holds open.
+func (s *Sandbox) retire(final state, why error) error {
 	s.dropMachine()
 	s.closeDisk()
 	s.jobs.Close()
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.idle != nil {
-		s.idle.Stop()
-	}
+	s.checkIdleIn(0)
+	s.mu.Unlock()
+	return s.enter(final, why)
 }

@@ -66,12 +66,11 @@ func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
 	if err := checkFormat("sandbox "+r.Name, r.Format); err != nil {
 		return nil, err
 	}
-	s, err := h.newSandbox(r)
+	s, err := h.newSandbox(r, loadedState(r.State))
 	if err != nil {
 		return nil, err
 	}
 	close(s.made)
-	s.status = Ready
 	maps.Copy(s.refs, repo.Refs)
 	for _, id := range repo.Kept {
 		// One damaged commit must not take the rest of the history with it.

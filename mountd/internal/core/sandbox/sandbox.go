@@ -1,39 +1,18 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"log/slog"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"harness/cas"
-	"harness/fs"
 	"harness/guest"
 	"harness/mountd/internal/core/job"
-)
-
-// A State says what a sandbox's machine is doing.
-type State string
-
-// The states.
-const (
-	Running State = "running"
-	Paused  State = "paused"
-	Stopped State = "stopped"
-)
-
-// A Status says whether a sandbox can be used.
-type Status string
-
-// The statuses.
-const (
-	Starting Status = "starting"
-	Ready    Status = "ready"
-	Broken   Status = "error"
 )
 
 // A Sandbox is one machine and its history.
@@ -55,9 +34,7 @@ type Sandbox struct {
 	disk       *cas.View
 	vm         *vm
 	stage      *stage
-	suspended  *guest.Client // the link of a paused machine, kept so that no stream notices
-	unreadable []cas.Hash    // commits whose records are damaged, which only prune can name
-	gone       error         // why no command can run any more
+	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
 
 	// changing is held for writing from a transaction until the fields below
 	// show it, so that another sandbox never borrows a commit on its way out.
@@ -68,22 +45,21 @@ type Sandbox struct {
 	record     record
 	refs       map[string]cas.Hash
 	commits    map[cas.Hash]*Commit
-	live       *guest.Client // nil unless the guest is running
-	status     Status
+	state      state
+	why        error         // what is wrong in that state
+	link       *guest.Client // kept through a pause, so that no stream notices
 	generation uint64
+	breaker    breaker
 
 	// These need mu alone.
-	breaker  breaker
-	failure  error // the last, which counts while the status is Broken
-	silence  error // set while a running guest does not answer
-	users    int   // calls under way in the guest
+	users    int // calls under way in the guest
 	lastUsed time.Time
 	idle     *time.Timer
 }
 
-func (h *Host) newSandbox(r record) (*Sandbox, error) {
+func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {
 	s := &Sandbox{host: h, id: r.ID, name: r.Name, created: r.Created, log: h.Log.With("sandbox", r.Name),
-		made: make(chan struct{}), record: r, status: Starting, lastUsed: time.Now(),
+		made: make(chan struct{}), record: r, state: first, lastUsed: time.Now(),
 		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}}
 	var err error
 	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
@@ -122,43 +98,19 @@ type Info struct {
 func (s *Sandbox) Info() Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := s.record
-	info := Info{State: r.State, Status: s.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
+	r, row := s.record, transitions[s.state]
+	info := Info{State: cmp.Or(row.shown, r.State), Status: row.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
 		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed, Generation: s.generation}
-	if r.State == Running && s.status == Broken {
-		info.State = Stopped
-	}
-	if r.Unprovisioned && s.status == Ready {
-		info.Status = Starting
-	}
-	if s.status == Broken {
-		info.Failure = s.failure
-	} else if s.silence != nil {
-		info.Status, info.Failure = Broken, s.silence
+	if info.Status == Broken {
+		info.Failure = s.why
+	} else if r.Unprovisioned {
+		info.Status = Starting // its creator is still at work in it, whatever the state
 	}
 	return info
 }
 
 // AwaitCreation waits until the sandbox has been made, or has failed to be.
 func (s *Sandbox) AwaitCreation(ctx context.Context) error { return await(ctx, s.made) }
-
-func (s *Sandbox) setStatus(status Status) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.status = status
-}
-
-// fail marks the sandbox as broken until its machine next starts.
-func (s *Sandbox) fail(err error) error {
-	s.log.Error("sandbox failed", "error", err)
-	s.Report(err)
-	s.console.noteFailure(err)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.status, s.failure = Broken, err
-	s.breaker.note(time.Now())
-	return err
-}
 
 // do runs a command under the command lock.
 func (s *Sandbox) do(ctx context.Context, command func(context.Context) error) error {
@@ -170,8 +122,8 @@ func (s *Sandbox) doIn(ctx context.Context, t ticket, command func(context.Conte
 		return err
 	}
 	defer s.unlock(t)
-	if s.gone != nil {
-		return s.gone
+	if s.state.isFinal() {
+		return s.why
 	}
 	if s.host.ctx.Err() != nil {
 		return errClosing()
@@ -187,10 +139,6 @@ func (s *Sandbox) doLater(command func(context.Context) error, failed func(error
 			failed(err)
 		}
 	}()
-}
-
-func (s *Sandbox) errStopped() error {
-	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; write start to its ctl first", s.name)
 }
 
 // Settle returns when the commands that came before are done.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -101,4 +102,31 @@ func FuzzRefsAndNames(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnIllegalTransitionIsRefused(t *testing.T) {
+	s := &Sandbox{state: stopped, log: slog.New(slog.DiscardHandler)}
+	if err := s.enter(paused, nil); !errors.Is(err, ErrTransition) || s.state != stopped {
+		t.Errorf("got %v, and the state %s", err, s.state)
+	}
+}
+
+func TestEveryStateHasARowAndLeadsToRemoval(t *testing.T) {
+	for from := range transitions {
+		reached := []state{from}
+		for i := 0; i < len(reached); i++ {
+			row, ok := transitions[reached[i]]
+			if !ok {
+				t.Fatalf("%s has no row", reached[i])
+			}
+			for _, next := range row.next {
+				if !slices.Contains(reached, next) {
+					reached = append(reached, next)
+				}
+			}
+		}
+		if !slices.Contains(reached, removed) {
+			t.Errorf("a sandbox that is %s can never be removed", from)
+		}
+	}
 }

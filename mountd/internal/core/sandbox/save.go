@@ -36,7 +36,7 @@ func (s *Sandbox) save(ctx context.Context, c *change, edit func(snapshot) error
 }
 
 // saveAndEnd is save for a machine that is not to run on. It does run on if
-// the saving fails; otherwise its link is left in s.suspended.
+// the saving fails; otherwise its link is left suspended.
 func (s *Sandbox) saveAndEnd(ctx context.Context, c *change, edit func(snapshot) error) error {
 	if s.vm == nil {
 		return s.saveAtRest(c, edit)
@@ -44,8 +44,10 @@ func (s *Sandbox) saveAndEnd(ctx context.Context, c *change, edit func(snapshot)
 	if s.vm.diskOnly() {
 		return s.shutDownAndSave(ctx, c, edit)
 	}
-	client := s.vm.client
-	s.withdraw()
+	before, why := s.state, s.why
+	if err := s.halt(); err != nil {
+		return err
+	}
 	taken, jobs, err := s.capture(ctx)
 	if err == nil {
 		if _, err = s.store(c, taken, jobs, edit); err != nil {
@@ -53,15 +55,14 @@ func (s *Sandbox) saveAndEnd(ctx context.Context, c *change, edit func(snapshot)
 		}
 	}
 	if err != nil {
-		s.offer(client)
-		return err
+		return cmp.Or(s.enter(before, why), err)
 	}
-	client.Suspend()
-	s.suspended = client
+	s.link.Suspend()
 	// A paused machine writes nothing more, so nobody need wait for its end.
 	s.host.background.Go(s.vm.discard)
 	s.vm = nil
-	return s.rebaseDisk()
+	s.rebaseDisk()
+	return nil
 }
 
 func (s *Sandbox) capture(ctx context.Context) (*capture, job.Mark, error) {
@@ -132,7 +133,8 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 	if err := c.apply(); err != nil {
 		return err
 	}
-	return s.rebaseDisk()
+	s.rebaseDisk()
+	return nil
 }
 
 // sealDisk makes the change leave behind every overlay written so far.
@@ -145,12 +147,11 @@ func (s *Sandbox) sealDisk(c *change) (err error) {
 }
 
 // rebaseDisk follows the record after a change made while no VMM was writing.
-func (s *Sandbox) rebaseDisk() error {
-	if s.disk.Size() == s.record.Disk.Size && s.disk.Rebase(s.record.Disk, s.record.FirstOverlay) == nil {
-		return nil
+// A disk that cannot follow is closed, and opened anew when it is next needed.
+func (s *Sandbox) rebaseDisk() {
+	if s.disk.Size() != s.record.Disk.Size || s.disk.Rebase(s.record.Disk, s.record.FirstOverlay) != nil {
+		s.closeDisk()
 	}
-	s.closeDisk()
-	return s.openDisk()
 }
 
 func (s *Sandbox) closeDisk() {

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -47,29 +48,27 @@ func (s *Sandbox) probe(v *vm, client *guest.Client) {
 		return
 	}
 	silence := fs.Errorf(syscall.ETIMEDOUT, "the guest of %s has stopped answering; console may say why; wait for it, or check out a commit", s.name)
-	silent := false
-	_ = s.do(context.Background(), func(context.Context) error {
+	err := s.do(context.Background(), func(context.Context) error {
 		// On a full disk the guest waits for the host.
-		if silent = s.vm == v && s.host.Store.Room() == nil && !v.answers(client, secondProbeTime); silent {
-			s.log.Error("a guest has stopped answering")
-			s.Report(silence)
-			s.setSilence(silence)
+		if s.vm != v || s.state != running || s.host.Store.Room() != nil || v.answers(client, secondProbeTime) {
+			return nil
 		}
-		return nil
+		s.log.Error("a guest has stopped answering")
+		s.Report(silence)
+		return cmp.Or(s.enter(silent, silence), silence)
 	})
-	for silent && !v.answers(client, time.Hour) {
+	if !errors.Is(err, silence) {
+		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if errors.Is(s.silence, silence) {
-		s.silence = nil
+	for !v.answers(client, time.Hour) {
 	}
-}
-
-func (s *Sandbox) setSilence(why error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.silence = why
+	_ = s.do(context.Background(), func(context.Context) error {
+		s.noticeCrash()
+		if !errors.Is(s.why, silence) {
+			return nil
+		}
+		return s.enter(running, nil)
+	})
 }
 
 // answers is false only if the time ran out. Every init answers a signal, if

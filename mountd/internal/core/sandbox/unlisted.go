@@ -46,11 +46,12 @@ func (s *Sandbox) Glance(ctx context.Context, args []string, limit time.Duration
 	look := func(context.Context) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if client = s.live; client != nil {
+		if s.state.hasGuest() {
+			client = s.link
 			s.users++
 			return nil
 		}
-		if s.record.State == Paused {
+		if s.state.isSaved() {
 			return ErrPaused
 		}
 		return s.errStopped()

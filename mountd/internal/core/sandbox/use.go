@@ -14,15 +14,16 @@ import (
 func (s *Sandbox) use(ctx context.Context) (client *guest.Client, release func(), err error) {
 	for {
 		s.mu.Lock()
-		if client, err = s.live, s.silence; client != nil && err == nil {
+		current, client, why := s.state, s.link, s.why
+		if current == running {
 			s.users++
 		}
 		s.mu.Unlock()
-		if err != nil {
-			return nil, nil, err
-		}
-		if client != nil {
+		if current == running {
 			return client, sync.OnceFunc(s.endUse), nil
+		}
+		if current == silent {
+			return nil, nil, why
 		}
 		woken := make(chan error, 1)
 		go func() { woken <- s.do(ctx, s.wake) }()
@@ -44,22 +45,24 @@ func (s *Sandbox) endUse() {
 	s.lastUsed = time.Now()
 }
 
-// offer opens a guest to use, or with nil sends users to the queue.
-func (s *Sandbox) offer(client *guest.Client) {
+func (s *Sandbox) setLink(link *guest.Client) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.live = client
+	s.link = link
 }
 
 // drainTime is how long calls under way get to finish before a pause.
 const drainTime = 2 * time.Second
 
-// withdraw closes the guest to use, and lets the calls under way finish.
-func (s *Sandbox) withdraw() {
-	s.offer(nil)
+// halt closes the guest to use, and lets the calls under way finish.
+func (s *Sandbox) halt() error {
+	if err := s.enter(halting, nil); err != nil {
+		return err
+	}
 	for deadline := time.Now().Add(drainTime); s.inUse() && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
+	return nil
 }
 
 func (s *Sandbox) inUse() bool {
@@ -72,7 +75,7 @@ func (s *Sandbox) inUse() bool {
 func (s *Sandbox) awake() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live != nil
+	return s.state.hasGuest()
 }
 
 // Files is a ninep.Source of the guest's root disk.
@@ -116,7 +119,7 @@ func (s *Sandbox) checkIdleIn(wait time.Duration) {
 
 func (s *Sandbox) pauseIfIdle(ctx context.Context) error {
 	limit := s.record.Settings.Idle
-	if s.vm == nil || limit == 0 {
+	if !s.state.hasGuest() || limit == 0 {
 		return nil
 	}
 	if s.jobs.Busy() || s.inUse() {

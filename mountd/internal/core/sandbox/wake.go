@@ -14,7 +14,7 @@ import (
 func (s *Sandbox) wake(ctx context.Context) error {
 	s.touch()
 	s.noticeCrash()
-	if s.vm != nil {
+	if s.state.hasGuest() {
 		return nil
 	}
 	if s.record.State == Stopped {
@@ -25,13 +25,15 @@ func (s *Sandbox) wake(ctx context.Context) error {
 
 // revive gives a machine to a sandbox that has none.
 func (s *Sandbox) revive(ctx context.Context) error {
-	if err := s.checkBreaker(); err != nil {
-		return err
+	if s.state == failed || s.state == stuck {
+		if err := s.breaker.check(time.Now()); err != nil {
+			return err
+		}
 	}
 	if err := s.host.budget.reserve(s, s.record.Shape.Memory); err != nil {
 		return err
 	}
-	if s.record.State == Paused {
+	if s.state.isSaved() {
 		return s.observe("resume", time.Now(), s.resume(ctx))
 	}
 	return s.observe("boot", time.Now(), s.boot(ctx))
@@ -59,6 +61,11 @@ func (s *Sandbox) resume(ctx context.Context) error {
 // restore runs the guest of a snapshot whose disk the record shows. If that
 // fails the sandbox is left paused there, so that nothing is lost.
 func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapshot) error {
+	if s.state != creating {
+		if err := s.enter(restoring, nil); err != nil {
+			return err
+		}
+	}
 	err := s.tryRestore(ctx, backend, snap)
 	if err == nil {
 		return nil
@@ -72,7 +79,7 @@ func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapsho
 		parkErr = c.apply()
 	}
 	if parkErr == nil {
-		parkErr = s.rebaseDisk()
+		s.rebaseDisk()
 	}
 	return s.fail(errors.Join(err, parkErr))
 }
@@ -81,7 +88,7 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 	if err := s.openDisk(); err != nil {
 		return err
 	}
-	link := s.suspended
+	link := s.link
 	if link == nil {
 		if err := s.jobs.Restore(snap.Jobs, snap.Trees); err != nil {
 			return err
@@ -101,7 +108,9 @@ func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snap
 
 // boot starts the guest from the disk as it stands.
 func (s *Sandbox) boot(ctx context.Context) error {
-	s.setStatus(Starting)
+	if err := s.enter(booting, nil); err != nil {
+		return err
+	}
 	if err := s.tryBoot(ctx); err != nil {
 		s.dropMachine()
 		return s.fail(err)
@@ -141,22 +150,20 @@ func (s *Sandbox) bootBackend(ctx context.Context) (vmm.Backend, error) {
 
 // release lets a connected guest run, and opens it to use.
 func (s *Sandbox) release(ctx context.Context) error {
-	if s.suspended == nil {
+	if s.link == nil {
 		s.host.extensions.each(func(e Extension) { e.Connect(ctx, s, s.vm.client) })
 	}
 	held, err := s.vm.wake(ctx, s.name)
 	if err != nil {
 		return startError{err, s.vm.machine}
 	}
-	if s.suspended == nil {
+	if s.link == nil {
 		s.jobs.Connect(s.vm.client, held)
 	}
-	s.suspended = nil
 	s.adopt(s.vm)
-	s.offer(s.vm.client)
-	s.setStatus(Ready)
+	s.setLink(s.vm.client)
 	s.touch()
-	return nil
+	return s.enter(running, nil)
 }
 
 // adopt makes v the sandbox's machine, and watches for its end.
@@ -201,12 +208,14 @@ func (s *Sandbox) noticeCrash() {
 
 // dropMachine ends the VMM and the link, if there are any, without saving.
 func (s *Sandbox) dropMachine() {
+	if s.state.hasGuest() {
+		_ = s.enter(halting, nil) // the table allows it from both
+	}
 	s.mu.Lock()
-	s.live, s.silence = nil, nil
+	s.link = nil
 	s.generation++
 	s.mu.Unlock()
 	s.jobs.Disconnect()
-	s.suspended = nil
 	if s.vm != nil {
 		s.vm.end()
 		s.vm = nil
@@ -215,10 +224,14 @@ func (s *Sandbox) dropMachine() {
 
 // startIfOwed goes on with what the last daemon left undone.
 func (s *Sandbox) startIfOwed() {
-	if s.record.State == Running {
-		s.setStatus(Starting)
-	} else if !s.record.ResumeAtStart {
+	if s.record.State != Running && !s.record.ResumeAtStart {
 		return
 	}
-	s.doLater(s.wake, func(err error) { s.warnIf(err, "starting with the daemon failed") })
+	s.doLater(func(ctx context.Context) error {
+		err := s.wake(ctx)
+		if err != nil && s.state == interrupted {
+			return s.fail(err) // it was refused, and is not starting after all
+		}
+		return err
+	}, func(err error) { s.warnIf(err, "starting with the daemon failed") })
 }
