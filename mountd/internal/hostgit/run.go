@@ -12,6 +12,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -31,6 +32,7 @@ type Git struct {
 	env   []string
 	as    *syscall.Credential // nil for the daemon's own user
 	stdin io.Reader
+	limit int64 // of memory; 0 for none
 }
 
 // Scratch returns a git for a folder of the daemon's own. It reads nobody's
@@ -59,6 +61,13 @@ func (g Git) Stdin(r io.Reader) Git {
 	return g
 }
 
+// Memory makes git fail once it needs more than so many bytes. Files that it
+// maps do not count.
+func (g Git) Memory(limit int64) Git {
+	g.limit = limit
+	return g
+}
+
 func (g Git) getenv(name string) string {
 	for _, variable := range slices.Backward(g.env) {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {
@@ -81,7 +90,12 @@ func (g Git) Run(ctx context.Context, stdout io.Writer, args ...string) error {
 	guards := []string{"--no-pager", "--no-optional-locks", "--no-replace-objects",
 		"-c", "core.hooksPath=" + os.DevNull, "-c", "core.fsmonitor=", "-c", "gc.auto=0", "-c", "maintenance.auto=false",
 		"-c", "safe.bareRepository=explicit"}
-	return g.run(ctx, stdout, "git "+subcommand(args), "git", append(guards, args...)...)
+	command := slices.Concat([]string{"git"}, guards, args)
+	if g.limit > 0 {
+		// ulimit fails only if the limit is lower already.
+		command = append([]string{"/bin/sh", "-c", fmt.Sprintf(`ulimit -d %d; exec "$@"`, g.limit>>10), "sh"}, command...)
+	}
+	return g.run(ctx, stdout, "git "+subcommand(args), command[0], command[1:]...)
 }
 
 func subcommand(args []string) string {

@@ -73,11 +73,11 @@ type stage struct {
 	args []string
 }
 
-// pipe gives each stage's output to the next, and discards that of the last.
-func pipe(ctx context.Context, input io.Reader, stages ...stage) error {
+// pipe gives each stage's output to the next. A nil output discards that of the last.
+func pipe(ctx context.Context, input io.Reader, output io.Writer, stages ...stage) error {
 	first := stages[0].git.Stdin(input)
 	if len(stages) == 1 {
-		return first.Run(ctx, nil, stages[0].args...)
+		return first.Run(ctx, output, stages[0].args...)
 	}
 	r, w := io.Pipe()
 	written := make(chan error, 1)
@@ -85,7 +85,7 @@ func pipe(ctx context.Context, input io.Reader, stages ...stage) error {
 		written <- first.Run(ctx, w, stages[0].args...)
 		w.Close()
 	}()
-	err := pipe(ctx, r, stages[1:]...)
+	err := pipe(ctx, r, output, stages[1:]...)
 	r.Close()
 	// If the reader fails first, the writer has no status: it dies of the broken pipe.
 	if failure := <-written; err == nil || hostgit.ExitCode(failure) > 0 {

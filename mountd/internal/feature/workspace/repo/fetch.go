@@ -38,23 +38,24 @@ func MovesRefs(path string) bool {
 // guest has done nothing gets no ref, and one that it deletes keeps its ref. A
 // repository that fails takes nothing, and does not hold up the others.
 func Fetch(ctx context.Context, guest Guest, p Project) ([]Moved, error) {
-	return fetchAll(ctx, guest, p, true)
+	return inTime(ctx, func(ctx context.Context) ([]Moved, error) { return fetchAll(ctx, guest, p, true) })
 }
 
 // DryFetch returns what Fetch would, and leaves the host's repositories alone.
 func DryFetch(ctx context.Context, guest Guest, p Project) ([]Moved, error) {
-	return fetchAll(ctx, guest, p, false)
+	return inTime(ctx, func(ctx context.Context) ([]Moved, error) { return fetchAll(ctx, guest, p, false) })
 }
 
 // A fetch is the work for one repository.
 type fetch struct {
 	pair
 	quarantine
-	number    string // names its files in the exchange
-	namespace string // of its refs
-	moves     []move
-	wants     []string // the tips that the host lacks
-	request   []string // for the guest's pack-objects
+	number     string // names its files in the exchange
+	namespace  string // of its refs
+	ignoreCase bool
+	moves      []move
+	wants      []string // the tips that the host lacks
+	request    []string // for the guest's pack-objects
 }
 
 func fetchAll(ctx context.Context, guest Guest, p Project, apply bool) ([]Moved, error) {
@@ -134,6 +135,11 @@ func (f *fetch) prepare(ctx context.Context, x exchange, scratch string) error {
 	if f.quarantine, err = newQuarantine(ctx, scratch, f.pair, refs); err != nil {
 		return err
 	}
+	settings, err := f.Settings(ctx)
+	if err != nil {
+		return err
+	}
+	f.ignoreCase = settings.IgnoreCase
 	candidates := listed.has
 	for _, m := range f.moves {
 		candidates = append(candidates, m.New)
@@ -145,7 +151,7 @@ func (f *fetch) prepare(ctx context.Context, x exchange, scratch string) error {
 	if err != nil {
 		return err
 	}
-	if err := f.settle(ctx, known, refs); err != nil {
+	if err := f.settle(ctx, known, listed.tips, refs); err != nil {
 		return err
 	}
 	for _, m := range f.moves {
@@ -220,7 +226,7 @@ func (f *fetch) finish(ctx context.Context, x exchange, apply bool) error {
 		if _, err := pack.Seek(0, 0); err != nil {
 			return err
 		}
-		if err := f.Stdin(pack).Run(ctx, nil, "index-pack", "--stdin"); err != nil {
+		if err := f.Memory(maxMemory).Stdin(pack).Run(ctx, nil, indexPack()...); err != nil {
 			return err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,6 +42,7 @@ type shell struct {
 	dir   string
 	root  fs.Dir
 	path  string
+	env   []string
 	after map[string]string // scripts that run after the steps that they are named for
 	runs  int
 }
@@ -83,7 +85,7 @@ func (g *shell) command(ctx context.Context, script string, env ...string) *exec
 	cmd := exec.CommandContext(ctx, g.dir+"/bin/sh", "-c", script)
 	cmd.Dir = g.dir
 	cmd.Env = append([]string{"PATH=" + g.path, "HOME=" + g.dir + "/root", "GIT_CONFIG_SYSTEM=" + g.dir + "/etc/gitconfig",
-		"GIT_CEILING_DIRECTORIES=" + g.dir}, env...)
+		"GIT_CEILING_DIRECTORIES=" + g.dir}, slices.Concat(g.env, env)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	return cmd

@@ -43,7 +43,22 @@ const (
 	exchangeDir  = ".harness-git"
 )
 
-const maxListSize = 4 << 20
+const (
+	maxListSize = 4 << 20
+	maxTime     = 15 * time.Minute
+)
+
+// inTime bounds work that a guest could draw out for ever.
+func inTime[T any](ctx context.Context, work func(context.Context) (T, error)) (T, error) {
+	late := fs.Errorf(syscall.ETIMEDOUT, "the guest's commits could not be read within %v", maxTime)
+	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, late)
+	defer cancel()
+	result, err := work(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), late) {
+		err = late
+	}
+	return result, err
+}
 
 //go:embed sh
 var scripts embed.FS

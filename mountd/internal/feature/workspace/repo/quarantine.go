@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"harness/fs"
 	"harness/mountd/internal/hostgit"
@@ -18,10 +18,13 @@ import (
 const (
 	maxPackSize = 2 << 30
 	maxObjects  = 2_000_000
-	// A small pack can unfold to any size, so git's memory and time are bounded too.
-	maxAllocation = "1g"
-	maxVerifyTime = 10 * time.Minute
+	maxMemory   = 1 << 30 // for git, as a small pack can unfold to any size
 )
+
+// indexPack streams large files, for which sh/pack.sh makes no deltas.
+func indexPack(options ...string) []string {
+	return append([]string{"-c", "core.bigFileThreshold=64m", "index-pack", "--stdin", "--threads=1"}, options...)
+}
 
 // A quarantine is a draft that borrows the objects of a user's repository, and
 // never writes there.
@@ -47,6 +50,7 @@ func newQuarantine(ctx context.Context, scratch string, r pair, refs []ref) (qua
 	if q.draft, err = newDraft(scratch, r.Format); err != nil {
 		return q, err
 	}
+	q.draft.Git = q.draft.Memory(maxMemory)
 	return q, q.draft.write(map[string]string{"shallow": string(shallow), "objects/info/alternates": quote(filepath.Join(r.CommonDir, "objects")) + "\n"})
 }
 
@@ -111,17 +115,11 @@ func (q *quarantine) verify(ctx context.Context, pack *os.File, tips []string) e
 	if _, err := pack.Seek(0, 0); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, maxVerifyTime)
-	defer cancel()
-	index := []string{"index-pack", "--stdin", "--threads=1", "--strict"}
-	connect := []string{"rev-list", "--objects", "--quiet", "--stdin"}
+	strictness := "--strict"
 	if q.partial {
-		// A tree may name a file that only the server has.
-		index[3] = "--fsck-objects"
-		connect = slices.Concat([]string{"-c", "remote.origin.promisor=true"}, connect, []string{"--missing=allow-promisor"})
+		strictness = "--fsck-objects" // A tree may name a file that only the server has.
 	}
-	git := q.draft.Env("GIT_ALLOC_LIMIT=" + maxAllocation)
-	if err := git.Stdin(pack).Run(ctx, nil, index...); err != nil {
+	if err := q.draft.Stdin(pack).Run(ctx, nil, indexPack(strictness)...); err != nil {
 		return fmt.Errorf("their objects fail git's checks: %w", err)
 	}
 	commits, err := q.commits(ctx, tips)
@@ -131,8 +129,37 @@ func (q *quarantine) verify(ctx context.Context, pack *os.File, tips []string) e
 	if len(commits) != len(tips) {
 		return fs.Errorf(syscall.EINVAL, "a branch of the guest's names something that is missing, or is not a commit")
 	}
-	if err := git.Stdin(asLines(slices.Concat(tips, q.held))).Run(ctx, nil, connect...); err != nil {
+	revisions := slices.Concat(tips, q.held)
+	if q.partial {
+		err = q.repack(ctx, pack, revisions)
+	} else {
+		err = q.draft.Stdin(asLines(revisions)).Run(ctx, nil, "rev-list", "--objects", "--quiet", "--stdin")
+	}
+	if err != nil {
 		return fmt.Errorf("their history is not whole: %w", err)
 	}
 	return nil
+}
+
+// repack makes up for --strict, which checks the links of all objects. It checks
+// those that the revisions reach, and leaves no other object in the pack.
+func (q *quarantine) repack(ctx context.Context, pack *os.File, revisions []string) error {
+	list := func(options ...string) stage {
+		return stage{q.draft.Git, append([]string{"-c", "remote.origin.promisor=true", "rev-list", "--objects", "--missing=allow-promisor", "--stdin"}, options...)}
+	}
+	// rev-list reads commits and trees, and takes a tree's word for what is a file.
+	var types strings.Builder
+	err := pipe(ctx, asLines(revisions), &types, list("--no-object-names", "--filter=object:type=blob", "--filter-provided-objects"),
+		stage{q.draft.Git, []string{"cat-file", "--batch-check=%(objecttype)"}})
+	if err != nil {
+		return err
+	}
+	if strings.ReplaceAll(types.String(), "blob\n", "") != "" {
+		return fs.Errorf(syscall.EINVAL, "a tree lists as a file something that is none")
+	}
+	if err := pack.Truncate(0); err != nil {
+		return err
+	}
+	return pipe(ctx, asLines(revisions), io.NewOffsetWriter(pack, 0), list(),
+		stage{q.draft.Git, []string{"pack-objects", "-q", "--stdout", "--window=0", "--threads=1", "--delta-base-offset"}})
 }

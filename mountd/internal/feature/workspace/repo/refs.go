@@ -34,13 +34,18 @@ func byName(refs []ref) map[string]string {
 	return ids
 }
 
+// tracking returns the host's name for a tip of the guest's.
+func (f *fetch) tracking(tip ref) string {
+	return trackingRoot + f.namespace + "/" + strings.TrimPrefix(tip.name, "refs/heads/")
+}
+
 // propose returns a move for each tip that differs from what the host has for it.
 func (f *fetch) propose(listed survey, refs []ref) []move {
 	host := byName(refs)
 	host["HEAD"] = f.Head
 	var moves []move
 	for _, tip := range listed.tips {
-		name := trackingRoot + f.namespace + "/" + strings.TrimPrefix(tip.name, "refs/heads/")
+		name := f.tracking(tip)
 		old := host[name]
 		untouched := old == "" && (tip.id == listed.seeded[tip.name] || tip.id == host[tip.name])
 		if tip.id != old && !untouched {
@@ -51,7 +56,7 @@ func (f *fetch) propose(listed survey, refs []ref) []move {
 }
 
 // settle drops the moves that would tell the host nothing, and checks the rest.
-func (f *fetch) settle(ctx context.Context, known map[string]bool, refs []ref) error {
+func (f *fetch) settle(ctx context.Context, known map[string]bool, tips, refs []ref) error {
 	if len(f.moves) > maxMoves {
 		return fs.Errorf(syscall.E2BIG, "%d of its branches have changed, and the limit is %d; delete some in the guest", len(f.moves), maxMoves)
 	}
@@ -75,27 +80,38 @@ func (f *fetch) settle(ctx context.Context, known map[string]bool, refs []ref) e
 		moves = append(moves, m)
 	}
 	f.moves = moves
-	return f.findReplaced(refs)
+	// A ref that is up to date must not be replaced, or the two would take turns.
+	var taken []string
+	for _, tip := range tips {
+		if name := f.tracking(tip); host[name] == tip.id {
+			taken = append(taken, name)
+		}
+	}
+	return f.findReplaced(taken, refs)
 }
 
 // collide reports whether two refs cannot both exist.
-func collide(a, b string) bool {
+func (f *fetch) collide(a, b string) bool {
+	if f.ignoreCase {
+		a, b = strings.ToLower(a), strings.ToLower(b)
+	}
 	if len(a) > len(b) {
 		a, b = b, a
 	}
 	return strings.HasPrefix(b, a) && (len(a) == len(b) || b[len(a)] == '/')
 }
 
-func (f *fetch) findReplaced(refs []ref) error {
+func (f *fetch) findReplaced(taken []string, refs []ref) error {
 	own, replaced := trackingRoot+f.namespace+"/", map[string]bool{}
 	for i := range f.moves {
 		m := &f.moves[i]
-		if at := slices.IndexFunc(f.moves[:i], func(other move) bool { return collide(other.Ref, m.Ref) }); at >= 0 {
-			return fs.Errorf(syscall.EINVAL, "%.200q and %.200q cannot both be fetched; rename one in the guest", f.moves[at].source, m.source)
+		if at := slices.IndexFunc(taken, func(other string) bool { return f.collide(other, m.Ref) }); at >= 0 {
+			return fs.Errorf(syscall.EINVAL, "%.200q and %.200q cannot both be fetched; rename one in the guest", taken[at][len(own):], m.Ref[len(own):])
 		}
+		taken = append(taken, m.Ref)
 		for _, r := range refs {
 			switch {
-			case r.name == m.Ref || replaced[r.name] || !collide(r.name, m.Ref):
+			case r.name == m.Ref || replaced[r.name] || !f.collide(r.name, m.Ref):
 			case !strings.HasPrefix(r.name, own):
 				return fs.Errorf(syscall.EEXIST, "its ref %s is in the way of %s; rename that", r.name, own)
 			default:

@@ -212,10 +212,10 @@ func (s *seed) addObjects(ctx context.Context) error {
 	user := s.Env("GIT_GRAFT_FILE=" + os.DevNull + "/none")
 	pack := []string{"pack-objects", "-q", "--stdout", "--delta-base-offset"}
 	if !s.isPartial() {
-		return pipe(ctx, asLines(s.roots), stage{user, append(pack, "--revs")}, stage{s.draft.Git, []string{"index-pack", "--stdin"}})
+		return pipe(ctx, asLines(s.roots), nil, stage{user, append(pack, "--revs")}, stage{s.draft.Git, []string{"index-pack", "--stdin"}})
 	}
 	// Unlike pack-objects, rev-list bears a missing tree.
-	return pipe(ctx, asLines(s.roots), stage{user, []string{"rev-list", "--objects", "--missing=allow-any", "--stdin"}},
+	return pipe(ctx, asLines(s.roots), nil, stage{user, []string{"rev-list", "--objects", "--missing=allow-any", "--stdin"}},
 		stage{user, pack}, stage{s.draft.Git, []string{"index-pack", "--stdin", "--promisor"}})
 }
 

@@ -78,7 +78,8 @@ func TestWorktreeInsideTheProject(t *testing.T) {
 
 func TestSubfolder(t *testing.T) {
 	r := newRig(t, `repo p; cd p; mkdir -p apps/web; commit secret SECRET; commit apps/web/f two
-		printf '*.o\n/apps/web/out\n/f\n' >.gitignore; cd apps/web; touch a.o out new; echo edit >>f`)
+		printf '*.o\n/apps/web/out\n/f\n' >.gitignore; echo 'apps/**/crlf text' >.gitattributes
+		cd apps/web; printf 'a\r\n' >crlf; git add crlf; git commit -qm crlf; touch a.o out new; echo edit >>f`)
 	if notes := r.seed(); len(notes) != 1 || !strings.Contains(notes[0], "-Xsubtree=apps/web") {
 		t.Errorf("the notes are %q", notes)
 	}
@@ -113,6 +114,7 @@ func TestSecretsStayOnTheHost(t *testing.T) {
 		git remote add origin https://me:SECRET@example.invalid/a.git
 		git remote add token https://SECRET@example.invalid/b.git?key=SECRET
 		git remote add helper 'ext::run SECRET'
+		git remote add bracket 'ext::run [SECRET]'
 		git config remote.origin.pushurl ssh://me:SECRET@example.invalid/a.git
 		git config branch.main.remote https://SECRET@example.invalid/a.git
 		git config submodule.s.url https://SECRET@example.invalid/s.git
@@ -123,7 +125,9 @@ func TestSecretsStayOnTheHost(t *testing.T) {
 		git config alias.x '!SECRET'`)
 	r.Omitted = []string{".env", "tracked"}
 	r.inGuest("rm .env tracked")
-	r.seed()
+	if notes := r.seed(); len(notes) != 1 || !strings.Contains(notes[0], `"tracked" is left out but committed`) {
+		t.Errorf("the notes are %q", notes)
+	}
 	r.wantAbsent("SECRET")
 	want(t, "origin", r.inGuest("git remote get-url origin"), "https://example.invalid/a.git")
 	want(t, "what a commit of everything changes", r.inGuest("git add -A; git status --short"), "")

@@ -10,6 +10,10 @@ import (
 // the host nor a remote has, as in "a stash in /workspace". Call it after Fetch.
 // It takes the guest's word, so it guards against oversight alone.
 func Stranded(ctx context.Context, guest Guest, p Project) ([]string, error) {
+	return inTime(ctx, func(ctx context.Context) ([]string, error) { return findStranded(ctx, guest, p) })
+}
+
+func findStranded(ctx context.Context, guest Guest, p Project) ([]string, error) {
 	x, err := openExchange(ctx, guest)
 	if err != nil {
 		return nil, err

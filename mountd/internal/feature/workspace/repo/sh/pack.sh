@@ -6,6 +6,6 @@ pack() {
 		grep -v '^\^' "$request"
 		# pack-objects fails on a commit that it does not know.
 		sed -n 's/^\^//p' "$request" | git rev-list --no-walk --ignore-missing --stdin | sed 's/^/^/'
-	} | git pack-objects -q --revs --stdout --delta-base-offset --missing=allow-any >"$out/$n.pack"
+	} | git -c core.bigFileThreshold=64m pack-objects -q --revs --stdout --delta-base-offset --missing=allow-any >"$out/$n.pack"
 }
 each pack "$@"

@@ -37,10 +37,15 @@ commit() {
 }
 
 marker='^(<{7}|>{7}) '
-has_marker() { git grep -q -I -E -e "$marker" "$1" 2>/dev/null; }
 
-# check_new ID refuses commits that bring conflict markers into a file that had
-# none, or that point a submodule at a commit which its server lacks.
+# markers ID prints how many a file has.
+markers() {
+	count=$(git grep -c -I -E -e "$marker" "$1" 2>/dev/null) || count=0
+	echo "${count##*:}"
+}
+
+# check_new ID refuses commits that add conflict markers to a file, or that
+# point a submodule at a commit which its server lacks.
 check_new() {
 	echo "$1" >"$out/new-tip"
 	beyond "$out/new-tip" "$out/known" >"$out/new"
@@ -49,9 +54,10 @@ check_new() {
 		# A commit's ID, or ":MODE… ID… STATUS" with the parents' files first.
 		case $about in :*) ;; *) at=$about && continue ;; esac
 		about=${about% *}
-		has_marker "${about##* }" || continue
+		now=$(markers "${about##* }")
+		[ "$now" != 0 ] || continue
 		for old in ${about% *}; do
-			[ ${#old} -lt 40 ] || ! has_marker "$old" || continue 2
+			[ ${#old} -lt 40 ] || [ "$(markers "$old")" -lt "$now" ] || continue 2
 		done
 		[ "$at" != "$tip" ] || [ "$tip" = "$head" ] || refuse "${renamed:-$path}, which has conflict markers (remove them)"
 		refuse "the commit $(git rev-parse --short "$at"), which puts conflict markers in ${renamed:-$path} (amend it, or push it yourself if they belong there)"
@@ -160,10 +166,21 @@ account() {
 	sed -n '1!s/^worktree //p' "$out/worktrees" >>"$out/linked"
 }
 
+# git does not look into the folder of a submodule that is not checked out.
+check_empty() {
+	git -C "$1" ls-files --stage >"$out/index"
+	sed -n 's/^160000 [0-9a-f]* 0.//p' "$out/index" | while IFS= read -r path; do
+		[ -e "$1/$path/.git" ] || [ -z "$(ls -A "$1/$path" 2>/dev/null)" ] ||
+			say "the files in ${1#"$root"}/$path, a submodule that is not checked out (move or delete them)"
+	done
+}
+
 check_trees() {
 	sort -u "$out/trees" "$out/linked" >"$out/found"
 	while IFS= read -r tree <&3; do
-		[ "$tree" != "$workspace" ] && git rev-parse --resolve-git-dir "$tree/.git" >/dev/null 2>&1 || continue
+		git rev-parse --resolve-git-dir "$tree/.git" >/dev/null 2>&1 || continue
+		check_empty "$tree"
+		[ "$tree" != "$workspace" ] || continue
 		changes=$(git -C "$tree" status --porcelain --untracked-files=normal --ignore-submodules=dirty)
 		[ -z "$changes" ] || say "uncommitted changes in ${tree#"$root"} (commit and push them, or delete them)"
 	done 3<"$out/found"

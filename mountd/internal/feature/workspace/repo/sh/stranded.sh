@@ -15,4 +15,9 @@ report() {
 	done <"$out/lacking" >>"$out/stranded"
 }
 
-[ -z "$has_git" ] || [ ! -d "$workspace" ] || repositories report
+if [ -n "$has_git" ]; then
+	[ ! -d "$workspace" ] || repositories report
+elif [ -f "$workspace/.git/harness-seed" ] && [ -d "$workspace/.git/logs" ]; then
+	# It was given no logs, so some git has moved a ref here.
+	echo "- any commits in /workspace, as git is no longer on the guest's PATH" >"$out/stranded"
+fi
