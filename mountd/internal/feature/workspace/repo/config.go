@@ -98,13 +98,15 @@ func withoutCredentials(address string) (string, bool) {
 	if before, _, found := strings.Cut(address, "::"); found && !strings.Contains(before, "[") {
 		return "", false // a remote helper's
 	}
-	if !strings.Contains(address, "://") {
+	_, rest, isURL := strings.Cut(address, "://")
+	if !isURL {
 		// A path, or user@host:path.
-		user, _, found := strings.Cut(address, "@")
-		return address, !found || !strings.Contains(user, ":")
+		return address, !strings.Contains(address[:max(0, strings.LastIndexByte(address, '@'))], ":")
 	}
+	// A password that was not escaped would pass for a host or a path.
+	user := rest[:max(0, strings.LastIndexByte(rest, '@'))]
 	u, err := url.Parse(address)
-	if err != nil || u.Opaque != "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && strings.Contains(u.Host, ":") {
+	if err != nil || u.Opaque != "" || strings.Contains(user, ":") && strings.ContainsAny(user, "/?#") {
 		return "", false
 	}
 	// Over HTTP, a name alone is often a token.
