@@ -6,7 +6,7 @@ import (
 	"fmt"
 )
 
-// This file spells out the link's layout as docs/guest.md gives it, and shares no
+// This file spells out the link's layout as docs/link.md gives it, and shares no
 // code with the link. Inits that speak it live on in commits, so it never changes.
 const (
 	helloLength   = 55

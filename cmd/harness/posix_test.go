@@ -23,7 +23,7 @@ func smallBox(t *testing.T) string {
 func TestPosix(t *testing.T) {
 	box := smallBox(t)
 	cases := maps.Clone(posixtest.All)
-	// docs/fs.md says why these cannot hold.
+	// docs/testing.md says why these cannot hold.
 	for _, name := range []string{"FcntlFlockLocksFile", "OpenSymlinkRace", "SymlinkReadlink", "Tmpfile", "XAttrLarge"} {
 		delete(cases, name)
 	}
