@@ -95,10 +95,14 @@ func (s *seed) passes(setting hostgit.Setting) (string, bool) {
 
 // withoutCredentials returns false for an address in which they cannot be told from the rest.
 func withoutCredentials(address string) (string, bool) {
+	// The address of a remote helper may hold anything.
 	if before, _, found := strings.Cut(address, "::"); found && !strings.Contains(before, "[") {
-		return "", false // a remote helper's
+		return "", false
 	}
-	_, rest, isURL := strings.Cut(address, "://")
+	scheme, rest, isURL := strings.Cut(address, "://")
+	if isURL && !slices.Contains([]string{"https", "http", "ssh", "git+ssh", "git", "file"}, scheme) {
+		return "", false
+	}
 	if !isURL {
 		// A path, or user@host:path.
 		return address, !strings.Contains(address[:max(0, strings.LastIndexByte(address, '@'))], ":")
