@@ -40,8 +40,8 @@ func (d Damage) String() string {
 // It lists at most 10 places in each tree and 1,000 in all. If the index itself
 // is damaged it returns EIO.
 func (s *Store) Check(ctx context.Context) (damage []Damage, err error) {
-	// In GC's turn, nothing is deleted under the walk.
-	err = s.inTurn(ctx, s.gcTurn, func(ctx context.Context) error {
+	// While GC's lock is held, nothing is deleted under the walk.
+	err = s.runPass(ctx, s.gcLock, func(ctx context.Context) error {
 		if err := s.db.Verify(); err != nil {
 			return err
 		}

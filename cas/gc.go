@@ -21,7 +21,7 @@ const (
 // everything else, and on a full disk. It deletes nothing if damage hides what
 // a held tree consists of.
 func (s *Store) GC(ctx context.Context) (freed int64, err error) {
-	err = s.inTurn(ctx, s.gcTurn, func(ctx context.Context) error {
+	err = s.runPass(ctx, s.gcLock, func(ctx context.Context) error {
 		defer s.changes.Add(1)
 		defer s.guard.Refill()
 		c := collector{store: s}

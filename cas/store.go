@@ -43,9 +43,9 @@ type Store struct {
 	recordsMu sync.RWMutex // taken after historyMu, by GC while it deletes commit records
 	changes   atomic.Uint64
 
-	// A pass over the store takes memory, so each kind takes turns.
-	gcTurn    turn
-	usageTurn turn
+	// A pass over the store takes memory, so only one of each kind runs at a time.
+	gcLock    chanLock
+	usageLock chanLock
 	usage     cachedUsage
 
 	closing   context.Context
@@ -84,7 +84,7 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 	if err := checkFormat(dir); err != nil {
 		return nil, err
 	}
-	s := &Store{dir: dir, syncFile: syncFile, gcTurn: make(turn, 1), usageTurn: make(turn, 1)}
+	s := &Store{dir: dir, syncFile: syncFile, gcLock: make(chanLock, 1), usageLock: make(chanLock, 1)}
 	s.buffers.New = func() any { return new([ChunkSize]byte) }
 	s.pins.init()
 	if s.guard, err = space.Open(dir); err != nil {
@@ -110,8 +110,8 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 	go s.objects.LoadFilter(closing) // The index waits for it at Close.
 	s.closeOnce = sync.OnceValue(func() error {
 		cancel()
-		s.gcTurn <- struct{}{}
-		s.usageTurn <- struct{}{}
+		s.gcLock <- struct{}{}
+		s.usageLock <- struct{}{}
 		s.objects.Stop()
 		return closeAll()
 	})

@@ -15,14 +15,14 @@ import (
 // A census of this many chunks takes some tens of MiB.
 const largeCensus = 1 << 20
 
-// A turn is a lock that can be given up on.
-type turn chan struct{}
+// A chanLock is a lock whose waiter can give up.
+type chanLock chan struct{}
 
-// inTurn runs a pass over the store, with a context that also ends at Close.
-func (s *Store) inTurn(ctx context.Context, t turn, pass func(context.Context) error) error {
+// runPass holds lock for a pass over the store, with a context that also ends at Close.
+func (s *Store) runPass(ctx context.Context, lock chanLock, pass func(context.Context) error) error {
 	select {
-	case t <- struct{}{}:
-		defer func() { <-t }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closing.Done():

@@ -28,7 +28,7 @@ type cachedUsage struct {
 // Usage takes one pass over the index and the nodes of all repos. The answer is
 // kept until the store changes.
 func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
-	err = s.inTurn(ctx, s.usageTurn, func(ctx context.Context) error {
+	err = s.runPass(ctx, s.usageLock, func(ctx context.Context) error {
 		changes, stats := s.changes.Load(), s.Stats()
 		if s.usage.Exclusive == nil || s.usage.changes != changes || s.usage.stats != stats {
 			measured, err := s.measureUsage(ctx)

@@ -48,7 +48,7 @@ type Client struct {
 	provisions provisions
 
 	files     atomic.Pointer[ninep.Client]
-	filesTurn chan struct{} // held while files is being made
+	filesLock chan struct{} // held while files is being made
 }
 
 // Connect starts the link anew, after a boot or a restore. The streams of any
@@ -58,7 +58,7 @@ func Connect(ctx context.Context, dial Dialer) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{link: host, filesTurn: make(chan struct{}, 1), provisions: newProvisions()}
+	c := &Client{link: host, filesLock: make(chan struct{}, 1), provisions: newProvisions()}
 	c.packets = newPackets(c)
 	if err := c.begin(); err != nil {
 		_ = host.Close()

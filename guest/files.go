@@ -17,8 +17,8 @@ func (c *Client) Files(ctx context.Context) (*ninep.Client, error) {
 		return files, nil
 	}
 	select {
-	case c.filesTurn <- struct{}{}:
-		defer func() { <-c.filesTurn }()
+	case c.filesLock <- struct{}{}:
+		defer func() { <-c.filesLock }()
 	case <-ctx.Done():
 		return nil, unanswered(ctx)
 	}

@@ -23,7 +23,7 @@ const (
 // provisions are what a client gives its guest apart from the disk. Wake names
 // them all, so a restored guest that has them already costs no further message.
 type provisions struct {
-	turn  chan struct{} // held for a change or a Wake, and guards woken and files
+	lock  chan struct{} // held for a change or a Wake, and guards woken and files
 	woken bool
 	files map[string]placedFile
 
@@ -38,15 +38,15 @@ type placedFile struct {
 
 func newProvisions() provisions {
 	return provisions{
-		turn: make(chan struct{}, 1), files: map[string]placedFile{},
+		lock: make(chan struct{}, 1), files: map[string]placedFile{},
 		shares: map[string]*share{protocol.ModulesShare: {dir: emptyFolder{}}},
 	}
 }
 
 func (p *provisions) change(ctx context.Context, change func() error) error {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.lock <- struct{}{}:
+		defer func() { <-p.lock }()
 		return change()
 	case <-ctx.Done():
 		return unanswered(ctx)

@@ -19,8 +19,8 @@ func fill(path string, mib int) string {
 	return fmt.Sprintf(`perl -e 'read STDIN, $noise, 4088; print pack("Q", $_), $noise for 1..%d' </dev/urandom >%s`, mib<<8, path)
 }
 
-// furnish fills the disk with its data, and a quarter of the memory.
-func (b bench) furnish(l load) {
+// fill fills the disk with its data, and a quarter of the memory.
+func (b bench) fill(l load) {
 	b.write("ctl", fmt.Sprintf("create %s memory=%dM", l.name, l.memory))
 	b.exec(l.name, fill("/root/data", l.disk)+" && "+fill("/dev/shm/ballast", l.memory/4))
 	for range l.commits {
@@ -38,7 +38,7 @@ func BenchmarkScale(tb *testing.B) {
 	// No guest may be larger than its host.
 	memory := min(1024, int(host.Totalram*uint64(host.Unit)>>20)/11&^1)
 	base := load{"base", memory, 128, 100}
-	b.furnish(base)
+	b.fill(base)
 	fmt.Printf("the base has %d MiB of memory, %d MiB of data on its disk and %d commits\n", base.memory, base.disk, base.commits)
 	for _, large := range []load{
 		{"history", base.memory, base.disk, 10 * base.commits},
@@ -48,7 +48,7 @@ func BenchmarkScale(tb *testing.B) {
 		tb.Run(large.name, func(tb *testing.B) {
 			b := b
 			b.B = tb
-			b.furnish(large)
+			b.fill(large)
 			b.compare(base.name, large.name)
 			b.write(large.name+"/ctl", "pause") // removing it would start a collection
 		})

@@ -21,7 +21,7 @@ import (
 )
 
 // stockInit is the whole guest of the baseline: a shell on the serial port, in
-// the same image, with no agent to slow it down.
+// the same image, with no init of ours to slow it down.
 const stockInit = `#!/busybox sh
 for module in /modules/*; do /busybox insmod $module 2>/dev/null; done
 /busybox mkdir -p /disk /sys

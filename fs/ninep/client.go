@@ -27,20 +27,20 @@ type Client struct {
 	cache     cache
 	behind    writeBehind
 	edits     editCounts
-	// A removal or a rename takes all turns. Between another operation's walk
+	// A removal or a rename holds it alone. Between another operation's walk
 	// and its next call, it would have the server refuse that call as invalid.
-	turns *semaphore.Weighted
+	pathLock *semaphore.Weighted
 }
 
 const (
-	oneTurn  = 1
-	allTurns = math.MaxInt32
+	sharedHold    = 1
+	exclusiveHold = math.MaxInt32
 )
 
 // NewClient attaches to the server at conn. The client owns conn from then on,
 // even if this fails; ctx bounds only the attach.
 func NewClient(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
-	c := &Client{transport: newTransport(conn), turns: semaphore.NewWeighted(allTurns)}
+	c := &Client{transport: newTransport(conn), pathLock: semaphore.NewWeighted(exclusiveHold)}
 	c.fids.transport, c.cache.life = c.transport, cacheLife
 	ctx, cancel := limit(ctx)
 	defer cancel()
@@ -159,11 +159,11 @@ func (c *Client) bind(ctx context.Context, f *fid, path string) (fs.Attr, error)
 }
 
 // visit walks to path and calls use there.
-func (c *Client) visit(ctx context.Context, path string, turns int64, use func(spot) error) error {
-	if c.turns.Acquire(ctx, turns) != nil {
+func (c *Client) visit(ctx context.Context, path string, hold int64, use func(spot) error) error {
+	if c.pathLock.Acquire(ctx, hold) != nil {
 		return context.Cause(ctx)
 	}
-	defer c.turns.Release(turns)
+	defer c.pathLock.Release(hold)
 	found, err := c.walk(ctx, path)
 	if err != nil {
 		return err
@@ -173,8 +173,8 @@ func (c *Client) visit(ctx context.Context, path string, turns int64, use func(s
 }
 
 // visitFolder is visit for a path that must be a folder.
-func (c *Client) visitFolder(ctx context.Context, path string, turns int64, use func(spot) error) error {
-	return c.visit(ctx, path, turns, func(dir spot) error {
+func (c *Client) visitFolder(ctx context.Context, path string, hold int64, use func(spot) error) error {
+	return c.visit(ctx, path, hold, func(dir spot) error {
 		if dir.attr.Type() != syscall.S_IFDIR {
 			return syscall.ENOTDIR
 		}

@@ -29,7 +29,7 @@ func (t Tree) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error)
 // List implements fs.Dir. It leaves out invalid and repeated names.
 func (t Tree) List(ctx context.Context) (entries []fs.Entry, err error) {
 	err = t.source.use(ctx, func(ctx context.Context, c *Client) error {
-		return c.visitFolder(ctx, t.path, oneTurn, func(dir spot) (err error) {
+		return c.visitFolder(ctx, t.path, sharedHold, func(dir spot) (err error) {
 			if err := c.tell(ctx, dir.request(wire.Tlopen).U32(syscall.O_RDONLY), dir.fid); err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (t Tree) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, err
 	}
 	err = t.source.use(ctx, func(ctx context.Context, c *Client) error {
 		defer c.cache.drop(t.path, child.path)
-		return c.visitFolder(ctx, t.path, oneTurn, func(dir spot) error {
+		return c.visitFolder(ctx, t.path, sharedHold, func(dir spot) error {
 			return c.tell(ctx, makeRequest(dir.fid, name, spec).U32(wire.NoID), dir.fid)
 		})
 	})
@@ -111,7 +111,7 @@ func (t Tree) Remove(ctx context.Context, name string, isDir bool) error {
 	}
 	return t.source.use(ctx, func(ctx context.Context, c *Client) error {
 		defer c.cache.drop(t.path, child.path)
-		return c.visitFolder(ctx, t.path, allTurns, func(dir spot) error {
+		return c.visitFolder(ctx, t.path, exclusiveHold, func(dir spot) error {
 			return c.tell(ctx, dir.request(wire.Tunlinkat).Text(name).U32(flags), dir.fid)
 		})
 	})
@@ -124,7 +124,7 @@ func (t Tree) Rename(ctx context.Context, name string, to fs.Node, newName strin
 			return err
 		}
 	}
-	return t.visitPair(ctx, to, allTurns, func(ctx context.Context, c *Client, dir, newDir spot) error {
+	return t.visitPair(ctx, to, exclusiveHold, func(ctx context.Context, c *Client, dir, newDir spot) error {
 		if newDir.attr.Type() != syscall.S_IFDIR {
 			return syscall.ENOTDIR
 		}
@@ -143,7 +143,7 @@ func (t Tree) Link(ctx context.Context, name string, existing fs.Node) (fs.Node,
 	if err != nil {
 		return nil, err
 	}
-	err = t.visitPair(ctx, existing, oneTurn, func(ctx context.Context, c *Client, dir, file spot) error {
+	err = t.visitPair(ctx, existing, sharedHold, func(ctx context.Context, c *Client, dir, file spot) error {
 		defer c.cache.drop(t.path, child.path)
 		return c.tell(ctx, dir.request(wire.Tlink).U32(file.id).Text(name), dir.fid, file.fid)
 	})
@@ -154,7 +154,7 @@ func (t Tree) Link(ctx context.Context, name string, existing fs.Node) (fs.Node,
 }
 
 // visitPair walks to this folder and to a node that has the same client.
-func (t Tree) visitPair(ctx context.Context, node fs.Node, turns int64, use func(context.Context, *Client, spot, spot) error) error {
+func (t Tree) visitPair(ctx context.Context, node fs.Node, hold int64, use func(context.Context, *Client, spot, spot) error) error {
 	embedder, ok := node.(interface{ tree() Tree })
 	if !ok {
 		return syscall.EXDEV
@@ -172,7 +172,7 @@ func (t Tree) visitPair(ctx context.Context, node fs.Node, turns int64, use func
 		if theirs != nil && theirs != c {
 			return syscall.EXDEV
 		}
-		return c.visitFolder(ctx, t.path, turns, func(dir spot) error {
+		return c.visitFolder(ctx, t.path, hold, func(dir spot) error {
 			if other.path == t.path {
 				return use(ctx, c, dir, dir)
 			}

@@ -59,10 +59,10 @@ func (t Tree) Create(ctx context.Context, name string, flags int, perm uint32) (
 // open walks to the node and has opener turn that fid into an open file, and give its number.
 func (t Tree) open(ctx context.Context, flags int, opener func(context.Context, *Client, spot) (uint64, error)) (opened fs.Handle, err error) {
 	err = t.source.use(ctx, func(ctx context.Context, c *Client) error {
-		if c.turns.Acquire(ctx, oneTurn) != nil {
+		if c.pathLock.Acquire(ctx, sharedHold) != nil {
 			return context.Cause(ctx)
 		}
-		defer c.turns.Release(oneTurn)
+		defer c.pathLock.Release(sharedHold)
 		found, err := c.walk(ctx, t.path)
 		if err != nil {
 			return err

@@ -56,7 +56,7 @@ func (t Tree) child(name string) (Tree, error) {
 // visit walks to the node and calls use there.
 func (t Tree) visit(ctx context.Context, use func(context.Context, *Client, spot) error) error {
 	return t.source.use(ctx, func(ctx context.Context, c *Client) error {
-		return c.visit(ctx, t.path, oneTurn, func(found spot) error { return use(ctx, c, found) })
+		return c.visit(ctx, t.path, sharedHold, func(found spot) error { return use(ctx, c, found) })
 	})
 }
 
@@ -71,7 +71,7 @@ func (t Tree) Stat(ctx context.Context) (attr fs.Attr, err error) {
 			attr = known.attr
 			return nil
 		}
-		return c.visit(ctx, t.path, oneTurn, func(found spot) error {
+		return c.visit(ctx, t.path, sharedHold, func(found spot) error {
 			attr = found.attr
 			return nil
 		})
@@ -95,7 +95,7 @@ func (t Tree) Readlink(ctx context.Context) (target string, err error) {
 			target = known.target
 			return nil
 		}
-		return c.visit(ctx, t.path, oneTurn, func(link spot) error {
+		return c.visit(ctx, t.path, sharedHold, func(link spot) error {
 			body, err := c.call(ctx, link.request(wire.Treadlink), link.fid)
 			if err != nil {
 				return err

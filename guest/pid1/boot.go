@@ -66,7 +66,7 @@ func boot() (*local.Root, error) {
 		return nil, err
 	}
 	// Jobs can do without these, and a full or odd disk must still boot.
-	report(furnish())
+	report(completeSystem())
 	report(startNetwork())
 	return disk, nil
 }
@@ -145,8 +145,8 @@ func enterDisk() (*local.Root, error) {
 	return disk, nil
 }
 
-// furnish adds what programs expect of any Linux system.
-func furnish() error {
+// completeSystem adds what programs expect of any Linux system.
+func completeSystem() error {
 	// Unlike the one in unix, this limit is what children inherit.
 	err := syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
 	return errors.Join(err,

@@ -56,7 +56,7 @@ func run() error {
 	}
 	report(calmMonitor())
 	if emulated() {
-		report(takeTurns())
+		report(scheduleAsBatch())
 	}
 	port, err := openPort()
 	if err != nil {

@@ -26,11 +26,11 @@ func calmMonitor() error {
 	return failed("calm its init's runtime", err)
 }
 
-// takeTurns makes init, and the jobs that inherit this, wait for their turn
+// scheduleAsBatch keeps init, and the jobs that inherit this, from preempting others
 // when they wake. Each switch between processes empties an emulator's caches, and
 // this way a reader takes many packets at once.
-func takeTurns() error {
-	// A thread may make another before its own turn comes.
+func scheduleAsBatch() error {
+	// A thread may make another before this loop reaches it.
 	for done := 0; ; {
 		ids, err := threadIDs()
 		for _, id := range ids {

@@ -15,15 +15,15 @@ const (
 	fewObjects = 64
 )
 
-// A turn is a lock that can be waited for in a select.
-type turn chan struct{}
+// A chanLock is a lock that can be waited for in a select.
+type chanLock chan struct{}
 
-func (t turn) take()    { t <- struct{}{} }
-func (t turn) release() { <-t }
+func (l chanLock) take()    { l <- struct{}{} }
+func (l chanLock) release() { <-l }
 
-func (t turn) tryTake() bool {
+func (l chanLock) tryTake() bool {
 	select {
-	case t <- struct{}{}:
+	case l <- struct{}{}:
 		return true
 	default:
 		return false
@@ -34,8 +34,8 @@ func (t turn) tryTake() bool {
 // atomically. For a few thousand objects that takes one sync of a pack and one
 // write to the index.
 func (s *Store) Flush(last []index.Change) error {
-	s.flushTurn.take()
-	defer s.flushTurn.release()
+	s.flushLock.take()
+	defer s.flushLock.release()
 	return s.flush(last)
 }
 
@@ -62,9 +62,9 @@ func (s *Store) keepUp(added int) error {
 	for {
 		pending, relief := s.backlog()
 		if pending < limit {
-			if pending >= flushPending && s.flushTurn.tryTake() {
+			if pending >= flushPending && s.flushLock.tryTake() {
 				go func() {
-					defer s.flushTurn.release()
+					defer s.flushLock.release()
 					_ = s.advance() // What fails stays pending, until a Flush or a waiting writer learns why.
 				}()
 			}
@@ -72,8 +72,8 @@ func (s *Store) keepUp(added int) error {
 		}
 		select {
 		case <-relief:
-		case s.flushTurn <- struct{}{}:
-			defer s.flushTurn.release()
+		case s.flushLock <- struct{}{}:
+			defer s.flushLock.release()
 			return s.advance()
 		}
 	}
@@ -158,7 +158,7 @@ func changesOf(entries []entry) (changes []index.Change, growth Totals) {
 	return changes, growth
 }
 
-// oldest is good until dequeue, since those without the turn only append.
+// oldest is good until dequeue, since those without flushLock only append.
 func (s *Store) oldest(n int) []entry {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

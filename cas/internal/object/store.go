@@ -28,7 +28,7 @@ type Store struct {
 	batches   sync.Pool // of *Batch
 
 	// Locks are taken in this order.
-	flushTurn turn
+	flushLock chanLock
 	indexed   Totals
 	synced    int // how many of the queue are durable in their packs
 
@@ -58,7 +58,7 @@ type entry struct {
 // Open returns the objects of an index and its packs, which lie under dir.
 func Open(dir string, db *index.DB, packs *pack.Set, guard *space.Guard) (*Store, error) {
 	s := &Store{dir: dir, db: db, packs: packs, guard: guard, pending: map[Key]location{},
-		flushTurn: make(turn, 1), relief: make(chan struct{})}
+		flushLock: make(chanLock, 1), relief: make(chan struct{})}
 	var err error
 	if s.totals, err = s.readTotals(); err != nil {
 		return nil, err
@@ -71,8 +71,8 @@ func Open(dir string, db *index.DB, packs *pack.Set, guard *space.Guard) (*Store
 
 // Stop waits for a flush under way, and refuses all later writes of objects.
 func (s *Store) Stop() {
-	s.flushTurn.take()
-	defer s.flushTurn.release()
+	s.flushLock.take()
+	defer s.flushLock.release()
 	s.addMu.Lock()
 	defer s.addMu.Unlock()
 	s.stopped = true

@@ -47,8 +47,8 @@ func (s *Store) Delete(doomed []Candidate) (int64, error) {
 		growth = growth.minus(weight(c.Key, c.at))
 		changes = append(changes, index.Change{Key: c.Key.indexed(), Delete: true})
 	}
-	s.flushTurn.take()
-	defer s.flushTurn.release()
+	s.flushLock.take()
+	defer s.flushLock.release()
 	if err := s.writeIndex(changes, growth); err != nil {
 		return 0, err
 	}

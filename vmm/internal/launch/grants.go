@@ -22,9 +22,9 @@ type grant struct {
 	access       access
 }
 
-// furnish lists all that the VMM may touch, arranges for it to be found, and
+// grantFiles lists all that the VMM may touch, arranges for it to be found, and
 // enters the working folder.
-func furnish(pl plan) ([]grant, error) {
+func grantFiles(pl plan) ([]grant, error) {
 	jailed := pl.Isolation != noNamespaces
 	work := grant{pl.Dir, pl.Dir, workspace}
 	if jailed {

@@ -70,7 +70,7 @@ func confine(pl plan) error {
 	if pl.Isolation == noNamespaces && landlockABI() == 0 {
 		return fmt.Errorf("neither Landlock nor namespaces are available; add landlock to the kernel's lsm= list: %w", syscall.ENOSYS)
 	}
-	grants, err := furnish(pl)
+	grants, err := grantFiles(pl)
 	if err != nil {
 		return err
 	}

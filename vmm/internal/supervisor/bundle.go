@@ -36,7 +36,7 @@ func devices() []device { return []device{{"/dev/fuse", 229}, {"/dev/net/tun", 2
 
 func (d device) source() string { return filepath.Join(bundle, filepath.Base(d.path)) }
 
-func (s *supervisor) furnish() error {
+func (s *supervisor) makeBundle() error {
 	initrd, err := os.ReadFile(s.Initrd)
 	if err != nil {
 		return err

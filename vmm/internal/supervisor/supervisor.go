@@ -120,7 +120,7 @@ func (s *supervisor) start() (err error) {
 	if s.disk, err = attach(s.Disk); err != nil {
 		return err
 	}
-	if err := s.furnish(); err != nil {
+	if err := s.makeBundle(); err != nil {
 		return err
 	}
 	if s.initPID, err = s.startInit(); err != nil {

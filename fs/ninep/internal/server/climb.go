@@ -17,7 +17,7 @@ import (
 const clientTime = time.Second
 
 // climbs remembers the folders above the links that a client may be climbing
-// out of. No rename runs beside a call that follows a link; see library.turns.
+// out of. No rename runs beside a call that follows a link; see library.callLock.
 type climbs struct {
 	mu      sync.Mutex
 	folders map[uint64]time.Time // when each may move again

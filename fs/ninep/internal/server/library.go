@@ -20,10 +20,10 @@ type library struct {
 	broken  context.Context // ends when a reply matches no call
 	abandon context.CancelFunc
 	fail    func(error)
-	// A rename takes all turns. The library's own lock leaves out the moment when
+	// A rename holds this alone. The library's own lock leaves out the moment when
 	// a fid is let go, and a rename that meets that moment deadlocks.
-	turns   *semaphore.Weighted
-	partial wire.Message // the reply being written; the library writes one at a time
+	callLock *semaphore.Weighted
+	partial  wire.Message // the reply being written; the library writes one at a time
 
 	mu      sync.Mutex
 	waiting map[uint16]chan wire.Message
@@ -33,7 +33,7 @@ func startLibrary(attacher p9.Attacher, fail func(error)) *library {
 	requests, input := io.Pipe()
 	l := &library{
 		input: input, stopped: make(chan struct{}), fail: fail,
-		turns: semaphore.NewWeighted(maxRequests), waiting: map[uint16]chan wire.Message{},
+		callLock: semaphore.NewWeighted(maxRequests), waiting: map[uint16]chan wire.Message{},
 	}
 	l.broken, l.abandon = context.WithCancel(context.Background())
 	go func() {
@@ -46,14 +46,14 @@ func startLibrary(attacher p9.Attacher, fail func(error)) *library {
 // call returns the library's reply to a sealed request, which may be Rlerror.
 // Once the library has the request, ctx no longer ends the call.
 func (l *library) call(ctx context.Context, request wire.Message) (wire.Message, error) {
-	turns := int64(1)
+	hold := int64(1)
 	if request.Type() == wire.Trename || request.Type() == wire.Trenameat {
-		turns = maxRequests
+		hold = maxRequests
 	}
-	if err := l.turns.Acquire(ctx, turns); err != nil {
+	if err := l.callLock.Acquire(ctx, hold); err != nil {
 		return nil, err
 	}
-	defer l.turns.Release(turns)
+	defer l.callLock.Release(hold)
 
 	reply := make(chan wire.Message, 1)
 	l.mu.Lock()

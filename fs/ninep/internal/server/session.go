@@ -153,7 +153,7 @@ func (s *session) start(m wire.Message, lent loan) error {
 	s.running.Go(func() {
 		defer s.ration.endCall()
 		var reply wire.Message
-		err := awaitTurn(r.ctx, before)
+		err := awaitEarlier(r.ctx, before)
 		if err == nil {
 			reply, err = answer(r)
 		}
@@ -162,7 +162,7 @@ func (s *session) start(m wire.Message, lent loan) error {
 	return nil
 }
 
-func awaitTurn(ctx context.Context, before chan struct{}) error {
+func awaitEarlier(ctx context.Context, before chan struct{}) error {
 	if before == nil {
 		return nil
 	}

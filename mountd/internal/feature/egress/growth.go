@@ -8,7 +8,7 @@ import (
 
 // A growth widens the send buffer of a connection that turns out to be a
 // download. The more is on its way at once, the less often an emulated guest
-// switches between its agent and the reader. Only a few connections get that.
+// switches between its init and the reader. Only a few connections get that.
 type growth struct {
 	options *tcpip.SocketOptions
 	wide    slots

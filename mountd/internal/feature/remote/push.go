@@ -28,7 +28,7 @@ func (r *Remotes) Push(ctx context.Context, s *sandbox.Sandbox, to string, force
 	if err := s.AwaitCreation(ctx); err != nil {
 		return err
 	}
-	end, err := r.takeTurn(ctx, s)
+	end, err := r.lockPush(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -48,8 +48,8 @@ func (r *Remotes) Push(ctx context.Context, s *sandbox.Sandbox, to string, force
 	})
 }
 
-// takeTurn spares a push that is asked for twice from sending everything twice.
-func (r *Remotes) takeTurn(ctx context.Context, s *sandbox.Sandbox) (end func(), err error) {
+// lockPush spares a push that is asked for twice from sending everything twice.
+func (r *Remotes) lockPush(ctx context.Context, s *sandbox.Sandbox) (end func(), err error) {
 	for {
 		r.mu.Lock()
 		other := r.pushing[s.ID()]
