@@ -70,12 +70,16 @@ func (b *Backend) start(ctx context.Context, step Step, spec vmm.Spec, load func
 	if err != nil {
 		return nil, errors.Join(err, m.closeFiles())
 	}
+	b.add(m)
+	return m, nil
+}
+
+func (b *Backend) add(m *Machine) {
 	b.mu.Lock()
 	b.machines = append(b.machines, m)
 	b.mu.Unlock()
 	b.notePeak()
 	go m.run()
-	return m, nil
 }
 
 func (b *Backend) forget(m *Machine) {

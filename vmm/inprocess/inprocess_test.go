@@ -15,7 +15,7 @@ import (
 func TestConformance(t *testing.T) {
 	conformance.RunInProcess(t, func(open func(string) (fs.Handle, error)) (vmm.Backend, conformance.Finder) {
 		backend := inprocess.New(open)
-		return backend, func(t *testing.T, spec vmm.Spec) conformance.VMM {
+		return inprocess.Staging{Backend: backend}, func(t *testing.T, spec vmm.Spec) conformance.VMM {
 			for _, m := range backend.Machines() {
 				if m.Spec().Dir == spec.Dir {
 					return found{m, backend}

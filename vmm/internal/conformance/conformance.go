@@ -26,7 +26,11 @@ func Run(t *testing.T, b vmm.Backend) { run(t, b, commonCases()) }
 func RunInProcess(t *testing.T, backend func(open func(path string) (fs.Handle, error)) (vmm.Backend, Finder)) {
 	b := &bench{shelf: &shelf{}, disk: newImage(diskSize, fs.Direct)}
 	b.backend, b.find = backend(b.shelf.open)
-	b.run(t, commonCases())
+	cases := commonCases()
+	if _, ok := b.backend.(vmm.Stager); ok {
+		cases = append(cases, stagingCases()...)
+	}
+	b.run(t, cases)
 }
 
 func commonCases() []testCase {

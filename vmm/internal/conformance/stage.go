@@ -10,11 +10,13 @@ import (
 )
 
 // RunStaging checks a back end that is a vmm.Stager.
-func RunStaging(t *testing.T, b vmm.Backend) {
-	run(t, b, []testCase{
+func RunStaging(t *testing.T, b vmm.Backend) { run(t, b, stagingCases()) }
+
+func stagingCases() []testCase {
+	return []testCase{
 		{"StagedMachineBecomesAnother", stagedMachineBecomesAnother},
 		{"BadPatchIsRefused", badPatchIsRefused},
-	})
+	}
 }
 
 // stage starts a VMM on one snapshot's memory, with another's disk.

@@ -15,6 +15,7 @@ import (
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/core/vmfiles"
+	"harness/vmm"
 	"harness/vmm/inprocess"
 )
 
@@ -23,6 +24,9 @@ type Options struct {
 	Limits sandbox.Limits
 	// Spare keeps a machine ahead of the next create, as a daemon does.
 	Spare bool
+	// Staging starts the VMM of a checkout or a fork early, as QEMU does. With
+	// Spare, that leaves a standby.
+	Staging bool
 	// Extensions builds features on a host that has not started yet.
 	Extensions func(*sandbox.Host) []sandbox.Extension
 }
@@ -54,8 +58,12 @@ func (e *Env) start() {
 	e.Must(err)
 	files := vmfiles.New(filepath.Join(e.home, "vm"), store)
 	e.VMM = inprocess.New(opener(files))
+	var backend vmm.Backend = e.VMM
+	if e.Staging {
+		backend = inprocess.Staging{Backend: e.VMM}
+	}
 	e.Host, err = sandbox.Open(sandbox.Config{Version: "test", Dir: e.home, Store: store, Files: files,
-		Backends: backends{e.VMM}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare,
+		Backends: backends{backend}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare,
 		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: e.inspect}))})
 	e.Must(err)
 	var extensions []sandbox.Extension

@@ -56,7 +56,7 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 
 // startOf returns a commit as this host is to start it: for a boot, without its memory.
 func (h *Host) startOf(ctx context.Context, commit *Commit, boot bool, backend string) (*Commit, error) {
-	if boot || !commit.snapshot.hasMemory() {
+	if boot || !commit.snapshot.HasMemory() {
 		disk := *commit
 		disk.snapshot.Trees = maps.Clone(commit.snapshot.Trees) // the host state comes along
 		delete(disk.snapshot.Trees, MemoryTree)

@@ -102,7 +102,7 @@ func (b *budget) markLeaving(s *Sandbox) {
 // unlock ends every command.
 func (s *Sandbox) unlock(t ticket) {
 	var size int64
-	if s.vm != nil {
+	if s.machine != nil {
 		size = s.record.Shape.Memory
 	}
 	s.host.budget.keep(s, size)

@@ -82,7 +82,7 @@ func (s *Sandbox) previous() (*Commit, position, error) {
 
 func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to position, options CheckoutOptions) (err error) {
 	var backend vmm.Backend
-	if commit.snapshot.hasMemory() && !options.Boot {
+	if commit.snapshot.HasMemory() && !options.Boot {
 		backend, err = s.backendFor(ctx, commit)
 	} else {
 		_, err = s.bootBackend(ctx)
@@ -93,7 +93,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	if err != nil {
 		return err
 	}
-	c.pin(commit.snapshot) // it may be the automatic commit that expires now
+	c.pin(commit.snapshot.Snapshot) // it may be the automatic commit that expires now
 	left := position{Machine: s.record.Head, Head: s.record.Head, Branch: s.record.Branch, MovesBranch: to.MovesBranch}
 	arrive := func() {
 		c.record.Previous, c.record.Head, c.record.Branch = &left, to.Head, to.Branch
@@ -106,12 +106,9 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		}
 		c.record.moveTo(commit.snapshot, backend)
 	}
-	if s.noticeCrash(); s.vm != nil && s.vm.backend == backend {
-		s.stageBeside(s.vm, commit.snapshot.Trees[MemoryTree])
-		defer s.unstage()
-		if s.stage != nil && !commit.snapshot.Unfrozen {
-			s.stage.begin(backend, commit.snapshot)
-		}
+	s.noticeCrash()
+	if s.machine != nil {
+		c.stage = s.machine.StageCheckout(backend, commit.snapshot.Snapshot)
 	}
 	if options.Force {
 		arrive()
@@ -132,7 +129,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	}
 	s.dropMachine()
 	s.rewind(CheckedOut, commit)
-	return s.runFrom(ctx, commit.snapshot, backend)
+	return s.runFrom(ctx, c, commit.snapshot, backend)
 }
 
 // addAutomatic saves what checking out target leaves behind. That includes the
@@ -190,9 +187,9 @@ func (r *record) moveTo(snap snapshot, backend vmm.Backend) {
 	}
 }
 
-func (s *Sandbox) runFrom(ctx context.Context, snap snapshot, backend vmm.Backend) error {
+func (s *Sandbox) runFrom(ctx context.Context, c *change, snap snapshot, backend vmm.Backend) error {
 	if backend == nil {
 		return s.boot(ctx)
 	}
-	return s.restore(ctx, backend, snap)
+	return s.restore(ctx, backend, snap, c.stage)
 }

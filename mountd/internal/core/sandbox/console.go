@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"harness/vmm"
+	"harness/mountd/internal/core/machine"
 )
 
 // maxConsole bounds what is kept of machines that have ended.
@@ -16,7 +16,7 @@ const maxConsole = 64 << 10
 type console struct {
 	mu      sync.Mutex
 	earlier string
-	current vmm.Machine
+	current *machine.Machine
 }
 
 // Console returns the last words of the guest's kernel and of its VMM, those of
@@ -32,31 +32,31 @@ func (s *Sandbox) Console() string {
 }
 
 // follow shows a machine's output from now on.
-func (c *console) follow(machine vmm.Machine) {
+func (c *console) follow(m *machine.Machine) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if machine != c.current {
+	if m != c.current {
 		c.keep(c.current)
-		c.current = machine
+		c.current = m
 	}
 }
 
 // leave lets go of a machine, unless another has followed it.
-func (c *console) leave(machine vmm.Machine) {
+func (c *console) leave(m *machine.Machine) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if machine == c.current {
-		c.keep(machine)
+	if m == c.current {
+		c.keep(m)
 		c.current = nil
 	}
 }
 
-func (c *console) keep(machine vmm.Machine) {
-	if machine == nil {
+func (c *console) keep(m *machine.Machine) {
+	if m == nil {
 		return
 	}
-	c.earlier += wordsOf(machine)
-	if machine.Err() != nil {
+	c.earlier += wordsOf(m)
+	if _, died := m.Output(); died {
 		c.earlier += "harness: the machine ended at " + time.Now().UTC().Format(time.RFC3339) + "\n"
 	}
 	if excess := len(c.earlier) - maxConsole; excess > 0 {
@@ -64,26 +64,18 @@ func (c *console) keep(machine vmm.Machine) {
 	}
 }
 
-func wordsOf(machine vmm.Machine) string {
-	words := machine.Output()
+func wordsOf(m *machine.Machine) string {
+	words, _ := m.Output()
 	if words != "" && !strings.HasSuffix(words, "\n") {
 		words += "\n"
 	}
 	return words
 }
 
-// A startError is that of a machine which ended before any sandbox had it.
-type startError struct {
-	error
-	machine vmm.Machine
-}
-
-func (e startError) Unwrap() error { return e.error }
-
 // noteFailure keeps the words of a machine that never came up.
 func (c *console) noteFailure(err error) {
-	if failed, ok := errors.AsType[startError](err); ok {
-		c.follow(failed.machine)
-		c.leave(failed.machine)
+	if failed, ok := errors.AsType[machine.StartError](err); ok {
+		c.follow(failed.Machine)
+		c.leave(failed.Machine)
 	}
 }

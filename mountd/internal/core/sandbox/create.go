@@ -29,7 +29,7 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, tick
 	if err := checkName("sandbox", name); err != nil {
 		return nil, ticket{}, err
 	}
-	shape, err := shape.checked()
+	shape, err := shape.Checked()
 	if err != nil {
 		return nil, ticket{}, err
 	}
@@ -51,7 +51,6 @@ func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, tick
 func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
 	defer close(s.made)
 	defer s.unlock(first)
-	defer s.unstage()
 	step := map[Cause]string{Created: "create", Forked: "fork", Cloned: "clone"}[cause]
 	err := s.observe(step, time.Now(), s.startFrom(context.Background(), cause, origin))
 	if err == nil {
@@ -77,7 +76,7 @@ func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(contex
 		return err
 	}
 	var backend vmm.Backend
-	if commit.snapshot.hasMemory() && c.record.Backend != vmm.Container {
+	if commit.snapshot.HasMemory() && c.record.Backend != vmm.Container {
 		if backend, err = s.backendFor(ctx, commit); err != nil {
 			return err
 		}
@@ -88,18 +87,44 @@ func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(contex
 		return err
 	}
 	s.rewind(cause, commit)
-	if commit.snapshot.template != nil && backend != nil {
-		return s.runFromTemplate(ctx, backend, commit.snapshot)
+	if backend == nil {
+		return s.boot(ctx)
 	}
-	return s.runFrom(ctx, commit.snapshot, backend)
+	woken, err := s.wakeSpare(ctx, commit.snapshot)
+	if err == nil && !woken {
+		err = s.restore(ctx, backend, commit.snapshot, c.stage)
+	}
+	if err == nil {
+		s.host.machines.KeepSpare(backend, commit.snapshot.Snapshot)
+	}
+	return err
+}
+
+// wakeSpare runs a sandbox that has never had a disk in the spare, if there is
+// one that suits and works.
+func (s *Sandbox) wakeSpare(ctx context.Context, snap snapshot) (woken bool, err error) {
+	s.machine, err = s.host.machines.TakeSpare(ctx, snap.Snapshot, s.diskDir(), func() (*cas.View, error) {
+		err := s.openDisk()
+		return s.disk, err
+	})
+	if s.machine != nil {
+		err = s.release(ctx)
+	}
+	if err == nil {
+		return s.machine != nil, nil
+	}
+	s.warnIf(err, "taking the spare machine failed")
+	s.dropMachine()
+	s.closeDisk()
+	return false, os.RemoveAll(s.diskDir())
 }
 
 func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
-	snap, err := s.host.template(s.record.Shape, s.record.Backend, c.pin)
+	snap, err := s.host.machines.Template(s.record.Shape, s.record.Backend, c.pin)
 	if err != nil {
 		return nil, err
 	}
-	return c.add(cas.Hash{}, "create "+s.name, snap)
+	return c.add(cas.Hash{}, "create "+s.name, snapshot{Snapshot: snap})
 }
 
 // Remove returns when the sandbox and its history are gone.

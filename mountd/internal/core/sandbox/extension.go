@@ -142,7 +142,7 @@ func (s *Sandbox) jobDefaults(ctx context.Context) (job.Defaults, error) {
 	shape, settings := s.record.Shape, s.record.Settings
 	env := slices.Clone(shape.Env)
 	err := s.host.extensions.try(func(e Extension) error {
-		more, err := e.JobEnv(ctx, s, s.vm.client)
+		more, err := e.JobEnv(ctx, s, s.machine.Guest())
 		env = append(env, more...)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 
 	"harness/cas"
 	"harness/fs/ext4"
+	"harness/mountd/internal/core/machine"
 )
 
 // Disk returns the root of the commit's disk.
@@ -35,7 +36,7 @@ func (s *Sandbox) PeekDisk(ctx context.Context) (commit *Commit, release func(),
 		s.noticeCrash()
 		snap, err := s.saveDisk(ctx)
 		if err == nil {
-			commit, release = &Commit{Parent: s.record.Head, Time: time.Now(), snapshot: snap}, s.host.pin(snap)
+			commit, release = &Commit{Parent: s.record.Head, Time: time.Now(), snapshot: snap}, snap.Pin(s.host.Store)
 		}
 		return err
 	})
@@ -45,18 +46,18 @@ func (s *Sandbox) PeekDisk(ctx context.Context) (commit *Commit, release func(),
 // saveDisk makes the disk as it is now the record's. The memory that was last
 // captured is then older than the disk, which does no harm: a crash leads to a boot.
 func (s *Sandbox) saveDisk(ctx context.Context) (snapshot, error) {
-	snap := snapshot{Format: format, Shape: s.record.Shape, Sources: s.record.Sources, Unfrozen: s.record.State != Stopped}
-	if paused := s.record.Paused; paused != nil {
-		snap.Trees, snap.Unfrozen = map[string]cas.Root{DiskTree: paused.Trees[DiskTree]}, paused.Unfrozen
+	snap := snapshot{Snapshot: machine.DiskSnapshot(s.record.Shape, s.record.Disk, s.record.State != Stopped), Sources: s.record.Sources}
+	if saved := s.record.Paused; saved != nil {
+		snap.Trees[DiskTree], snap.Unfrozen = saved.Trees[DiskTree], saved.Unfrozen
 		return snap, nil
 	}
 	c := s.begin()
 	defer c.close()
 	var err error
-	if s.vm == nil {
+	if s.machine == nil {
 		err = s.sealDisk(c)
 	} else if err = s.host.Store.Room(); err == nil {
-		c.record.FirstOverlay, snap.Unfrozen, err = s.vm.sealDisk(ctx)
+		c.record.FirstOverlay, snap.Unfrozen, err = s.machine.SealDisk(ctx)
 	}
 	if err != nil {
 		return snap, err
@@ -69,7 +70,7 @@ func (s *Sandbox) saveDisk(ctx context.Context) (snapshot, error) {
 	}
 	s.warnIf(s.disk.Rebase(s.record.Disk, s.record.FirstOverlay), "tidying up after saving the disk failed")
 	s.host.noteGarbage()
-	snap.Trees = map[string]cas.Root{DiskTree: s.record.Disk}
+	snap.Trees[DiskTree] = s.record.Disk
 	return snap, nil
 }
 

@@ -65,7 +65,7 @@ func CheckCommit(id cas.Hash, stored cas.Commit) error {
 }
 
 func (s snapshot) checkForeign() error {
-	shape, err := s.Shape.checked()
+	shape, err := s.Shape.Checked()
 	switch _, hasState := s.Trees[StateTree]; {
 	case s.Format != format:
 		return errors.New("it does not describe a machine")
@@ -73,9 +73,9 @@ func (s snapshot) checkForeign() error {
 		return err
 	case shape.Memory != s.Shape.Memory || shape.Disk != s.Shape.Disk || s.Trees[DiskTree].Size != shape.Disk:
 		return errors.New("its disk or memory is not of a size that a machine can have")
-	case s.hasMemory() && (s.Trees[MemoryTree].Size != shape.Memory || !hasState):
+	case s.HasMemory() && (s.Trees[MemoryTree].Size != shape.Memory || !hasState):
 		return errors.New("its memory does not fit its machine")
-	case s.hasMemory() && s.Platform.VMM != "qemu" && s.Platform.VMM != "firecracker":
+	case s.HasMemory() && s.Platform.VMM != "qemu" && s.Platform.VMM != "firecracker":
 		// Memory picks its back end, and must not pick a weaker one than a VM.
 		return fmt.Errorf("its memory is said to be of %.40q", s.Platform.VMM)
 	}

@@ -47,11 +47,6 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 				return err
 			}
 			if ref == "" {
-				if s.vm != nil {
-					if fork.stageBeside(s.vm, s.vm.memory.Root()); fork.stage != nil {
-						fork.stage.forked = s.vm
-					}
-				}
 				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
 			} else {
 				commit, err = c.borrow(s, ref)
@@ -69,18 +64,21 @@ func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*
 	}
 	s.touch()
 	s.noticeCrash()
+	if s.machine != nil {
+		other.stage = s.machine.StageFork()
+	}
 	c := s.begin()
 	defer c.close()
 	var commit *Commit
 	err := s.save(ctx, c, func(snap snapshot) (err error) {
-		other.pin(snap)
+		other.pin(snap.Snapshot)
 		if commit, err = other.add(s.record.Head, message, snap); err == nil {
 			c.record.addSource(Source{ID: commit.ID})
 		}
 		return err
 	})
-	if err == nil && s.vm != nil {
-		s.vm.noteFork()
+	if err == nil && s.machine != nil {
+		s.machine.NoteFork()
 	}
 	return commit, err
 }

@@ -1,5 +1,5 @@
 // Package sandbox is the core of the daemon: the lifecycle and the history of
-// every sandbox. The file tree and the API are views of it.
+// every sandbox. Package machine runs their guests.
 //
 // Commands on one sandbox take effect one at a time, in the order they came. A
 // command's context matters only while it waits for the command lock: once it has
@@ -12,7 +12,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -30,54 +29,17 @@ import (
 	"harness/cas"
 	"harness/fs"
 	"harness/mountd/internal/core/job"
-	"harness/vmm"
+	"harness/mountd/internal/core/machine"
 )
-
-// Backends finds the VMMs that work on this host.
-type Backends interface {
-	// Backend returns the one of that name, or the best if name is empty.
-	Backend(ctx context.Context, name string) (vmm.Backend, error)
-	// For returns one that can restore what was captured on a platform.
-	For(ctx context.Context, platform vmm.Platform) (vmm.Backend, error)
-}
-
-// Images provides what a new sandbox boots from.
-type Images interface {
-	// Kernel also returns a digest that changes with the kernel or init.
-	Kernel(ctx context.Context) (kernel vmm.Kernel, digest string, err error)
-	// Image includes what the capabilities add, which are among Capabilities.
-	Image(ctx context.Context, name string, capabilities []string) (Image, error)
-	Capabilities() []Capability
-}
-
-// An Image is a root filesystem.
-type Image struct {
-	Name      string // differs from the one asked for if capabilities added to it
-	Start     string // a script that runs after every boot
-	Digest    string
-	Env       []string
-	WorkDir   string
-	MinDisk   int64
-	WriteDisk func(ctx context.Context, size int64, path string) error
-}
-
-// A FileServer shows a machine's memory and disk to its VMM, as files.
-type FileServer interface {
-	// Serve fills in the spec's files, and serves them until release is called.
-	Serve(spec *vmm.Spec, memory cas.Root, disk *cas.View) (release func(), err error)
-	// Hold makes the reads and writes of a disk's VMM wait, until resume names
-	// the view to serve from then on. With nil they fail.
-	Hold(disk *cas.View) (resume func(*cas.View), err error)
-}
 
 // Config is what a Host is made of.
 type Config struct {
 	Version  string
 	Dir      string
 	Store    *cas.Store
-	Backends Backends
-	Images   Images
-	Files    FileServer
+	Backends machine.Backends
+	Images   machine.Images
+	Files    machine.FileServer
 	Log      *slog.Logger
 	Limits   Limits
 	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
@@ -89,16 +51,15 @@ type Host struct {
 	job.LastRefusal
 	Backlog Backlog
 
+	machines   *machine.Pool
 	extensions extensions
 	leftovers  []*Sandbox // what the last daemon had not finished making or removing
 
-	// ctx ends when the daemon is closing, and with it whatever has not yet
-	// made a machine worth saving.
+	// ctx ends when the daemon is closing.
 	ctx        context.Context
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 	garbage    chan struct{}
-	kernel     atomic.Pointer[string] // its digest
 	budget     *budget
 	gauge      gauge
 	watcher    atomic.Pointer[func()]
@@ -106,16 +67,13 @@ type Host struct {
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox
 	removing  map[*Sandbox]struct{}
-	templates map[string]*templateSlot
-	spare     *spare
-	standby   *standby
 }
 
 // Open loads the sandboxes in the store, and runs nothing. Features are built on
 // the host that it returns, and then given to Start.
 func Open(config Config) (*Host, error) {
 	h := &Host{Config: config, garbage: make(chan struct{}, 1),
-		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}, templates: map[string]*templateSlot{}}
+		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}}
 	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)
@@ -128,7 +86,13 @@ func Open(config Config) (*Host, error) {
 			return nil, err
 		}
 	}
-	if err := h.loadAll(); err != nil {
+	repos, err := h.Store.Repos()
+	if err != nil {
+		return nil, err
+	}
+	h.machines = machine.NewPool(machine.Config{Scratch: h.scratchDir(), Store: h.Store, Backends: h.Backends, Images: h.Images,
+		Files: h.Files, Log: h.Log, NoSpare: h.NoSpare, Garbage: h.noteGarbage}, repos)
+	if err := h.loadAll(repos); err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -156,17 +120,9 @@ func (h *Host) Start(all ...Extension) error {
 func (h *Host) scratchDir() string          { return filepath.Join(h.Dir, "scratch") }
 func (h *Host) sandboxDir(id string) string { return filepath.Join(h.Dir, "sandboxes", id) }
 
-func (h *Host) loadAll() error {
-	repos, err := h.Store.Repos()
-	if err != nil {
-		return err
-	}
+func (h *Host) loadAll(repos []cas.Repo) error {
 	var loaded []*Sandbox
 	for _, repo := range repos {
-		if strings.HasPrefix(repo.Name, templateRepos) {
-			// One that cannot be read is built again.
-			_ = json.Unmarshal(repo.State, &h.templateSlot(repo.Name).template)
-		}
 		if strings.HasPrefix(repo.Name, sandboxRepos) {
 			s, err := h.load(repo)
 			if err != nil {
@@ -299,6 +255,7 @@ func errClosing() error {
 func (h *Host) Close() error {
 	h.mu.Lock()
 	h.cancel()
+	h.machines.Stop()
 	all := slices.AppendSeq(slices.Collect(maps.Values(h.sandboxes)), maps.Keys(h.removing))
 	h.mu.Unlock()
 	var group errgroup.Group
@@ -309,5 +266,6 @@ func (h *Host) Close() error {
 	}
 	_ = group.Wait()
 	h.background.Wait()
+	h.machines.Wait()
 	return errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"io"
 	"maps"
+	"slices"
 	"strings"
 
 	"harness/cas"
@@ -16,36 +17,47 @@ const hostStateTrees = "host/"
 
 func hostStateFolder(e Extension) string { return hostStateTrees + e.Name() + "/" }
 
-// markHostState returns what gives a snapshot the files of this instant, and
-// must be called.
-func (s *Sandbox) markHostState() func(*cas.Tx, *snapshot) error {
-	files := HostState{}
-	var dones []func()
-	err := s.host.extensions.try(func(e Extension) error {
+// heldFiles is the host state of one instant. It stays as it is until store or release.
+type heldFiles struct {
+	files HostState
+	dones []func()
+	err   error
+}
+
+func (s *Sandbox) holdHostState() heldFiles {
+	held := heldFiles{files: HostState{}}
+	held.err = s.host.extensions.try(func(e Extension) error {
 		state, done, err := e.Save(s)
 		for name, file := range state {
-			files[hostStateFolder(e)+name] = file
+			held.files[hostStateFolder(e)+name] = file
 		}
 		if done != nil {
-			dones = append(dones, done)
+			held.dones = append(held.dones, done)
 		}
 		return err
 	})
-	return func(tx *cas.Tx, snap *snapshot) error {
-		for _, done := range dones {
-			defer done()
+	return held
+}
+
+// store returns a copy of a snapshot's trees, with these files for its host state.
+func (h *heldFiles) store(tx *cas.Tx, others map[string]cas.Root) (map[string]cas.Root, error) {
+	defer h.release()
+	trees, err := maps.Clone(others), h.err
+	maps.DeleteFunc(trees, func(name string, _ cas.Root) bool { return strings.HasPrefix(name, hostStateTrees) })
+	for name, file := range h.files {
+		if err == nil {
+			trees[name], err = tx.WriteTree(cas.Empty(0), file.Size(), file, []cas.Extent{{Length: file.Size()}})
 		}
-		trees := map[string]cas.Root{}
-		maps.Copy(trees, snap.Trees)
-		maps.DeleteFunc(trees, func(name string, _ cas.Root) bool { return strings.HasPrefix(name, hostStateTrees) })
-		for name, file := range files {
-			if err == nil {
-				trees[name], err = tx.WriteTree(cas.Empty(0), file.Size(), file, []cas.Extent{{Length: file.Size()}})
-			}
-		}
-		snap.Trees = trees
-		return err
 	}
+	return trees, err
+}
+
+// release may be repeated.
+func (h *heldFiles) release() {
+	for _, done := range slices.Backward(h.dones) {
+		done()
+	}
+	h.dones = nil
 }
 
 // rewind tells the extensions of the commit that the machine is to run from.

@@ -70,8 +70,8 @@ func (h *Host) Check() error {
 	for _, damage := range damages {
 		if s, err := h.Find(strings.TrimPrefix(damage.Repo, sandboxRepos)); err == nil {
 			damage.Repo = s.name
-		} else if strings.HasPrefix(damage.Repo, templateRepos) {
-			h.forgetTemplate(damage.Repo)
+		} else {
+			h.machines.Damaged(damage.Repo)
 		}
 		fmt.Fprintf(&report, "\n%s", damage)
 	}

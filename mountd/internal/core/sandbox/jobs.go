@@ -98,7 +98,7 @@ func (s *Sandbox) RemoveJob(j *job.Job) {
 		if err := s.wake(ctx); err != nil {
 			return err
 		}
-		return s.vm.ask(ctx, freezeTime, func(ctx context.Context) error { return j.Signal(ctx, s.vm.client, syscall.SIGKILL) })
+		return s.machine.Ask(ctx, settleTime, func(ctx context.Context) error { return j.Signal(ctx, s.machine.Guest(), syscall.SIGKILL) })
 	}, func(err error) { s.warnIf(err, "killing a removed job failed") })
 }
 

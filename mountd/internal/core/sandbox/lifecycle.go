@@ -64,7 +64,7 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 			if err := s.halt(); err != nil {
 				return err
 			}
-			s.warnIf(s.vm.ask(ctx, shutdownTime, s.vm.client.Shutdown), "stopping without a shutdown")
+			s.warnIf(s.machine.Shutdown(ctx), "stopping without a shutdown")
 		}
 		s.dropMachine()
 		s.jobs.LoseAll()

@@ -3,7 +3,7 @@ package sandbox
 import (
 	"cmp"
 
-	"golang.org/x/sys/unix"
+	"harness/mountd/internal/core/machine"
 )
 
 // Limits bound what a daemon takes on. Zero means the default.
@@ -15,11 +15,5 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Sandboxes: cmp.Or(l.Sandboxes, 256), Memory: cmp.Or(l.Memory, max(64<<30, 4*hostMemory()))}
-}
-
-func hostMemory() int64 {
-	var host unix.Sysinfo_t
-	_ = unix.Sysinfo(&host) // fails only for a bad pointer
-	return int64(host.Totalram) * int64(host.Unit) / sizeStep * sizeStep
+	return Limits{Sandboxes: cmp.Or(l.Sandboxes, 256), Memory: cmp.Or(l.Memory, max(64<<30, 4*machine.HostMemory()))}
 }

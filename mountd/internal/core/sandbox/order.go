@@ -3,15 +3,13 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"syscall"
 
 	"harness/cas"
 	"harness/fs"
+	"harness/mountd/internal/core/machine"
 )
 
 // An Order describes a sandbox that is to be made.
@@ -39,11 +37,11 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		if err != nil {
 			return nil, err
 		}
-		snap.Shape = snap.Shape.granted(order.Shape.Capabilities)
+		snap.Shape = snap.Shape.Granted(order.Shape.Capabilities)
 		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
 		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
 		c.record.Settings, c.record.Unprovisioned = order.Settings, order.Provision != nil
-		return c.add(cas.Hash{}, "create "+s.name, snap)
+		return c.add(cas.Hash{}, "create "+s.name, snapshot{Snapshot: snap})
 	}, true)
 	if err != nil || order.Provision == nil {
 		return s, err
@@ -89,50 +87,33 @@ func IsCommit(image string) bool {
 
 // source returns what a new sandbox starts from, after handing it to pin. Of a
 // commit it takes the disk alone, which is then booted.
-func (h *Host) source(shape Shape, backend string, pin func(snapshot)) (snapshot, error) {
+func (h *Host) source(shape Shape, backend string, pin func(machine.Snapshot)) (machine.Snapshot, error) {
 	if !IsCommit(shape.Image) {
-		return h.template(shape, backend, pin)
+		return h.machines.Template(shape, backend, pin)
 	}
 	name, _, _ := strings.Cut(shape.Image, "@")
 	owner, err := h.Get(name)
 	if err != nil {
-		return snapshot{}, err
+		return machine.Snapshot{}, err
 	}
 	owner.changing.RLock()
 	defer owner.changing.RUnlock()
 	commit, err := owner.resolveOwn(shape.Image)
 	if err != nil {
-		return snapshot{}, err
+		return machine.Snapshot{}, err
 	}
 	from := commit.snapshot.Shape
 	if shape.Disk != DefaultShape().Disk && shape.Disk != from.Disk {
-		return snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out", shape.Image, FormatSize(from.Disk))
+		return machine.Snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out", shape.Image, FormatSize(from.Disk))
 	}
 	if err := h.checkInstalled(shape, from); err != nil {
-		return snapshot{}, err
+		return machine.Snapshot{}, err
 	}
 	shape.Disk, shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Start, from.Capabilities
-	snap := snapshot{Format: format, Shape: shape, Trees: map[string]cas.Root{DiskTree: commit.Disk()}, Unfrozen: commit.Unfrozen()}
+	snap := machine.DiskSnapshot(shape, commit.Disk(), commit.Unfrozen())
 	pin(snap)
 	return snap, nil
 }
 
 // DropTemplates lets go of the booted machines of an image.
-func (h *Host) DropTemplates(image string) {
-	h.mu.Lock()
-	repos := slices.Collect(maps.Keys(h.templates))
-	h.mu.Unlock()
-	for _, repo := range repos {
-		if strings.HasPrefix(repo, templateRepos+templateKey(image)+"/") {
-			h.forgetTemplate(repo)
-		}
-	}
-}
-
-// templateKey stands for an image, whose name may hold any character, in a repo's name.
-func templateKey(image string) string {
-	if namePattern.MatchString(image) {
-		return image
-	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(image)))
-}
+func (h *Host) DropTemplates(image string) { h.machines.DropTemplates(image) }

@@ -11,10 +11,11 @@ import (
 
 	"harness/cas"
 	"harness/fs"
+	"harness/mountd/internal/core/machine"
 )
 
 // format is the version of records and snapshots as they are stored.
-const format = 1
+const format = machine.Format
 
 const sandboxRepos = "sandbox/"
 
@@ -110,7 +111,8 @@ type change struct {
 	refs    map[string]cas.Hash // a zero ID deletes
 	kept    []*Commit
 	dropped []cas.Hash
-	pinned  []*cas.Tree
+	unpins  []func()
+	stage   *machine.Stage // for the restore that follows the change
 }
 
 // begin starts a change, which must be closed. The caller holds the command lock.
@@ -129,16 +131,15 @@ func (s *Sandbox) update(edit func(*record)) error {
 }
 
 // pin keeps a snapshot's trees from the collector until the change is closed.
-func (c *change) pin(snap snapshot) {
-	for _, root := range snap.Trees {
-		c.pinned = append(c.pinned, c.s.host.Store.OpenTree(root))
-	}
+func (c *change) pin(snap machine.Snapshot) {
+	c.unpins = append(c.unpins, snap.Pin(c.s.host.Store))
 }
 
 func (c *change) close() {
 	c.tx.Close()
-	for _, tree := range c.pinned {
-		_ = tree.Close()
+	c.stage.Discard()
+	for _, unpin := range c.unpins {
+		unpin()
 	}
 }
 

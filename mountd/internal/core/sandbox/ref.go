@@ -99,7 +99,7 @@ func (c *change) borrow(from *Sandbox, text string) (*Commit, error) {
 		if c.s.commits[ancestor.ID] != nil {
 			break // what lies before is here already, or was dropped on purpose
 		}
-		c.pin(ancestor.snapshot)
+		c.pin(ancestor.snapshot.Snapshot)
 		c.kept = append(c.kept, ancestor)
 	}
 	return commit, nil

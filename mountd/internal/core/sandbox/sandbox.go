@@ -13,7 +13,11 @@ import (
 	"harness/cas"
 	"harness/guest"
 	"harness/mountd/internal/core/job"
+	"harness/mountd/internal/core/machine"
 )
+
+// answerTime is how long a guest may take over a request, on a busy host and under emulation.
+const answerTime = time.Minute
 
 // A Sandbox is one machine and its history.
 type Sandbox struct {
@@ -32,8 +36,7 @@ type Sandbox struct {
 
 	// These belong to whoever holds the command lock.
 	disk       *cas.View
-	vm         *vm
-	stage      *stage
+	machine    *machine.Machine
 	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
 
 	// changing is held for writing from a transaction until the fields below

@@ -99,7 +99,7 @@ func (s *Sandbox) ConfigureGuest(ctx context.Context, edit func(context.Context,
 			if err := s.wake(ctx); err != nil {
 				return err
 			}
-			client = s.vm.client
+			client = s.machine.Guest()
 		}
 		ctx, cancel := context.WithTimeout(ctx, answerTime)
 		defer cancel()

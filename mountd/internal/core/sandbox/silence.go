@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/guest"
+	"harness/mountd/internal/core/machine"
 )
 
 // A guest that is in use is asked now and then whether it is there. An idle one
@@ -22,20 +22,19 @@ const (
 )
 
 // attend follows a machine until it ends: what it prints, and whether it answers.
-func (s *Sandbox) attend(v *vm) {
-	s.console.follow(v.machine)
-	client := v.client
+func (s *Sandbox) attend(m *machine.Machine) {
+	s.console.follow(m)
 	go func() {
-		defer s.console.leave(v.machine)
+		defer s.console.leave(m)
 		for asked := time.Now(); ; {
 			select {
-			case <-v.machine.Done():
+			case <-m.Done():
 				return
 			case <-time.After(probeInterval):
 			}
 			if s.inUse() || s.jobs.Busy() || s.Info().LastUsed.After(asked) {
 				asked = time.Now()
-				s.probe(v, client)
+				s.probe(m)
 			}
 		}
 	}()
@@ -43,14 +42,14 @@ func (s *Sandbox) attend(v *vm) {
 
 // probe returns when the guest has answered or is gone. The machine of a silent
 // guest is kept: it may only be busy, and it can still be committed.
-func (s *Sandbox) probe(v *vm, client *guest.Client) {
-	if v.answers(client, firstProbeTime) {
+func (s *Sandbox) probe(m *machine.Machine) {
+	if m.Answers(firstProbeTime) {
 		return
 	}
 	silence := fs.Errorf(syscall.ETIMEDOUT, "the guest of %s has stopped answering; console may say why; wait for it, or check out a commit", s.name)
 	err := s.do(context.Background(), func(context.Context) error {
 		// On a full disk the guest waits for the host.
-		if s.vm != v || s.state != running || s.host.Store.Room() != nil || v.answers(client, secondProbeTime) {
+		if s.machine != m || s.state != running || s.host.Store.Room() != nil || m.Answers(secondProbeTime) {
 			return nil
 		}
 		s.log.Error("a guest has stopped answering")
@@ -60,7 +59,7 @@ func (s *Sandbox) probe(v *vm, client *guest.Client) {
 	if !errors.Is(err, silence) {
 		return
 	}
-	for !v.answers(client, time.Hour) {
+	for !m.Answers(time.Hour) {
 	}
 	_ = s.do(context.Background(), func(context.Context) error {
 		s.noticeCrash()
@@ -69,11 +68,4 @@ func (s *Sandbox) probe(v *vm, client *guest.Client) {
 		}
 		return s.enter(running, nil)
 	})
-}
-
-// answers is false only if the time ran out. Every init answers a signal, if
-// only to say that it has no such job.
-func (v *vm) answers(client *guest.Client, limit time.Duration) bool {
-	err := v.ask(context.Background(), limit, func(ctx context.Context) error { return client.Signal(ctx, "probe", 0) })
-	return !errors.Is(err, syscall.ETIMEDOUT)
 }

@@ -2,43 +2,19 @@ package sandbox
 
 import (
 	"encoding/json"
-	"io"
 	"time"
 
 	"harness/cas"
 	"harness/mountd/internal/core/job"
-	"harness/vmm"
+	"harness/mountd/internal/core/machine"
 )
 
-// The trees that make a machine. One that was stopped has only a disk.
-const (
-	MemoryTree = "memory"
-	DiskTree   = "disk"
-	StateTree  = "state"
-)
-
-// A snapshot is a machine at one instant, and all that is needed to judge
-// whether a host can bring it back.
+// A snapshot is a sandbox at one instant: its machine, and what the host keeps
+// beside that. The trees of its jobs and its extensions are among the machine's.
 type snapshot struct {
-	Format   int                 `json:"format"`
-	Trees    map[string]cas.Root `json:"trees,omitempty"`
-	Shape    Shape               `json:"shape"`
-	Platform vmm.Platform        `json:"platform"`
-	Kernel   string              `json:"kernel,omitempty"`
-	Init     int                 `json:"agent,omitempty"`
-	// Unfrozen marks a guest that did not answer in time, so that its disk is
-	// as after a power cut.
-	Unfrozen bool        `json:"unfrozen,omitempty"`
-	Jobs     []job.Saved `json:"jobs,omitempty"`
-	Sources  []Source    `json:"sources,omitempty"`
-
-	// template is set if this is a template with at most another Env and WorkDir.
-	template *snapshot
-}
-
-func (s snapshot) hasMemory() bool {
-	_, ok := s.Trees[MemoryTree]
-	return ok
+	machine.Snapshot
+	Jobs    []job.Saved `json:"jobs,omitempty"`
+	Sources []Source    `json:"sources,omitempty"`
 }
 
 // A Commit is a snapshot with a place in history. It never changes.
@@ -85,10 +61,4 @@ func putCommit(tx *cas.Tx, parent cas.Hash, message string, snap snapshot) (*Com
 	commit.ID, err = tx.PutCommit(cas.Commit{Parent: parent, Time: commit.Time, Message: message,
 		Trees: commit.snapshot.Trees, Meta: meta})
 	return commit, err
-}
-
-func (h *Host) readTree(root cas.Root) ([]byte, error) {
-	tree := h.Store.OpenTree(root)
-	defer tree.Close()
-	return io.ReadAll(io.NewSectionReader(tree, 0, root.Size))
 }

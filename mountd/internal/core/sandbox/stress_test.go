@@ -41,7 +41,9 @@ func TestManyClientsAtOnce(t *testing.T) {
 	const clients, rounds, limit = 4, 25, 3 * small
 	for seed := range uint64(*stressSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			inWorld(t, withMemory(limit), func(t *testing.T, w world) {
+			options := withMemory(limit)
+			options.Staging = seed%2 == 0
+			inWorld(t, options, func(t *testing.T, w world) {
 				w.VMM.SetCaptures(inprocess.Captures{Stale: seed%2 == 1, LinkLost: seed%4 > 0})
 				all := make([]*client, clients)
 				for i := range all {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/core/machine"
 	"harness/vmm"
 )
 
@@ -41,7 +42,7 @@ func (s *Sandbox) revive(ctx context.Context) error {
 
 func (s *Sandbox) resume(ctx context.Context) error {
 	snap := *s.record.Paused
-	if !snap.hasMemory() {
+	if !snap.HasMemory() {
 		return s.boot(ctx)
 	}
 	backend, err := s.host.Backends.For(ctx, snap.Platform)
@@ -50,23 +51,23 @@ func (s *Sandbox) resume(ctx context.Context) error {
 	}
 	c := s.begin()
 	defer c.close()
-	c.pin(snap)
+	c.pin(snap.Snapshot)
 	c.record.State, c.record.Paused, c.record.ResumeAtStart = Running, nil, false
 	if err := c.apply(); err != nil {
 		return err
 	}
-	return s.restore(ctx, backend, snap)
+	return s.restore(ctx, backend, snap, nil)
 }
 
 // restore runs the guest of a snapshot whose disk the record shows. If that
 // fails the sandbox is left paused there, so that nothing is lost.
-func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapshot) error {
+func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapshot, stage *machine.Stage) error {
 	if s.state != creating {
 		if err := s.enter(restoring, nil); err != nil {
 			return err
 		}
 	}
-	err := s.tryRestore(ctx, backend, snap)
+	err := s.tryRestore(ctx, backend, snap, stage)
 	if err == nil {
 		return nil
 	}
@@ -84,24 +85,18 @@ func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapsho
 	return s.fail(errors.Join(err, parkErr))
 }
 
-func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snapshot) (err error) {
+func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snapshot, stage *machine.Stage) (err error) {
 	if err := s.openDisk(); err != nil {
 		return err
 	}
-	link := s.link
-	if link == nil {
+	if s.link == nil {
 		if err := s.jobs.Restore(snap.Jobs, snap.Trees); err != nil {
 			return err
 		}
 	}
-	if s.vm, err = s.restoreVMM(ctx, backend, snap); err != nil {
+	s.machine, err = s.host.machines.Restore(ctx, machine.Restoring{Backend: backend, Snapshot: snap.Snapshot, Disk: s.disk, Link: s.link, Stage: stage})
+	if err != nil {
 		return err
-	}
-	if s.vm.client == nil {
-		s.vm.client = link
-		if err := s.vm.connect(ctx, restoreTime); err != nil {
-			return startError{err, s.vm.machine}
-		}
 	}
 	return s.release(ctx)
 }
@@ -115,7 +110,8 @@ func (s *Sandbox) boot(ctx context.Context) error {
 		s.dropMachine()
 		return s.fail(err)
 	}
-	s.startServicesLater()
+	// The commands that wait for the boot do not wait for this.
+	go func(m *machine.Machine) { s.warnIf(m.StartServices(s.host.ctx), "a start script failed") }(s.machine)
 	return nil
 }
 
@@ -135,7 +131,7 @@ func (s *Sandbox) tryBoot(ctx context.Context) error {
 	if err := errors.Join(s.openDisk(), s.jobs.Restore(nil, nil)); err != nil {
 		return err
 	}
-	if s.vm, err = s.host.boot(backend, s.record.Shape, s.disk); err != nil {
+	if s.machine, err = s.host.machines.Boot(backend, s.record.Shape, s.disk); err != nil {
 		return err
 	}
 	return s.release(ctx)
@@ -151,30 +147,29 @@ func (s *Sandbox) bootBackend(ctx context.Context) (vmm.Backend, error) {
 // release lets a connected guest run, and opens it to use.
 func (s *Sandbox) release(ctx context.Context) error {
 	if s.link == nil {
-		s.host.extensions.each(func(e Extension) { e.Connect(ctx, s, s.vm.client) })
+		s.host.extensions.each(func(e Extension) { e.Connect(ctx, s, s.machine.Guest()) })
 	}
-	held, err := s.vm.wake(ctx, s.name)
+	held, err := s.machine.Wake(ctx, s.name)
 	if err != nil {
-		return startError{err, s.vm.machine}
+		return err
 	}
 	if s.link == nil {
-		s.jobs.Connect(s.vm.client, held)
+		s.jobs.Connect(s.machine.Guest(), held)
 	}
-	s.adopt(s.vm)
-	s.setLink(s.vm.client)
+	s.adopt(s.machine)
+	s.setLink(s.machine.Guest())
 	s.touch()
 	return s.enter(running, nil)
 }
 
-// adopt makes v the sandbox's machine, and watches for its end.
-func (s *Sandbox) adopt(v *vm) {
-	s.vm = v
-	s.attend(v)
-	client := v.client
+// adopt makes m the sandbox's machine, and watches for its end.
+func (s *Sandbox) adopt(m *machine.Machine) {
+	s.machine = m
+	s.attend(m)
 	go func() {
 		select {
-		case <-v.machine.Done():
-		case <-client.Done():
+		case <-m.Done():
+		case <-m.Guest().Done():
 		}
 		_ = s.do(context.Background(), func(context.Context) error {
 			s.noticeCrash()
@@ -186,19 +181,11 @@ func (s *Sandbox) adopt(v *vm) {
 // noticeCrash cleans up after a machine that has ended by itself. The record
 // still says that it runs, so its next use boots it.
 func (s *Sandbox) noticeCrash() {
-	v := s.vm
-	if v == nil {
+	if s.machine == nil {
 		return
 	}
-	var cause error
-	select {
-	case <-v.machine.Done():
-		if cause = v.machine.Err(); cause == nil {
-			cause = errors.New("its VMM is gone")
-		}
-	case <-v.client.Done():
-		cause = errors.New("its guest broke the link")
-	default:
+	cause := s.machine.Failure()
+	if cause == nil {
 		return
 	}
 	s.dropMachine()
@@ -216,9 +203,9 @@ func (s *Sandbox) dropMachine() {
 	s.generation++
 	s.mu.Unlock()
 	s.jobs.Disconnect()
-	if s.vm != nil {
-		s.vm.end()
-		s.vm = nil
+	if s.machine != nil {
+		s.machine.End()
+		s.machine = nil
 	}
 }
 

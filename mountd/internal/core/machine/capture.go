@@ -1,4 +1,4 @@
-package sandbox
+package machine
 
 import (
 	"bytes"
@@ -15,27 +15,25 @@ import (
 // run while it is stored. For more, the guest waits.
 const copyLimit = 64 << 20
 
-// A capture is one instant of a vm, on its way to the store.
+// A capture is one instant of a machine, on its way to the store.
 type capture struct {
 	vmm.Capture
-	vm       *vm
+	machine  *Machine
 	unfrozen bool
 	overlay  uint64 // the first that holds only later writes
-
-	addHostFiles func(*cas.Tx, *snapshot) error
 }
 
 // capture freezes the guest and pauses its machine. If it succeeds, resume or
 // discard must follow.
-func (v *vm) capture(ctx context.Context) (*capture, error) {
-	c := &capture{vm: v}
-	c.unfrozen = v.ask(ctx, freezeTime, v.client.Freeze) != nil
-	err := v.ask(ctx, restoreTime, func(ctx context.Context) (err error) {
-		c.Capture, err = v.machine.Capture(ctx)
+func (m *Machine) capture(ctx context.Context) (*capture, error) {
+	c := &capture{machine: m}
+	c.unfrozen = m.Ask(ctx, freezeTime, m.client.Freeze) != nil
+	err := m.Ask(ctx, restoreTime, func(ctx context.Context) (err error) {
+		c.Capture, err = m.vmm.Capture(ctx)
 		return err
 	})
 	if err == nil {
-		c.overlay, err = v.disk.Seal()
+		c.overlay, err = m.disk.Seal()
 	} else {
 		c.LinkLost = true // nothing says that it is not
 	}
@@ -46,46 +44,28 @@ func (v *vm) capture(ctx context.Context) (*capture, error) {
 	return c, nil
 }
 
-// sealDisk seals the overlay while the guest's filesystem is frozen, and returns
-// the number of the next. A VM need not pause for that, as its freeze has
-// flushed the disk. A container's filesystem is frozen by its back end.
-func (v *vm) sealDisk(ctx context.Context) (next uint64, unfrozen bool, err error) {
-	if v.diskOnly() {
-		c, err := v.capture(ctx)
-		if err != nil {
-			return 0, false, err
-		}
-		c.resume(ctx)
-		return c.overlay, c.unfrozen, nil
-	}
-	c := capture{unfrozen: v.ask(ctx, freezeTime, v.client.Freeze) != nil}
-	defer c.thaw(ctx, v)
-	next, err = v.disk.Seal()
-	return next, c.unfrozen, err
-}
-
 // resume lets the captured machine go on. One that cannot is ended, and its
-// sandbox learns of that as of any crash.
+// owner learns of that as of any crash.
 func (c *capture) resume(ctx context.Context) {
-	v := c.vm
-	err := v.ask(ctx, answerTime, v.machine.Resume)
+	m := c.machine
+	err := m.Ask(ctx, answerTime, m.vmm.Resume)
 	if err == nil && c.LinkLost {
-		err = v.connect(ctx, restoreTime)
+		err = m.connect(ctx, restoreTime)
 	}
 	if err != nil {
-		v.host.Log.Error("a machine did not go on after a capture", "error", err)
-		v.machine.Kill()
+		m.pool.config.Log.Error("a machine did not go on after a capture", "error", err)
+		m.vmm.Kill()
 		return
 	}
-	c.thaw(ctx, v)
+	c.thaw(ctx, m)
 }
 
-func (c *capture) thaw(ctx context.Context, v *vm) {
+func (c *capture) thaw(ctx context.Context, m *Machine) {
 	if c.unfrozen {
 		return // a late freeze undoes itself
 	}
-	if err := v.ask(ctx, answerTime, v.client.Thaw); err != nil {
-		v.host.Log.Warn("a guest did not confirm its thaw", "error", err)
+	if err := m.Ask(ctx, answerTime, m.client.Thaw); err != nil {
+		m.pool.config.Log.Warn("a guest did not confirm its thaw", "error", err)
 	}
 }
 
@@ -127,37 +107,40 @@ func (c pageCopy) ReadAt(p []byte, off int64) (int, error) {
 }
 
 // store writes the machine's three trees.
-func (c *capture) store(tx *cas.Tx) (snapshot, error) {
-	v := c.vm
-	if v.diskOnly() {
-		return c.storeDisk(tx)
+func (c *capture) store(tx *cas.Tx) (Snapshot, error) {
+	m := c.machine
+	if m.DiskOnly() {
+		disk, err := m.disk.WriteSealed(tx)
+		snap := DiskSnapshot(m.shape, disk, c.unfrozen)
+		snap.Platform = m.Platform()
+		return snap, err
 	}
 	changed := make([]cas.Extent, len(c.Changed))
 	for i, extent := range c.Changed {
 		changed[i] = cas.Extent(extent)
 	}
 	size := int64(len(c.State))
-	disk, diskErr := v.disk.WriteSealed(tx)
-	memory, memoryErr := tx.WriteTree(v.memory.Root(), v.shape.Memory, c.Memory, changed)
+	disk, diskErr := m.disk.WriteSealed(tx)
+	memory, memoryErr := tx.WriteTree(m.memory.Root(), m.shape.Memory, c.Memory, changed)
 	state, stateErr := tx.WriteTree(cas.Empty(0), size, bytes.NewReader(c.State), []cas.Extent{{Length: size}})
 	for _, err := range []error{memoryErr, diskErr, stateErr} {
 		if err != nil {
-			return snapshot{}, err
+			return Snapshot{}, err
 		}
 	}
-	pid1 := v.client.Init()
-	return snapshot{Format: format, Shape: v.shape, Platform: v.backend.Platform(),
+	pid1 := m.client.Init()
+	return Snapshot{Format: Format, Shape: m.shape, Platform: m.backend.Platform(),
 		Kernel: pid1.Kernel, Init: pid1.Version, Unfrozen: c.unfrozen,
 		Trees: map[string]cas.Root{MemoryTree: memory, DiskTree: disk, StateTree: state}}, nil
 }
 
 // stored makes the durable snapshot what the next capture builds on.
-func (c *capture) stored(snap snapshot) error {
-	v := c.vm
-	if v.diskOnly() {
-		return v.disk.Rebase(snap.Trees[DiskTree], c.overlay)
+func (c *capture) stored(snap Snapshot) error {
+	m := c.machine
+	if m.DiskOnly() {
+		return m.disk.Rebase(snap.Trees[DiskTree], c.overlay)
 	}
-	previous := v.memory
-	v.memory = v.host.Store.OpenTree(snap.Trees[MemoryTree])
-	return errors.Join(previous.Close(), v.machine.Stored(), v.disk.Rebase(snap.Trees[DiskTree], c.overlay))
+	previous := m.memory
+	m.memory = m.pool.config.Store.OpenTree(snap.Trees[MemoryTree])
+	return errors.Join(previous.Close(), m.vmm.Stored(), m.disk.Rebase(snap.Trees[DiskTree], c.overlay))
 }
