@@ -12,6 +12,7 @@ import (
 	"harness/mountd/internal/feature/desktop"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/images"
+	"harness/mountd/internal/feature/merge"
 	"harness/mountd/internal/feature/network"
 	"harness/mountd/internal/feature/remote"
 	"harness/mountd/internal/feature/secret"
@@ -33,6 +34,7 @@ type Config struct {
 type Set struct {
 	Agents    *agent.Service
 	Images    *images.Service
+	Merges    *merge.Service
 	Network   *network.Service
 	Remotes   *remote.Remotes
 	Secrets   *secret.Service
@@ -51,6 +53,7 @@ func Open(host *sandbox.Host, config Config) (*Set, error) {
 	s := &Set{
 		Agents:    agent.New(agent.Config{Host: host, Catalog: config.Harnesses, Secrets: secrets, Images: config.Images, Log: host.Log}),
 		Images:    images.New(host, config.Images),
+		Merges:    merge.New(host),
 		Secrets:   secrets,
 		Shares:    &share.Service{Guard: guard, Log: host.Log},
 		SSH:       &sshkey.Service{Home: host.Dir},

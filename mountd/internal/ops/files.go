@@ -126,6 +126,10 @@ func (c *call) openDisk(ref string) (Disk, error) {
 	if err != nil {
 		return Disk{}, err
 	}
+	return c.openDiskOf(commit)
+}
+
+func (c *call) openDiskOf(commit *sandbox.Commit) (Disk, error) {
 	pin := c.host.Store.OpenTree(commit.Disk())
 	return c.readDisk(commit, func() { _ = pin.Close() })
 }

@@ -121,7 +121,7 @@ func (o Operation) orAll() Operation {
 
 // Operations returns the table.
 func Operations() []Operation {
-	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), workspaceRows(), execRows(), jobRows(),
+	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), workspaceRows(), execRows(), jobRows(),
 		fileRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
 		hostRows(), tokenRows())
 }

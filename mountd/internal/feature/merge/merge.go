@@ -52,6 +52,8 @@ type Request struct {
 	Label string
 	// Readable are the sandboxes whose commits may serve as the common one.
 	Readable []*sandbox.Sandbox
+	// Guest is the ID of the sandbox whose guest asks, if one does. Each gets one merge at a time.
+	Guest string
 	Options
 }
 
@@ -72,23 +74,36 @@ type Result struct {
 	Bases []cas.Hash
 }
 
-// A Service runs merges, one at a time for each sandbox. The zero value is ready to use.
+// A Service runs merges, one at a time for each sandbox.
 type Service struct {
+	host *sandbox.Host
+
 	mu      sync.Mutex
-	running map[*sandbox.Sandbox]chan struct{}
+	running map[string]chan struct{} // closed when that key is free
+}
+
+// New returns the merges of a host.
+func New(host *sandbox.Host) *Service {
+	return &Service{host: host, running: map[string]chan struct{}{}}
 }
 
 // Merge returns no error for conflicts. Once it has begun to write, it goes on even if ctx ends.
-func (s *Service) Merge(ctx context.Context, host *sandbox.Host, r Request) (Result, error) {
+func (s *Service) Merge(ctx context.Context, r Request) (Result, error) {
 	if r.Commit == nil && r.From == r.Into {
 		return Result{}, fs.Errorf(syscall.EINVAL, "%s cannot be merged into itself; name a branch, a commit or a fork", r.Into.Name())
 	}
-	unlock, err := s.lock(ctx, r.Into)
-	if err != nil {
-		return Result{}, err
+	keys := []string{"into " + r.Into.ID()}
+	if r.Guest != "" {
+		keys = slices.Insert(keys, 0, "for "+r.Guest)
 	}
-	defer unlock()
-	m := &merger{Request: r, commits: newCommits(host, slices.Concat([]*sandbox.Sandbox{r.Into, r.From}, r.Readable))}
+	for _, key := range keys {
+		unlock, err := s.lock(ctx, key)
+		if err != nil {
+			return Result{}, err
+		}
+		defer unlock()
+	}
+	m := &merger{Request: r, commits: newCommits(s.host, slices.Concat([]*sandbox.Sandbox{r.Into, r.From}, r.Readable))}
 	defer m.commits.close()
 	// A merge that is refused, or has nothing to do, makes no commit and wakes no sandbox.
 	p, err := m.preview(ctx)
@@ -106,23 +121,20 @@ func (s *Service) Merge(ctx context.Context, host *sandbox.Host, r Request) (Res
 	return result, nil
 }
 
-func (s *Service) lock(ctx context.Context, into *sandbox.Sandbox) (unlock func(), err error) {
+func (s *Service) lock(ctx context.Context, key string) (unlock func(), err error) {
 	mine := make(chan struct{})
 	for {
 		s.mu.Lock()
-		other := s.running[into]
+		other := s.running[key]
 		if other == nil {
-			if s.running == nil {
-				s.running = map[*sandbox.Sandbox]chan struct{}{}
-			}
-			s.running[into] = mine
+			s.running[key] = mine
 		}
 		s.mu.Unlock()
 		if other == nil {
 			return func() {
 				s.mu.Lock()
 				defer s.mu.Unlock()
-				delete(s.running, into)
+				delete(s.running, key)
 				close(mine)
 			}, nil
 		}

@@ -14,7 +14,8 @@ import (
 
 // bind makes an operation's request from an HTTP one. Its sandbox is the route's.
 // The struct of package wire that it embeds is the body. Any other field comes from
-// the path's wildcard or the declared parameter that has its JSON name.
+// the path's wildcard or the declared parameter that has its JSON name, and a list
+// from each parameter of that name.
 func bind[Request ops.Request](q *request, like Request) (Request, error) {
 	made := reflect.New(reflect.TypeOf(like)).Elem()
 	err := q.fill(made)
@@ -46,7 +47,11 @@ func (q *request) fill(request reflect.Value) (err error) {
 			err = q.fill(value)
 		case field.IsExported():
 			name, _ := jsonName(field)
-			err = ops.Blame(name, parseField(q.argument(name), value.Addr().Interface()))
+			if list, isList := value.Addr().Interface().(*[]string); isList {
+				*list = q.r.URL.Query()[name]
+			} else {
+				err = ops.Blame(name, parseField(q.argument(name), value.Addr().Interface()))
+			}
 		}
 		if err != nil {
 			return err

@@ -53,6 +53,7 @@ func (s site) reaches(other string) []string {
 		`POST /branch {"target":"REF"}`, `POST /branches {"name":"b","ref":"REF"}`, `POST /forks {"name":"spare","ref":"REF"}`,
 		"GET /snapshots?ref=REF", "GET /snapshots/REF", "DELETE /snapshots/REF", "GET /diff?from=REF", "GET /diff?to=REF&to=HEAD",
 		"GET /archive?path=/&ref=REF", "GET /9p?ref=REF",
+		`POST /merge {"ref":"REF"}`, "POST /ctl merge -n REF /", "POST /ctl merge " + other + "@ /", "GET /diff?to=" + other + "@",
 		"POST /ctl checkout REF", "POST /ctl CHECKOUT -f 'REF'", "POST /ctl checkout -b b REF", "POST /ctl branch -f b REF",
 		"POST /ctl fork spare REF~0", "POST /ctl drop REF", `POST /ctl {"line":"resume\ncheckout REF"}`,
 	} {
@@ -68,6 +69,13 @@ func (v visitor) cannotReach(s site, status int, others ...string) {
 		want := v.gets(status, absent).body
 		for _, other := range others {
 			v.gets(status, s.reaches(other)[i], strings.ReplaceAll(want, "absent", other))
+		}
+	}
+	// A bare name might be a branch's.
+	for _, line := range []string{"POST /sandboxes/mine/ctl merge absent /", "GET /sandboxes/mine/diff?from=absent"} {
+		want := v.gets(404, line).body
+		for _, other := range others {
+			v.gets(404, strings.ReplaceAll(line, "absent", other), strings.ReplaceAll(want, "absent", other))
 		}
 	}
 }
@@ -163,7 +171,7 @@ func testGuestHistoryQuota(t *testing.T, s site) {
 	v.gets(429, "POST /sandboxes/self/ctl commit")
 	v.gets(200, "POST /sandboxes/self/ctl fork twin")
 	for _, line := range []string{"self/ctl checkout twin@HEAD", "self/ctl branch b twin@HEAD", `self/branch {"target":"twin@HEAD"}`,
-		`self/branches {"name":"b","ref":"twin@HEAD"}`, "twin/forks"} {
+		`self/branches {"name":"b","ref":"twin@HEAD"}`, "twin/forks", "self/ctl merge twin /"} {
 		v.gets(429, "POST /sandboxes/"+line, "limits.guest_commits")
 	}
 	v.gets(200, "DELETE /sandboxes/twin")

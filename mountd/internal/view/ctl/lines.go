@@ -77,8 +77,10 @@ func (l *Lines) Finish(ctx context.Context) error {
 	return l.failure
 }
 
-func (l *Lines) line() string {
-	return strings.TrimFunc(string(l.partial), func(r rune) bool { return r == '\ufeff' || unicode.IsSpace(r) })
+func (l *Lines) line() string { return trimLine(string(l.partial)) }
+
+func trimLine(line string) string {
+	return strings.TrimFunc(line, func(r rune) bool { return r == '\ufeff' || unicode.IsSpace(r) })
 }
 
 func (l *Lines) runLine(ctx context.Context) {

@@ -19,6 +19,7 @@ type verb struct {
 	flags       []string // that it takes, anywhere among its words
 	least, most int      // words besides the flags; most is unlimited if negative
 	freeText    bool     // the rest of the line is not split into words
+	takesPaths  bool     // after "--"
 	request     func(call) (ops.Request, error)
 }
 
@@ -29,6 +30,7 @@ type call struct {
 	text  string // the rest of the line, as it was typed
 	words []string
 	flags []string
+	paths []string
 }
 
 func (v verb) name() string {
@@ -79,7 +81,11 @@ func (v verb) parse(about subject, text string) (call, error) {
 	if err != nil {
 		return c, c.misuse("a quote is not closed, or the line ends in a backslash")
 	}
-	for _, word := range words {
+	for i, word := range words {
+		if word == "--" && v.takesPaths {
+			c.paths = words[i+1:]
+			break
+		}
 		switch {
 		case slices.Contains(v.flags, word):
 			c.flags = append(c.flags, word)

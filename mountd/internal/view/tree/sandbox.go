@@ -21,9 +21,11 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 		return t.withDesktop(s, []child{
 			{"agents", t.agentsDir(s)},
 			{"branches", branchesDir(s, "")},
+			{"changes", t.uncommittedFile(s)},
 			{"commits", t.commitsDir(s)},
 			{"console", instantFile(s.Console)},
 			{"ctl", ctlFile{ctl.Sandbox(t.do, s), &s.Backlog, t.describer(ops.Describe{On: ops.At(s)})}},
+			{"diff", diffFile{t: t, s: s}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
 			{"exec", execFile{t: t, s: s}},
 			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
