@@ -6,17 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/kballard/go-shellquote"
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
+	"harness/mountd"
+	"harness/mountd/wire"
 )
 
 func agentCommand() command {
@@ -35,19 +35,17 @@ harness sync brings its changes back, and harness checkout HEAD~1 undoes a turn.
 			&cli.StringFlag{Name: "session", Usage: "talk in the session `NAME`", DefaultText: "the harness's name"},
 			&cli.StringFlag{Name: "model", Usage: "use the model `NAME`", DefaultText: "the agent's"},
 			&cli.IntFlag{Name: "max-turns", Usage: "stop the agent after `N` tool calls", DefaultText: "no limit"},
-			&cli.StringFlag{Name: "system", Usage: "give the sandbox's agents the standing instructions `TEXT`"},
-			&cli.StringFlag{Name: "approval", Usage: "with `MODE` ask, every tool call waits for your answer", DefaultText: "auto"},
-			&cli.StringSliceFlag{Name: "deny-tool", Usage: "deny the tools `A,B`, such as WebFetch"},
-			&cli.GenericFlag{Name: "deny-command", Value: new(repeated), Usage: "deny commands like `PATTERN`; may be repeated"},
-			switchFlag("no-network", "", "deny the tools and commands that use the network"),
-			&cli.StringSliceFlag{Name: "guards", Usage: "keep only the credential guards `A,B`, or turn them off", DefaultText: "on"},
+			&cli.DurationFlag{Name: "timeout", Usage: "end the turn after `TIME`", DefaultText: "the sandbox's"},
 			switchFlag("new", "", "make a new sandbox, even if this branch has one"),
 			switchFlag("json", "", "print the events as JSON Lines"), switchFlag("quiet", "q", "print only the reply"),
-		}, createFlags())}
+		}, keyFlags(turnKeys()...))}
 }
 
+// turnKeys are the keys of create that, to this command, are about one turn.
+func turnKeys() []string { return []string{"harness", "model", "timeout"} }
+
 func runAgent(c *call) error {
-	prompt := client.Prompt{Harness: strings.ToLower(c.arg(0)), Prompt: strings.Join(c.args[1:], " "), Model: c.String("model"),
+	prompt := wire.Prompt{Harness: strings.ToLower(c.arg(0)), Prompt: strings.Join(c.args[1:], " "), Model: c.String("model"),
 		MaxTurns: c.Int("max-turns"), TimeoutMS: c.Duration("timeout").Milliseconds()}
 	prompt.ConversationID = cmp.Or(c.String("session"), prompt.Harness)
 	if prompt.Prompt == "-" {
@@ -64,17 +62,21 @@ func runAgent(c *call) error {
 	if err != nil {
 		return err
 	}
-	if s.sandbox, err = agentSandbox(c, s, h); err != nil {
+	keys, err := c.keys(s, turnKeys()...)
+	if err != nil {
 		return err
 	}
-	if change := agentSettings(c); !reflect.ValueOf(change).IsZero() {
-		if err := s.SetAgent(c.ctx(), s.sandbox, change); err != nil {
-			return err
+	if s.sandbox, err = agentSandbox(c, s, h, maps.Clone(keys)); err != nil {
+		return err
+	}
+	// A sandbox that was there must not keep a laxer policy, for its agents or its network.
+	for _, key := range mountd.Keys() {
+		if !key.Agent && key.Kind != wire.PolicyKey {
+			delete(keys, key.Name)
 		}
 	}
-	// A sandbox that was there must not keep a laxer network policy.
-	if c.IsSet("net") {
-		if err := s.Ctl(c.ctx(), s.sandbox, shellquote.Join("set", "net", c.String("net"))); err != nil {
+	if len(keys) > 0 {
+		if err := s.Set(c.ctx(), s.sandbox, keys); err != nil {
 			return err
 		}
 	}
@@ -84,10 +86,10 @@ func runAgent(c *call) error {
 	return s.watchTurn(c, prompt)
 }
 
-func (s session) harness(ctx context.Context, id string) (client.Harness, error) {
+func (s session) harness(ctx context.Context, id string) (wire.HarnessInfo, error) {
 	all, err := s.Harnesses(ctx)
 	if err != nil {
-		return client.Harness{}, err
+		return wire.HarnessInfo{}, err
 	}
 	var ids []string
 	for _, h := range all {
@@ -95,28 +97,11 @@ func (s session) harness(ctx context.Context, id string) (client.Harness, error)
 			return h, nil
 		}
 	}
-	return client.Harness{}, fmt.Errorf("there is no harness %q; use one of %s", id, strings.Join(ids, ", "))
-}
-
-func agentSettings(c *call) (change client.AgentSettings) {
-	policy := &change.SecurityPolicy
-	for flag, set := range map[string]func(){
-		"system":       func() { change.SystemPrompt = new(c.String("system")) },
-		"approval":     func() { policy.Approval = new(c.String("approval")) },
-		"deny-tool":    func() { policy.DeniedTools = c.StringSlice("deny-tool") },
-		"deny-command": func() { policy.DeniedBashPatterns = c.all("deny-command") },
-		"no-network":   func() { policy.DenyNetwork = new(c.Bool("no-network")) },
-		"guards":       func() { policy.CredentialGuards = c.StringSlice("guards") },
-	} {
-		if c.IsSet(flag) {
-			set()
-		}
-	}
-	return change
+	return wire.HarnessInfo{}, fmt.Errorf("there is no harness %q; use one of %s", id, strings.Join(ids, ", "))
 }
 
 // agentSandbox returns the one that was named, or finds or makes the repository's.
-func agentSandbox(c *call, s session, h client.Harness) (string, error) {
+func agentSandbox(c *call, s session, h wire.HarnessInfo, keys wire.Keys) (string, error) {
 	if c.IsSet("sandbox") && (c.String("sandbox") != "" || !emptyInEnvironment("HARNESS_SANDBOX")) {
 		return c.sandbox("")
 	}
@@ -126,34 +111,34 @@ func agentSandbox(c *call, s session, h client.Harness) (string, error) {
 	// Making a sandbox may take minutes, so a key that is missing is told of first.
 	shared, err := s.Secrets(c.ctx(), "")
 	keyless := err == nil && h.Secret != "" && os.Getenv(h.Secret) == "" && !hasValue(shared, h.Secret)
-	request, err := newSandboxRequest(c, s, "")
+	key, err := workspaceKey(c.ctx(), s, keys)
 	if err != nil {
 		return "", err
 	}
-	key, err := workspaceKey(c.ctx(), s, &request)
-	if err != nil {
-		return "", err
-	}
-	if keyless && (c.Bool("new") || !s.HasWorkspace(c.ctx(), key, request)) {
+	if keyless && (c.Bool("new") || !s.hasWorkspace(c.ctx(), key)) {
 		return "", fmt.Errorf("%s needs the secret %s; set that variable, or pipe the key to harness secret --all %[2]s %s",
 			h.ID, h.Secret, cmp.Or(strings.Join(h.Hosts(nil), ""), "HOST"))
 	}
-	request.Agent = agentSettings(c)
-	request.Agent.Harness, request.TimeoutMS = &h.ID, 0
-	return s.openForAgent(c, key, request)
+	keys.Add("harness", h.ID)
+	return s.openForAgent(c, key, wire.Create{Keys: keys})
 }
 
-func (s session) openForAgent(c *call, key string, request client.NewSandbox) (string, error) {
+func (s session) hasWorkspace(ctx context.Context, key string) bool {
+	_, err := s.Sandbox(ctx, wire.KeyName(key, wire.WorkspacePrefix))
+	return err == nil
+}
+
+func (s session) openForAgent(c *call, key string, request wire.Create) (string, error) {
 	ctx, cancel := context.WithCancel(c.ctx())
 	defer cancel()
-	reused := !c.Bool("new") && s.HasWorkspace(ctx, key, request)
+	reused := !c.Bool("new") && s.hasWorkspace(ctx, key)
 	progress := c.progressWithSteps("preparing the sandbox; the first of its kind takes longer", s.FollowBuilds(ctx))
-	var box client.Sandbox
+	var box wire.Sandbox
 	var err error
 	if c.Bool("new") {
 		box, err = s.Create(ctx, request)
 	} else {
-		box, err = s.OpenWorkspace(ctx, key, request)
+		box, err = s.Open(ctx, wire.Open{Key: key, Prefix: wire.WorkspacePrefix, Create: request})
 	}
 	if progress.stop(); err != nil {
 		return "", err
@@ -168,32 +153,35 @@ func (s session) openForAgent(c *call, key string, request client.NewSandbox) (s
 	return box.Name, s.setCurrent(box.Name)
 }
 
-// workspaceKey makes the current repository the workspace if the request has
-// none, and returns what tells it from others: "" for a git remote.
-func workspaceKey(ctx context.Context, s session, request *client.NewSandbox) (string, error) {
+// workspaceKey makes the current repository the workspace if the keys have
+// none, and returns what tells it from others.
+func workspaceKey(ctx context.Context, s session, keys wire.Keys) (string, error) {
 	git := func(dir string, args ...string) string {
 		out, _ := exec.CommandContext(ctx, "git", append([]string{"-C", dir}, args...)...).Output()
 		return strings.TrimSuffix(string(out), "\n")
 	}
+	given := func(name string) string { return strings.Join(keys[name], "") }
 	switch {
-	case request.Git.URL != "":
-		return "", nil
-	case s.url != "" && request.Workspace == "":
+	case given("git") != "":
+		return wire.RemoteKey(given("git"), given("branch")), nil
+	case s.url != "" && given("workspace") == "":
 		return "", errors.New("a remote daemon cannot see this folder; give --git URL, or -s NAME")
 	}
-	if request.Workspace = cmp.Or(request.Workspace, git(".", "rev-parse", "--show-toplevel")); request.Workspace == "" {
+	folder := cmp.Or(given("workspace"), git(".", "rev-parse", "--show-toplevel"))
+	if folder == "" {
 		return "", errors.New("this folder is not in a git repository; give --workspace DIR, --git URL or -s NAME")
 	}
-	return "folder " + request.Workspace + " " + git(request.Workspace, "branch", "--show-current"), nil
+	keys["workspace"] = wire.Values{folder}
+	return "folder " + folder + " " + git(folder, "branch", "--show-current"), nil
 }
 
-func hasValue(secrets []client.Secret, name string) bool {
-	return slices.ContainsFunc(secrets, func(s client.Secret) bool { return s.Name == name && s.HasValue })
+func hasValue(secrets []wire.Secret, name string) bool {
+	return slices.ContainsFunc(secrets, func(s wire.Secret) bool { return s.Name == name && s.HasValue })
 }
 
 // lendKey makes the key in this environment a secret of a sandbox that has
 // none. A key that is meant for another address takes that along.
-func (s session) lendKey(c *call, h client.Harness) error {
+func (s session) lendKey(c *call, h wire.HarnessInfo) error {
 	value, address := os.Getenv(h.Secret), os.Getenv(h.URLVariable)
 	if value == "" {
 		return nil
@@ -208,9 +196,9 @@ func (s session) lendKey(c *call, h client.Harness) error {
 		}
 	}
 	if address != "" {
-		if err := s.Ctl(c.ctx(), s.sandbox, shellquote.Join("env", h.URLVariable+"="+address)); err != nil {
+		if err := s.Env(c.ctx(), s.sandbox, wire.Env{Set: []string{h.URLVariable + "=" + address}}); err != nil {
 			return err
 		}
 	}
-	return s.SetSecret(c.ctx(), s.sandbox, h.Secret, h.Hosts(map[string]string{h.URLVariable: address}), &value)
+	return s.SetSecret(c.ctx(), s.sandbox, h.Secret, wire.SetSecret{Hosts: h.Hosts(map[string]string{h.URLVariable: address}), Value: &value})
 }

@@ -3,10 +3,9 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
-	"github.com/kballard/go-shellquote"
-
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func agentCommands() []command {
@@ -29,19 +28,42 @@ func sessions(c *call) error {
 	case len(c.args) == 1:
 		view := turnView{asJSON: c.Bool("json"), quiet: c.Bool("quiet"), replayed: true}
 		return s.Conversation(c.ctx(), s.sandbox, c.arg(0), view.show)
-	case len(c.args) == 2 && c.arg(1) == "rm":
-		return s.RemoveAgentSession(c.ctx(), s.sandbox, c.arg(0))
 	case len(c.args) > 0:
-		return s.TellAgentSession(c.ctx(), s.sandbox, c.arg(0), shellquote.Join(c.args[1:]...))
+		return tellSession(c, s, c.arg(0), strings.ToLower(c.arg(1)), c.args[2:])
 	}
-	all, err := s.AgentSessions(c.ctx(), s.sandbox)
+	all, err := s.Sessions(c.ctx(), s.sandbox)
 	if err != nil {
 		return err
 	}
-	return printList(c, all, func(a client.AgentSession) string { return a.ID },
-		table(all, []string{"SESSION", "HARNESS", "TURNS", "STATUS"}, func(a client.AgentSession) []string {
+	return printList(c, all, func(a wire.AgentSession) string { return a.ID },
+		table(all, []string{"SESSION", "HARNESS", "TURNS", "STATUS"}, func(a wire.AgentSession) []string {
 			return []string{a.ID, a.Harness, fmt.Sprint(a.Turns), a.Status}
 		}))
+}
+
+func tellSession(c *call, s session, name, verb string, args []string) error {
+	switch {
+	case verb == "rm" && len(args) == 0:
+		return s.RemoveSession(c.ctx(), s.sandbox, name)
+	case verb == "cancel" && len(args) == 0:
+		return s.CancelTurn(c.ctx(), s.sandbox, name)
+	case (verb == "allow" || verb == "deny") && len(args) <= 1:
+		return s.Answer(c.ctx(), s.sandbox, name, wire.Permission{RequestID: strings.Join(args, ""), Behavior: verb})
+	case verb != "set" || len(args) == 0:
+		return c.misuse("that is no command of a session")
+	}
+	if len(args) == 2 && !strings.Contains(args[0]+args[1], "=") { // as harness set is written
+		args = []string{args[0] + "=" + args[1]}
+	}
+	keys := wire.Keys{}
+	for _, pair := range args {
+		key, value := cutSetting([]string{pair})
+		if value == "" {
+			return c.misuse(fmt.Sprintf("%q is not KEY=VALUE", pair))
+		}
+		keys.Add(key, value)
+	}
+	return s.SetSession(c.ctx(), s.sandbox, name, keys)
 }
 
 func harnesses(c *call) error {
@@ -53,8 +75,8 @@ func harnesses(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, all, func(h client.Harness) string { return h.ID },
-		table(all, []string{"HARNESS", "SECRET", "STATE"}, func(h client.Harness) []string {
+	return printList(c, all, func(h wire.HarnessInfo) string { return h.ID },
+		table(all, []string{"HARNESS", "SECRET", "STATE"}, func(h wire.HarnessInfo) []string {
 			return []string{h.ID, cmp.Or(h.Secret, "-"), cmp.Or(h.Problem, "ready")}
 		}))
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 // A turnView prints an agent's events for a person, or as JSON Lines.
@@ -20,7 +20,7 @@ type turnView struct {
 	midLine       bool
 }
 
-func (v *turnView) show(event client.Event) error {
+func (v *turnView) show(event wire.Event) error {
 	m := event.Message
 	switch {
 	case v.asJSON:
@@ -64,7 +64,7 @@ func (v *turnView) endLine() error {
 	return v.say("\n")
 }
 
-func (v *turnView) noteOf(event client.Event) string {
+func (v *turnView) noteOf(event wire.Event) string {
 	m, part := event.Message, event.Message.Part()
 	switch {
 	case event.Type == "turn.started" && v.replayed:
@@ -92,20 +92,19 @@ func took(milliseconds int64) time.Duration {
 }
 
 // watchTurn runs a turn. An interruption cancels it, and still waits for its commit.
-func (s session) watchTurn(c *call, prompt client.Prompt) error {
+func (s session) watchTurn(c *call, prompt wire.Prompt) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.ctx()))
 	defer cancel()
-	tell := func(line string) error { return s.TellAgentSession(ctx, s.sandbox, prompt.ConversationID, line) }
 	defer context.AfterFunc(c.ctx(), func() {
-		if tell("cancel") != nil {
+		if s.CancelTurn(ctx, s.sandbox, prompt.ConversationID) != nil {
 			cancel()
 		}
 	})()
-	questions := make(chan client.Event, 64)
+	questions := make(chan wire.Event, 64)
 	defer close(questions)
-	go askUser(questions, tell)
+	go askUser(questions, func(answer wire.Permission) error { return s.Answer(ctx, s.sandbox, prompt.ConversationID, answer) })
 	view, failure := turnView{asJSON: c.Bool("json"), quiet: c.Bool("quiet")}, ""
-	err := s.Prompt(ctx, s.sandbox, prompt, func(event client.Event) error {
+	err := s.Prompt(ctx, s.sandbox, prompt, func(event wire.Event) error {
 		switch event.Type {
 		case "permission.requested":
 			select {
@@ -127,7 +126,7 @@ func (s session) watchTurn(c *call, prompt client.Prompt) error {
 }
 
 // askUser leaves a question to other clients if stdin has ended.
-func askUser(questions <-chan client.Event, tell func(string) error) {
+func askUser(questions <-chan wire.Event, tell func(wire.Permission) error) {
 	stdin := bufio.NewScanner(os.Stdin)
 	for event := range questions {
 		m := event.Message
@@ -143,7 +142,7 @@ func askUser(questions <-chan client.Event, tell func(string) error) {
 		if !isTerminal(os.Stdin) {
 			fmt.Fprintln(os.Stderr, verb)
 		}
-		if err := tell(verb + " " + m.RequestID); err != nil {
+		if err := tell(wire.Permission{RequestID: m.RequestID, Behavior: verb}); err != nil {
 			fmt.Fprintln(os.Stderr, "harness:", oneLine(err.Error()))
 		}
 	}

@@ -100,7 +100,7 @@ func (c *call) connect() (session, error) {
 		return session{}, err
 	}
 	defer c.progress("waiting for the daemon").stop()
-	return session{Client: daemon, remote: remote}, daemon.Start(c.ctx(), []string{program, daemonCommand().name})
+	return session{Client: daemon, remote: remote}, daemon.StartDaemon(c.ctx(), []string{program, daemonCommand().name})
 }
 
 // sandbox returns named, or else what -s, the environment or use chose.
@@ -134,3 +134,39 @@ func (c *call) connectTo(named string) (session, error) {
 	s.sandbox = sandbox
 	return s, err
 }
+
+// onSandbox makes a request about the named sandbox, or else the chosen one, and shows what it is doing.
+func (c *call) onSandbox(named, doing string, request func(*client.Client, context.Context, string) error) error {
+	s, err := c.connectTo(named)
+	if err != nil {
+		return err
+	}
+	defer c.progress(doing).stop()
+	return request(s.Client, c.ctx(), s.sandbox)
+}
+
+// onChosen is onSandbox for a request that has more arguments.
+func (c *call) onChosen(doing string, request func(session) error) error {
+	s, err := c.connectTo("")
+	if err != nil {
+		return err
+	}
+	defer c.progress(doing).stop()
+	return request(s)
+}
+
+// onDaemon makes a request that is about no one sandbox.
+func (c *call) onDaemon(doing string, request func(*client.Client, context.Context) error) error {
+	s, err := c.connect()
+	if err != nil {
+		return err
+	}
+	defer c.progress(doing).stop()
+	return request(s.Client, c.ctx())
+}
+
+// waiting is what a request is doing that is quick once the sandbox is free.
+const waiting = "waiting for the sandbox"
+
+// errorOf drops a result that the command does not print.
+func errorOf[T any](_ T, err error) error { return err }

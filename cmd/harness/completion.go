@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 //go:embed completion
@@ -147,12 +148,12 @@ func hostFiles(query) []string { return []string{filesToo} }
 
 func sandboxNames(q query) []string {
 	sandboxes, _ := q.daemon.Sandboxes(q.ctx)
-	return mapped(sandboxes, func(box client.Sandbox) string { return box.Name })
+	return mapped(sandboxes, func(box wire.Sandbox) string { return box.Name })
 }
 
 func branchNames(q query) []string {
 	branches, _ := q.daemon.Branches(q.ctx, q.sandbox)
-	return mapped(branches, func(branch client.Branch) string { return branch.Name })
+	return mapped(branches, func(branch wire.Branch) string { return branch.Name })
 }
 
 // refNames offers commits only once a digit is typed, as there may be thousands.
@@ -164,7 +165,7 @@ func refNames(q query) []string {
 	refs := append(branchNames(q), "HEAD")
 	if q.word != "" && strings.Trim(q.word, "0123456789abcdef") == "" {
 		commits, _ := q.daemon.Commits(q.ctx, q.sandbox, "")
-		refs = append(refs, mapped(commits, func(commit client.Commit) string { return shortID(commit.ID) })...)
+		refs = append(refs, mapped(commits, func(commit wire.Snapshot) string { return shortID(commit.ID) })...)
 	}
 	return mapped(refs, func(ref string) string { return prefix + ref })
 }
@@ -179,5 +180,5 @@ func copyEnds(q query) []string {
 
 func tokenIDs(q query) []string {
 	tokens, _ := q.daemon.Tokens(q.ctx)
-	return mapped(tokens, func(token client.Token) string { return token.ID })
+	return mapped(tokens, func(token wire.Token) string { return token.ID })
 }

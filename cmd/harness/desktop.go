@@ -1,24 +1,20 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
+	"harness/mountd/wire"
 )
 
 func desktopCommand() command {
 	words := func(name, args, summary, examples string, least, most int) command {
 		return command{name: name, args: args, summary: summary, examples: examples, least: least, most: most, verbatim: true, flags: quietFlags(),
-			run: func(c *call) error { return c.tellDesktop(name + " " + shellquote.Join(c.args...)) }}
+			run: func(c *call) error { return c.useDesktop(name, c.args...) }}
 	}
 	text := func(name, args, summary, examples string, most int) command {
 		return command{name: name, args: args, summary: summary, examples: examples, least: 1, most: most, verbatim: true, flags: quietFlags(),
-			run: func(c *call) error {
-				exact, _ := json.Marshal(strings.Join(c.args, " ")) // strings always encode
-				return c.tellDesktop(name + " --json " + string(exact))
-			}}
+			run: func(c *call) error { return c.useDesktop(name, strings.Join(c.args, " ")) }}
 	}
 	return command{name: "desktop", args: "COMMAND", summary: "see and use a sandbox's browser",
 		about:    "The sandbox must have been created with --capabilities computer_use. Its screen\nis 1280 by 800 pixels, with 0 0 at the top left.",
@@ -35,13 +31,10 @@ func desktopCommand() command {
 		}}
 }
 
-func (c *call) tellDesktop(line string) error {
-	s, err := c.connectTo("")
-	if err != nil {
-		return err
-	}
-	defer c.progress("waiting for the desktop").stop()
-	return s.Desktop(c.ctx(), s.sandbox, line)
+func (c *call) useDesktop(action string, args ...string) error {
+	return c.onChosen("waiting for the desktop", func(s session) error {
+		return s.Desktop(c.ctx(), s.sandbox, wire.DesktopAction{Action: action, Args: args})
+	})
 }
 
 func screenshot(c *call) error {

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"harness/fs/atomicfile"
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func exportCommand() command {
@@ -90,7 +90,7 @@ func importCommand() command {
 			if info, err := file.Stat(); err == nil && info.IsDir() {
 				return c.misuse("FILE is a folder; for one that was pushed to, use remote add and clone")
 			}
-			return c.arrive("importing", func(s session, order client.CloneOrder, progress *progress) (client.Sandbox, error) {
+			return c.arrive("importing", func(s session, order wire.Clone, progress *progress) (wire.Sandbox, error) {
 				return s.Import(c.ctx(), io.TeeReader(file, progress), order)
 			})
 		}}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func diffCommand() command {
@@ -31,7 +32,7 @@ func diff(c *call) error {
 		return err
 	}
 	onTerminal := isTerminal(os.Stdout)
-	return printList(c, changes, func(change client.Change) string { return change.Path }, func(out io.Writer) {
+	return printList(c, changes, func(change wire.FileChange) string { return change.Path }, func(out io.Writer) {
 		for _, change := range changes {
 			switch {
 			case !c.Bool("patch"):

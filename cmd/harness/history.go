@@ -1,12 +1,12 @@
 package main
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 const aboutRefs = `A REF is a branch, a commit's ID or 4 or more of its first digits, or HEAD, with
@@ -37,7 +37,7 @@ func commit(c *call) error {
 		return err
 	}
 	progress := c.progress("committing")
-	made, err := s.Commit(c.ctx(), s.sandbox, message, c.String("if-head"))
+	made, err := s.Commit(c.ctx(), s.sandbox, wire.Commit{Message: message, IfHead: c.String("if-head")})
 	progress.stop()
 	if err != nil {
 		return err
@@ -53,16 +53,25 @@ func branchCommand() command {
 		flags: outputFlags("the names, when listing",
 			switchFlag("force", "f", "move it if it exists, and check it out if it is the current one"),
 			switchFlag("delete", "d D", "delete it, and leave its commits")),
-		run: func(c *call) error {
-			switches := c.switches(map[string]string{"force": "-f", "delete": "-d"})
-			switch {
-			case len(c.args) > 0:
-				return c.tell("", "branching", slices.Concat([]string{"branch"}, switches, c.args)...)
-			case len(switches) > 0:
-				return c.misuse("the branch's name is missing")
-			}
-			return branches(c)
-		}}
+		run: branch}
+}
+
+func branch(c *call) error {
+	switch {
+	case len(c.args) == 0 && (c.Bool("force") || c.Bool("delete")):
+		return c.misuse("the branch's name is missing")
+	case len(c.args) == 0:
+		return branches(c)
+	case c.Bool("delete") && len(c.args) > 1:
+		return c.misuse("-d takes one name")
+	case c.Bool("delete"):
+		return c.onChosen("branching", func(s session) error { return s.DeleteBranch(c.ctx(), s.sandbox, c.arg(0)) })
+	}
+	return c.makeBranch("branching", wire.NewBranch{Name: c.arg(0), Ref: c.arg(1), Force: c.Bool("force")})
+}
+
+func (c *call) makeBranch(doing string, request wire.NewBranch) error {
+	return c.onChosen(doing, func(s session) error { return errorOf(s.MakeBranch(c.ctx(), s.sandbox, request)) })
 }
 
 func branchesCommand() command {
@@ -79,8 +88,8 @@ func branches(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, all, func(b client.Branch) string { return b.Name },
-		table(all, nil, func(b client.Branch) []string { return []string{marked(b.Current, b.Name), shortID(b.SnapshotID)} }))
+	return printList(c, all, func(b wire.Branch) string { return b.Name },
+		table(all, nil, func(b wire.Branch) []string { return []string{marked(b.Current, b.Name), shortID(b.SnapshotID)} }))
 }
 
 func checkoutCommand() command {
@@ -92,13 +101,20 @@ checkout - undoes it. A branch's name switches to it; an ID detaches.` + "\n\n" 
 		flags: quietFlags(switchFlag("force", "f", "do not save the state that is left"),
 			switchFlag("boot", "", "boot afresh from the commit's disk"),
 			switchFlag("branch", "b", "switch to a new branch, and leave the machine as it is")),
-		run: func(c *call) error {
-			if len(c.args) > 1 && !c.Bool("branch") {
-				return c.misuse("give one ref")
-			}
-			switches := c.switches(map[string]string{"force": "-f", "boot": "--boot", "branch": "-b"})
-			return c.tell("", "checking out", slices.Concat([]string{"checkout"}, switches, c.args)...)
-		}}
+		run: checkout}
+}
+
+func checkout(c *call) error {
+	switch {
+	case c.Bool("branch") && (c.Bool("force") || c.Bool("boot")):
+		return c.misuse("-b goes with no other option")
+	case c.Bool("branch"):
+		return c.makeBranch("checking out", wire.NewBranch{Name: c.arg(0), Ref: c.arg(1), Switch: true})
+	case len(c.args) > 1:
+		return c.misuse("give one ref")
+	}
+	request := wire.Checkout{Target: c.arg(0), Force: c.Bool("force"), Boot: c.Bool("boot")}
+	return c.onChosen("checking out", func(s session) error { return errorOf(s.Checkout(c.ctx(), s.sandbox, request)) })
 }
 
 func forkCommand() command {
@@ -120,7 +136,7 @@ func fork(c *call) error {
 		return err
 	}
 	progress := c.progress("forking")
-	made, err := s.Fork(c.ctx(), s.sandbox, c.String("name")+c.arg(0), c.String("ref")+c.arg(1))
+	made, err := s.Fork(c.ctx(), s.sandbox, wire.Fork{Name: c.String("name") + c.arg(0), Ref: c.String("ref") + c.arg(1)})
 	progress.stop()
 	if err != nil {
 		return err
@@ -133,11 +149,13 @@ func dropCommand() command {
 		summary:  "delete a commit",
 		about:    "It cannot be head or a branch's tip. Its descendants stay whole, and gc gives\nits space back.\n\n" + aboutRefs,
 		examples: "harness drop HEAD~3",
-		run:      func(c *call) error { return c.tell("", "dropping", "drop", c.arg(0)) }}
+		run: func(c *call) error {
+			return c.onChosen("dropping", func(s session) error { return s.Drop(c.ctx(), s.sandbox, c.arg(0)) })
+		}}
 }
 
 func pruneCommand() command {
 	return command{name: "prune", summary: "delete the commits that no branch or head leads to", flags: quietFlags(),
 		about: "gc gives their space back.", examples: "harness prune && harness gc",
-		run: func(c *call) error { return c.tell("", "pruning", "prune") }}
+		run: func(c *call) error { return c.onSandbox("", "pruning", (*client.Client).Prune) }}
 }

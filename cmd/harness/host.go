@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd"
+	"harness/mountd/client"
 )
 
 func setupCommand() command {
@@ -55,4 +56,16 @@ func shutdown(c *call) error {
 		fmt.Fprintln(os.Stderr, "no daemon was running")
 	}
 	return err
+}
+
+func gcCommand() command {
+	return command{name: "gc", summary: "give back the disk space that no commit needs", flags: quietFlags(),
+		about: "Sandboxes keep running meanwhile.", examples: "harness prune && harness gc",
+		run: func(c *call) error { return c.onDaemon("collecting", (*client.Client).GC) }}
+}
+
+func checkCommand() command {
+	return command{name: "check", summary: "verify every commit and chunk", flags: quietFlags(),
+		about: "It fails, and names them, if any are damaged.", examples: "harness check",
+		run: func(c *call) error { return c.onDaemon("checking", (*client.Client).Check) }}
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func logCommand() command {
@@ -52,7 +52,7 @@ func showLog(c *call) error {
 	if c.IsSet("max-count") {
 		commits = commits[:min(uint(len(commits)), c.Uint("max-count"))]
 	}
-	return printList(c, commits, func(commit client.Commit) string { return commit.ID }, func(out io.Writer) {
+	return printList(c, commits, func(commit wire.Snapshot) string { return commit.ID }, func(out io.Writer) {
 		if c.Bool("graph") {
 			drawGraph(out, commits, labels)
 			return
@@ -63,7 +63,7 @@ func showLog(c *call) error {
 	})
 }
 
-func timeAndMessage(commit client.Commit) string {
+func timeAndMessage(commit wire.Snapshot) string {
 	text := commit.CreatedAt.UTC().Format(time.RFC3339) + " " + oneLine(commit.Message)
 	if commit.DiskOnly {
 		text += " (disk only)"
@@ -90,12 +90,12 @@ func (c *call) labels(s session) (map[string][]string, error) {
 }
 
 // childrenFirst keeps the order, but for a clock that once went back.
-func childrenFirst(commits []client.Commit) []client.Commit {
-	unlisted := map[string]client.Commit{}
+func childrenFirst(commits []wire.Snapshot) []wire.Snapshot {
+	unlisted := map[string]wire.Snapshot{}
 	for _, commit := range commits {
 		unlisted[commit.ID] = commit
 	}
-	var ordered []client.Commit
+	var ordered []wire.Snapshot
 	for _, commit := range slices.Backward(commits) {
 		start := len(ordered)
 		for at, ok := unlisted[commit.ID]; ok; at, ok = unlisted[at.Parent] {
@@ -109,7 +109,7 @@ func childrenFirst(commits []client.Commit) []client.Commit {
 }
 
 // withoutSaved leaves out the automatic commits that nothing builds on.
-func withoutSaved(commits []client.Commit, labels map[string][]string) (shown []client.Commit) {
+func withoutSaved(commits []wire.Snapshot, labels map[string][]string) (shown []wire.Snapshot) {
 	needed := map[string]bool{}
 	for _, commit := range commits {
 		if !commit.Automatic || needed[commit.ID] || labels[commit.ID] != nil {
@@ -122,7 +122,7 @@ func withoutSaved(commits []client.Commit, labels map[string][]string) (shown []
 
 // drawGraph gives each line of history a lane, until it joins another at their
 // common parent. Children come before their parents.
-func drawGraph(out io.Writer, commits []client.Commit, labels map[string][]string) {
+func drawGraph(out io.Writer, commits []wire.Snapshot, labels map[string][]string) {
 	var lanes []string // the commit that each leads to; empty if free
 	for _, commit := range commits {
 		own := slices.Index(lanes, commit.ID)

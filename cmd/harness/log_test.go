@@ -4,14 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func TestGraph(t *testing.T) {
-	var commits []client.Commit
+	var commits []wire.Snapshot
 	// Each is a commit and its parent. f was made after the clock went back.
 	for pair := range strings.FieldsSeq("xe hb gc eb db ca ba a fd") {
-		commits = append(commits, client.Commit{ID: pair[:1], Parent: pair[1:], Automatic: pair[0] == 'x' || pair[0] == 'd'})
+		commits = append(commits, wire.Snapshot{ID: pair[:1], Parent: pair[1:], Automatic: pair[0] == 'x' || pair[0] == 'd'})
 	}
 	labels := map[string][]string{"h": {"HEAD -> main"}}
 	var drawn strings.Builder

@@ -36,7 +36,7 @@ func commands() []command {
 	return slices.Concat(
 		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), removeCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
-		grouped("Commands and files", execCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
+		grouped("Commands and files", execCommand(), jobsCommand(), jobCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),
 		grouped("Agents", agentCommands()...),
 		grouped("Workspaces", workspaceCommands()...),

@@ -71,7 +71,7 @@ func serveMCP(c *call) (err error) {
 		return err
 	}
 	config.Ready = func(ctx context.Context) error {
-		return config.Daemon.Start(ctx, []string{program, daemonCommand().name})
+		return config.Daemon.StartDaemon(ctx, []string{program, daemonCommand().name})
 	}
 	return mcp.Serve(c.ctx(), config)
 }

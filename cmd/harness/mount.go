@@ -53,7 +53,7 @@ func mount(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.MountCommit(c.ctx(), name, ref, c.arg(0))
+	return mountCommit(c.ctx(), s.Client, name, ref, c.arg(0))
 }
 
 func serve(c *call, options mountd.Options) (err error) {

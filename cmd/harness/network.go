@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,28 +13,23 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
-
-// passOn runs the ctl verb of the command's own name, with -d if that is on.
-func passOn(c *call) error {
-	return c.tell("", "waiting for the sandbox", slices.Concat([]string{c.Command.Name}, c.switches(map[string]string{"delete": "-d"}), c.args)...)
-}
 
 func deleteFlag(usage string) cli.Flag { return switchFlag("delete", "d", usage) }
 
 func networkCommands() []command {
 	const rules = "A rule is a name, *.DOMAIN, an address or a CIDR range, with or without :PORT.\nharness set net POLICY replaces the whole policy."
 	return []command{
-		{name: "allow", args: "RULE…", least: 1, most: -1, run: passOn, summary: "let a sandbox connect to hosts", about: rules,
+		{name: "allow", args: "RULE…", least: 1, most: -1, run: allow, summary: "let a sandbox connect to hosts", about: rules,
 			examples: "harness allow pypi.org '*.pythonhosted.org:443'\nharness allow host.internal:8080"},
-		{name: "deny", args: "RULE…", least: 1, most: -1, run: passOn, summary: "keep a sandbox from hosts, and cut its connections to them", about: rules,
+		{name: "deny", args: "RULE…", least: 1, most: -1, run: deny, summary: "keep a sandbox from hosts, and cut its connections to them", about: rules,
 			examples: "harness deny '*.example.com' 203.0.113.0/24"},
 		{name: "netlog", run: netlog, flags: outputFlags("the targets"), summary: "list what a sandbox was allowed and denied",
 			about: "It has the last 1,000 entries, oldest first.", examples: "harness netlog"},
 		{name: "settings", run: settings, summary: "print a sandbox's policy, variables, shares and ports as JSON",
 			about: "harness secret lists its secrets.", examples: "harness settings | jq -r .net"},
-		{name: "env", args: "KEY=VALUE…", least: 1, most: -1, run: passOn, flags: []cli.Flag{deleteFlag("unset each KEY")},
+		{name: "env", args: "KEY=VALUE…", least: 1, most: -1, run: env, flags: []cli.Flag{deleteFlag("unset each KEY")},
 			summary: "set variables for a sandbox's commands", about: "The guest sees them, and commits may hold them. For a credential use harness secret.",
 			examples: "harness env CI=1 LANG=C\nharness env -d CI"},
 		{name: "secret", args: "[NAME [HOST…]]", most: -1, run: secret, summary: "let a sandbox use a credential that it never holds",
@@ -51,6 +45,25 @@ to those hosts. Without arguments it lists the secrets.`,
 	}
 }
 
+func allow(c *call) error {
+	return c.onChosen(waiting, func(s session) error { return s.Allow(c.ctx(), s.sandbox, c.args) })
+}
+
+func deny(c *call) error {
+	return c.onChosen(waiting, func(s session) error { return s.Deny(c.ctx(), s.sandbox, c.args) })
+}
+
+func env(c *call) error {
+	change := wire.Env{Set: c.args}
+	if c.Bool("delete") {
+		change = wire.Env{Unset: c.args}
+	}
+	if !utf8.ValidString(strings.Join(c.args, "")) { // JSON would change it
+		return c.misuse("a variable is not UTF-8")
+	}
+	return c.onChosen(waiting, func(s session) error { return s.Env(c.ctx(), s.sandbox, change) })
+}
+
 func netlog(c *call) error {
 	s, err := c.connectTo("")
 	if err != nil {
@@ -60,8 +73,8 @@ func netlog(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, events, func(e client.NetEvent) string { return e.Target }, table(events,
-		[]string{"TIME", "VERDICT", "PROTOCOL", "TARGET", "ADDRESS", "COUNT", "DETAIL"}, func(e client.NetEvent) []string {
+	return printList(c, events, func(e wire.NetEvent) string { return e.Target }, table(events,
+		[]string{"TIME", "VERDICT", "PROTOCOL", "TARGET", "ADDRESS", "COUNT", "DETAIL"}, func(e wire.NetEvent) []string {
 			return []string{e.Time.UTC().Format(time.RFC3339), e.Verdict, e.Protocol, e.Target, e.Address, strconv.Itoa(e.Count), e.Detail}
 		}))
 }
@@ -99,7 +112,7 @@ func secret(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.SetSecret(c.ctx(), s.sandbox, c.arg(0), c.args[1:], value)
+	return s.SetSecret(c.ctx(), s.sandbox, c.arg(0), wire.SetSecret{Hosts: c.args[1:], Value: value})
 }
 
 // readSecret returns nil for no value. On a terminal it does not echo.
@@ -141,17 +154,20 @@ func listSecrets(c *call, s session) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, secrets, func(s client.Secret) string { return s.Name }, table(secrets,
-		[]string{"NAME", "HOSTS", "FOR ALL", "HAS VALUE"}, func(s client.Secret) []string {
+	return printList(c, secrets, func(s wire.Secret) string { return s.Name }, table(secrets,
+		[]string{"NAME", "HOSTS", "FOR ALL", "HAS VALUE"}, func(s wire.Secret) []string {
 			return []string{s.Name, strings.Join(s.Hosts, ","), strconv.FormatBool(s.Shared), strconv.FormatBool(s.HasValue)}
 		}))
 }
 
 func forward(c *call) error {
-	if c.Bool("delete") {
-		return passOn(c)
-	}
 	host, hostErr := strconv.Atoi(c.arg(0))
+	if c.Bool("delete") {
+		if hostErr != nil || len(c.args) > 1 {
+			return c.misuse("-d takes one port number")
+		}
+		return c.onChosen(waiting, func(s session) error { return s.Unforward(c.ctx(), s.sandbox, host) })
+	}
 	guest, guestErr := strconv.Atoi(c.arg(1))
 	if hostErr != nil || guestErr != nil {
 		return c.misuse("give two port numbers")
@@ -160,7 +176,7 @@ func forward(c *call) error {
 	if err != nil {
 		return err
 	}
-	made, err := s.Forward(c.ctx(), s.sandbox, client.Port{Host: host, Guest: guest})
+	made, err := s.Forward(c.ctx(), s.sandbox, wire.Port{Host: host, Guest: guest})
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,10 +12,10 @@ import (
 	"syscall"
 
 	"github.com/dustin/go-humanize"
-	"github.com/kballard/go-shellquote"
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 const aboutPlaces = `NAME is a sandbox; without it, the current one. Without REMOTE it is where the
@@ -35,15 +36,15 @@ func remoteCommands() []command {
 					examples: "harness remote ls\nharness remote ls origin"},
 				{name: "rm", aliases: []string{"remove"}, args: "NAME", least: 1, most: 1, summary: "forget a remote",
 					about: "What is in it stays.", examples: "harness remote rm origin",
-					run: func(c *call) error { return c.tellRoot("working", shellquote.Join("remote", "rm", c.args[0])) }},
+					run: removeRemote},
 			}},
-		{name: "push", args: "[NAME] [REMOTE[/AS]]", most: 2, run: transfer, suggest: []suggester{sandboxNames},
+		{name: "push", args: "[NAME] [REMOTE[/AS]]", most: 2, run: push, suggest: []suggester{sandboxNames},
 			summary: "send a sandbox's branches to a remote",
 			about: "It sends commits, so commit first to move the machine as it is now.\n" + aboutPlaces +
 				"\n\nWith no argument, in a sandbox made with --git, it commits and pushes that clone instead.",
 			examples: "harness commit && harness push my-sandbox\nharness push my-sandbox backup/nightly",
 			flags:    quietFlags(switchFlag("force", "f", "overwrite branches there whose commits have been pulled"))},
-		{name: "pull", args: "[NAME] [REMOTE[/AS]]", most: 2, run: transfer, suggest: []suggester{sandboxNames},
+		{name: "pull", args: "[NAME] [REMOTE[/AS]]", most: 2, run: pull, suggest: []suggester{sandboxNames},
 			summary: "bring a sandbox's branches up to a remote's",
 			about: "If the current branch moves it is checked out, and checkout - undoes that. One that\n" +
 				"has diverged stays, and theirs arrives as REMOTE/BRANCH.\n" + aboutPlaces,
@@ -55,7 +56,7 @@ func remoteCommands() []command {
 			flags:    arrivalFlags(switchFlag("lazy", "", "download only what is read, until harness fetch"))},
 		{name: "fetch", summary: "finish the download of all clones", flags: quietFlags(),
 			about: "After that they need their remotes no more.", examples: "harness fetch",
-			run: func(c *call) error { return c.tellRoot("downloading", "fetch") }},
+			run: func(c *call) error { return c.onDaemon("downloading", (*client.Client).Fetch) }},
 		exportCommand(), importCommand(),
 	}
 }
@@ -73,7 +74,7 @@ func arrivalFlags(more ...cli.Flag) []cli.Flag {
 }
 
 // arrive reads arrivalFlags, and makes what ask gives the current sandbox.
-func (c *call) arrive(doing string, ask func(session, client.CloneOrder, *progress) (client.Sandbox, error)) error {
+func (c *call) arrive(doing string, ask func(session, wire.Clone, *progress) (wire.Sandbox, error)) error {
 	if c.IsSet("name") && len(c.args) > 1 {
 		return c.misuse("the name is given twice")
 	}
@@ -82,7 +83,7 @@ func (c *call) arrive(doing string, ask func(session, client.CloneOrder, *progre
 		return err
 	}
 	progress := c.progress(doing)
-	made, err := ask(s, client.CloneOrder{Source: c.args[0], Name: cmp.Or(c.String("name"), c.arg(1)), Branch: c.String("branch"),
+	made, err := ask(s, wire.Clone{Source: c.args[0], Name: cmp.Or(c.String("name"), c.arg(1)), Branch: c.String("branch"),
 		Backend: c.String("backend"), Net: c.String("net"), Boot: c.Bool("boot"), Lazy: c.Bool("lazy")}, progress)
 	progress.stop()
 	if err != nil {
@@ -92,32 +93,44 @@ func (c *call) arrive(doing string, ask func(session, client.CloneOrder, *progre
 }
 
 func clone(c *call) error {
-	return c.arrive("cloning", func(s session, order client.CloneOrder, _ *progress) (client.Sandbox, error) {
+	return c.arrive("cloning", func(s session, order wire.Clone, _ *progress) (wire.Sandbox, error) {
 		return s.Clone(c.ctx(), order)
 	})
 }
 
-// transfer is push or pull. A lone argument is a sandbox if there is one of that
-// name, and else a remote.
-func transfer(c *call) error {
-	verb, args := c.Command.Name, c.args
-	flags := c.switches(map[string]string{"force": "-f", "boot": "--boot"})
-	if len(args) == 1 {
-		s, err := c.connect()
-		if err != nil {
-			return err
-		}
+func push(c *call) error {
+	name, place := c.transferEnds()
+	return c.onSandbox(name, "pushing", func(daemon *client.Client, ctx context.Context, sandbox string) error {
+		return daemon.Push(ctx, sandbox, wire.Push{Remote: place, Force: c.Bool("force"), OrGit: len(c.args) == 0})
+	})
+}
+
+func pull(c *call) error {
+	name, place := c.transferEnds()
+	return c.onSandbox(name, "pulling", func(daemon *client.Client, ctx context.Context, sandbox string) error {
+		return errorOf(daemon.Pull(ctx, sandbox, wire.Pull{Remote: place, Boot: c.Bool("boot")}))
+	})
+}
+
+// transferEnds reads the arguments of push and pull. A lone one is a remote if there
+// is such a remote and no such sandbox. Errors are left for the request that follows.
+func (c *call) transferEnds() (sandbox, place string) {
+	if len(c.args) != 1 {
+		return c.arg(0), c.arg(1)
+	}
+	if s, err := c.connect(); err == nil {
 		remotes, _ := s.Remotes(c.ctx())
-		remote, _, _ := strings.Cut(args[0], "/")
-		_, err = s.Sandbox(c.ctx(), strings.TrimSuffix(args[0], "/"))
-		if errors.Is(err, syscall.ENOENT) && slices.ContainsFunc(remotes, func(r client.RemoteInfo) bool { return r.Name == remote }) {
-			return c.tell("", verb+"ing", slices.Concat([]string{verb}, flags, args)...)
+		remote, _, _ := strings.Cut(c.arg(0), "/")
+		_, err = s.Sandbox(c.ctx(), strings.TrimSuffix(c.arg(0), "/"))
+		if errors.Is(err, syscall.ENOENT) && slices.ContainsFunc(remotes, func(r wire.Remote) bool { return r.Name == remote }) {
+			return "", c.arg(0)
 		}
 	}
-	if len(args) == 0 {
-		return c.tell("", verb+"ing", append([]string{verb}, flags...)...)
-	}
-	return c.tellRoot(verb+"ing", shellquote.Join(slices.Concat([]string{verb}, flags, args)...))
+	return c.arg(0), ""
+}
+
+func removeRemote(c *call) error {
+	return c.onDaemon("working", func(daemon *client.Client, ctx context.Context) error { return daemon.RemoveRemote(ctx, c.arg(0)) })
 }
 
 func addRemote(c *call) error {
@@ -132,7 +145,7 @@ func addRemote(c *call) error {
 			return err
 		}
 	}
-	return s.AddRemote(c.ctx(), c.args[0], address, c.Bool("force"))
+	return s.AddRemote(c.ctx(), wire.AddRemote{Name: c.args[0], URL: address, Force: c.Bool("force")})
 }
 
 func listRemotes(c *call) error {
@@ -155,8 +168,8 @@ func listRemotes(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, remotes, func(r client.RemoteInfo) string { return r.Name }, table(remotes,
-		[]string{"NAME", "URL", "SENT", "FETCHED", "DOWNLOAD"}, func(r client.RemoteInfo) []string {
+	return printList(c, remotes, func(r wire.Remote) string { return r.Name }, table(remotes,
+		[]string{"NAME", "URL", "SENT", "FETCHED", "DOWNLOAD"}, func(r wire.Remote) []string {
 			return []string{r.Name, r.URL, humanize.IBytes(uint64(r.Sent)), humanize.IBytes(uint64(r.Fetched)), cmp.Or(r.Error, r.Download)}
 		}))
 }

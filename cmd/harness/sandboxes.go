@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func createCommand() command {
@@ -23,17 +23,7 @@ func createCommand() command {
 on a host also builds the kernel and the image, which takes minutes.`,
 		examples: "harness create\nharness create --name small --image busybox --memory 256M",
 		flags: outputFlags("its name, and no progress", append([]cli.Flag{
-			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"}}, createFlags()...)...)}
-}
-
-func createFlags() []cli.Flag {
-	return append([]cli.Flag{
-		&cli.StringFlag{Name: "image", Usage: "its root filesystem, `IMAGE`: debian, busybox, a reference, a path or NAME@REF", DefaultText: "debian"},
-		&cli.IntFlag{Name: "cpus", Usage: "give it `N` processors", DefaultText: "1"},
-		&cli.StringFlag{Name: "memory", Usage: "give it `SIZE` of memory", DefaultText: "1G"},
-		&cli.StringFlag{Name: "disk", Usage: "give it a disk of `SIZE`", DefaultText: "8G"},
-		&cli.StringSliceFlag{Name: "capabilities", Usage: "give it the capabilities `A,B`, such as computer_use"},
-		&cli.StringFlag{Name: "backend", Usage: "run it on `VMM`: firecracker, qemu or container", DefaultText: "the best that works"}}, contentFlags()...)
+			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"}}, keyFlags()...)...)}
 }
 
 func create(c *call) error {
@@ -43,31 +33,20 @@ func create(c *call) error {
 	return makeSandbox(c, cmp.Or(c.String("name"), c.arg(0)), session.Create)
 }
 
-// newSandboxRequest reads createFlags.
-func newSandboxRequest(c *call, s session, name string) (client.NewSandbox, error) {
-	request := client.NewSandbox{Name: name, Image: c.String("image"), Backend: c.String("backend"), Capabilities: c.StringSlice("capabilities"),
-		Memory: client.ByteSize(c.String("memory")), Disk: client.ByteSize(c.String("disk"))}
-	if c.IsSet("cpus") {
-		request.CPUs = new(c.Int("cpus"))
-	}
-	err := addContent(c, s, &request)
-	return request, err
-}
-
 // makeSandbox makes what ask gives the current sandbox.
-func makeSandbox(c *call, name string, ask func(session, context.Context, client.NewSandbox) (client.Sandbox, error)) error {
+func makeSandbox(c *call, name string, ask func(session, context.Context, wire.Create) (wire.Sandbox, error)) error {
 	s, err := c.connect()
 	if err != nil {
 		return err
 	}
-	request, err := newSandboxRequest(c, s, name)
+	keys, err := c.keys(s)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithCancel(c.ctx())
 	defer cancel()
 	progress := c.progressWithSteps("creating the sandbox; the first of its kind takes longer", s.FollowBuilds(ctx))
-	made, err := ask(s, ctx, request)
+	made, err := ask(s, ctx, wire.Create{Name: name, Keys: keys})
 	progress.stop()
 	if err != nil {
 		return err
@@ -90,8 +69,8 @@ func list(c *call) error {
 		return err
 	}
 	current, _ := c.sandbox("")
-	return printList(c, sandboxes, func(box client.Sandbox) string { return box.Name }, table(sandboxes,
-		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY"}, func(box client.Sandbox) []string {
+	return printList(c, sandboxes, func(box wire.Sandbox) string { return box.Name }, table(sandboxes,
+		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY"}, func(box wire.Sandbox) []string {
 			return []string{marked(box.Name == current, box.Name), box.Status, box.State, box.Branch, shortID(box.Head),
 				box.Image, humanize.IBytes(uint64(box.Memory))}
 		}))
@@ -122,10 +101,10 @@ func currentCommand() command {
 		}}
 }
 
-func (c *call) describe() (session, client.Sandbox, error) {
+func (c *call) describe() (session, wire.Sandbox, error) {
 	s, err := c.connectTo(c.arg(0))
 	if err != nil {
-		return s, client.Sandbox{}, err
+		return s, wire.Sandbox{}, err
 	}
 	box, err := s.Sandbox(c.ctx(), s.sandbox)
 	return s, box, err
@@ -145,10 +124,7 @@ func get(c *call) error {
 	if c.Bool("json") || c.Bool("quiet") {
 		return printResult(c, box, box.ID)
 	}
-	autocommit, idle := "off", "off"
-	if box.Autocommit {
-		autocommit = "on"
-	}
+	idle := "off"
 	if box.IdleMS > 0 {
 		idle = (time.Duration(box.IdleMS) * time.Millisecond).String()
 	}
@@ -156,7 +132,7 @@ func get(c *call) error {
 		for _, pair := range [][2]string{{"name", box.Name}, {"id", box.ID}, {"status", box.Status}, {"state", box.State},
 			{"head", box.Head}, {"branch", box.Branch}, {"backend", box.Backend}, {"image", box.Image},
 			{"cpus", fmt.Sprint(box.CPUs)}, {"memory", fmt.Sprint(box.Memory)}, {"disk", fmt.Sprint(box.Disk)},
-			{"autocommit", autocommit}, {"idle", idle}, {"capabilities", strings.Join(box.Capabilities, ",")},
+			{"autocommit", onOrOff(box.Autocommit)}, {"idle", idle}, {"capabilities", strings.Join(box.Capabilities, ",")},
 			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}} {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 // plainScreen undoes what a full-screen program that was cut off may have set:
@@ -22,7 +23,7 @@ const plainScreen = "\x1b[m\x1b[?25h\x1b[?1047l\x1b[?1000l\x1b[?1002l\x1b[?1003l
 func runOnTerminal(daemon *client.Client, sandbox string, command client.Command) error {
 	ctx, leave := context.WithCancelCause(context.Background())
 	defer leave(nil)
-	resized, resizes := make(chan os.Signal, 1), make(chan client.Size)
+	resized, resizes := make(chan os.Signal, 1), make(chan wire.Size)
 	signal.Notify(resized, syscall.SIGWINCH)
 	command.Terminal, command.Resizes = new(windowSize()), resizes
 	go func() {
@@ -51,12 +52,12 @@ func runOnTerminal(daemon *client.Client, sandbox string, command client.Command
 	return err
 }
 
-func windowSize() client.Size {
+func windowSize() wire.Size {
 	const most = 1000 // that the daemon takes
 	for _, file := range []*os.File{os.Stdout, os.Stdin, os.Stderr} {
 		if cols, rows, err := term.GetSize(int(file.Fd())); err == nil && min(cols, rows) > 0 {
-			return client.Size{Cols: min(cols, most), Rows: min(rows, most)}
+			return wire.Size{Cols: min(cols, most), Rows: min(rows, most)}
 		}
 	}
-	return client.Size{Cols: 80, Rows: 24}
+	return wire.Size{Cols: 80, Rows: 24}
 }

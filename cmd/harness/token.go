@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func tokenCommand() command {
@@ -41,7 +41,7 @@ func createToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	request := client.NewToken{Name: c.String("name"), ReadOnly: c.Bool("read-only")}
+	request := wire.NewToken{Name: c.String("name"), ReadOnly: c.Bool("read-only")}
 	for _, names := range c.all("sandbox") {
 		request.Sandboxes = append(request.Sandboxes, strings.Split(names, ",")...)
 	}
@@ -61,8 +61,8 @@ func listTokens(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, tokens, func(token client.Token) string { return token.ID }, table(tokens,
-		[]string{"ID", "NAME", "ACCESS", "SANDBOXES", "CREATED"}, func(token client.Token) []string {
+	return printList(c, tokens, func(token wire.Token) string { return token.ID }, table(tokens,
+		[]string{"ID", "NAME", "ACCESS", "SANDBOXES", "CREATED"}, func(token wire.Token) []string {
 			access := "full"
 			if token.ReadOnly {
 				access = "read-only"

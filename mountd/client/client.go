@@ -1,6 +1,9 @@
-// Package client talks to a harness daemon. Its errors have the kind and the
-// sentence that the daemon gave. Whatever comes from a guest is untrusted: the
-// client never lets it choose a host path, and leaves escaping to whoever prints.
+// Package client talks to a harness daemon. It has a method for each operation,
+// and package wire has their requests and results. A sandbox is given by its name or ID.
+//
+// An error has the daemon's sentence, and its errno for errors.Is. Whatever comes
+// from a guest is untrusted: the client never lets it choose a host path, and leaves
+// escaping to whoever prints.
 package client
 
 import (
@@ -11,6 +14,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -91,15 +95,22 @@ func (c *Client) header() http.Header {
 	return http.Header{"Authorization": {"Bearer " + c.token}}
 }
 
-// send returns only a response that says yes.
 func (c *Client) send(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	header := http.Header{}
+	if body != nil {
+		header.Set("Content-Type", contentType)
+	}
+	return c.sendWith(ctx, method, path, header, body)
+}
+
+// sendWith returns only a response that says yes.
+func (c *Client) sendWith(ctx context.Context, method, path string, header http.Header, body io.Reader) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
 	if err != nil {
 		return nil, err
 	}
-	if request.Header = c.header(); body != nil {
-		request.Header.Set("Content-Type", contentType)
-	}
+	request.Header = c.header()
+	maps.Copy(request.Header, header)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return nil, c.unreachable(err)
@@ -111,29 +122,60 @@ func (c *Client) send(ctx context.Context, method, path, contentType string, bod
 	return response, nil
 }
 
-// ask makes a call that has no body.
-func ask[Answer any](ctx context.Context, c *Client, method, path string) (Answer, error) {
-	return exchange[Answer](ctx, c, method, path, nil)
-}
-
-func post[Answer, Body any](ctx context.Context, c *Client, path string, body Body) (answer Answer, err error) {
-	text, err := json.Marshal(body)
-	if err != nil {
-		return answer, err
+// ask sends a body as JSON, unless it is nil, and reads the answer as JSON.
+func ask[Answer any](ctx context.Context, c *Client, method, path string, body any) (answer Answer, err error) {
+	var content io.Reader
+	if body != nil {
+		text, err := json.Marshal(body)
+		if err != nil {
+			return answer, err
+		}
+		content = bytes.NewReader(text)
 	}
-	return exchange[Answer](ctx, c, http.MethodPost, path, bytes.NewReader(text))
-}
-
-func exchange[Answer any](ctx context.Context, c *Client, method, path string, body io.Reader) (answer Answer, err error) {
-	response, err := c.send(ctx, method, path, "application/json", body)
+	response, err := c.send(ctx, method, path, "application/json", content)
 	if err != nil {
 		return answer, err
 	}
 	defer response.Body.Close()
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil && response.StatusCode != http.StatusNoContent {
+	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
 		return answer, fs.Errorf(syscall.EPROTO, "%s did not answer as a harness daemon does: %w", c.base, err)
 	}
 	return answer, nil
+}
+
+// tell is ask for a call whose answer does not matter.
+func (c *Client) tell(ctx context.Context, method, path string, body any) error {
+	_, err := ask[struct{}](ctx, c, method, path, body)
+	return err
+}
+
+func (c *Client) read(ctx context.Context, path string, w io.Writer) error {
+	response, err := c.send(ctx, http.MethodGet, path, "", nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(w, response.Body)
+	return err
+}
+
+func (c *Client) readText(ctx context.Context, path string) (string, error) {
+	response, err := c.send(ctx, http.MethodGet, path, "", nil)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	return string(text), err
+}
+
+// dialConn opens a WebSocket whose binary messages carry a stream of bytes, until ctx ends.
+func (c *Client) dialConn(ctx context.Context, path string) (net.Conn, error) {
+	socket, err := c.dialSocket(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return websocket.NetConn(ctx, socket, websocket.MessageBinary), nil
 }
 
 func (c *Client) dialSocket(ctx context.Context, path string) (*websocket.Conn, error) {

@@ -28,20 +28,20 @@ const (
 	logLimit     = 8 << 20
 )
 
-// Start returns when a local daemon is ready. If none runs, it starts argv as
+// StartDaemon returns when a local daemon is ready. If none runs, it starts argv as
 // one, detached, with its output in the home's daemon.log.
-func (c *Client) Start(ctx context.Context, argv []string) error {
+func (c *Client) StartDaemon(ctx context.Context, argv []string) error {
 	if c.home == "" || c.ready(ctx) {
 		return nil
 	}
 	if err := os.MkdirAll(c.home, 0o700); err != nil {
 		return fmt.Errorf("%w; set HARNESS_HOME to a folder of your own", err)
 	}
-	turn := flock.New(filepath.Join(c.home, "start.lock"))
-	if _, err := turn.TryLockContext(ctx, pollInterval); err != nil {
+	starting := flock.New(filepath.Join(c.home, "start.lock"))
+	if _, err := starting.TryLockContext(ctx, pollInterval); err != nil {
 		return err
 	}
-	defer turn.Close()
+	defer starting.Close()
 	var died <-chan error
 	var death error
 	for !c.ready(ctx) {
@@ -67,7 +67,7 @@ func (c *Client) Start(ctx context.Context, argv []string) error {
 }
 
 func (c *Client) ready(ctx context.Context) bool {
-	_, err := ask[wire.Health](ctx, c, http.MethodGet, "/health")
+	_, err := ask[wire.Health](ctx, c, http.MethodGet, "/health", nil)
 	return err == nil
 }
 
@@ -127,7 +127,7 @@ func (c *Client) daemonEnv() []string {
 func (c *Client) Shutdown(ctx context.Context) (ran bool, unsaved error) {
 	for {
 		if !ran {
-			_, err := ask[wire.Done](ctx, c, http.MethodPost, "/shutdown")
+			err := c.tell(ctx, http.MethodPost, "/shutdown", nil)
 			if _, absent := errors.AsType[noDaemonError](err); !absent {
 				ran, unsaved = true, err
 			}

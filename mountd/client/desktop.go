@@ -1,25 +1,26 @@
 package client
 
 import (
+	"bytes"
 	"context"
-	"io"
 	"net/http"
 
 	"harness/mountd/wire"
 )
 
-// Desktop runs lines of the ctl of a sandbox's desktop.
-func (c *Client) Desktop(ctx context.Context, sandbox, lines string) error {
-	_, err := post[wire.Done](ctx, c, sandboxPath(sandbox, "/desktop/ctl"), wire.Ctl{Line: lines})
-	return err
+// Desktop uses the pointer, the keyboard or the browser of a sandbox's desktop.
+func (c *Client) Desktop(ctx context.Context, sandbox string, action wire.DesktopAction) error {
+	return c.tell(ctx, http.MethodPost, sandboxPath(sandbox, "/desktop/actions"), action)
+}
+
+// DescribeDesktop returns the text of the desktop's ctl, which has its width and height.
+func (c *Client) DescribeDesktop(ctx context.Context, sandbox string) (string, error) {
+	return c.readText(ctx, sandboxPath(sandbox, "/desktop/ctl"))
 }
 
 // Screenshot returns a PNG of a sandbox's desktop.
 func (c *Client) Screenshot(ctx context.Context, sandbox string) ([]byte, error) {
-	response, err := c.send(ctx, http.MethodGet, sandboxPath(sandbox, "/desktop/screen.png"), "", nil)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	return io.ReadAll(response.Body)
+	var picture bytes.Buffer
+	err := c.read(ctx, sandboxPath(sandbox, "/desktop/screen.png"), &picture)
+	return picture.Bytes(), err
 }

@@ -25,6 +25,7 @@ import (
 // Download copies from a sandbox to the host. It writes nothing outside the
 // destination, whatever comes, and drops set-ID bits and special files.
 func (c *Client) Download(ctx context.Context, order Copy) error {
+	order = order.withDefaults()
 	response, err := c.send(ctx, http.MethodGet, order.route(), "", nil)
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -87,7 +86,7 @@ func TestABrokenDownloadKeepsTheOldFileAndSaysWhy(t *testing.T) {
 	must(t, err)
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/file", []byte("old"), 0o600))
-	err = daemon.Download(t.Context(), Copy{Sandbox: "box", GuestPath: "file", HostPath: dir, Progress: io.Discard})
+	err = daemon.Download(t.Context(), Copy{Sandbox: "box", GuestPath: "file", HostPath: dir})
 	if !errors.Is(err, syscall.ESTALE) {
 		t.Errorf("got %v, want the daemon's reason", err)
 	}

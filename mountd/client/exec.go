@@ -26,12 +26,9 @@ type Command struct {
 	Signals        <-chan os.Signal // passed on to all of its processes
 	// Terminal, if set, gives it a terminal of that size, which is hung up if
 	// Run returns early.
-	Terminal *Size
-	Resizes  <-chan Size
+	Terminal *wire.Size
+	Resizes  <-chan wire.Size
 }
-
-// A Size is that of a terminal.
-type Size = wire.Size
 
 // Run runs a command to its end and returns its exit code, 128+N for a signal.
 // An error means that harness failed, not the command.
@@ -114,7 +111,7 @@ func (s execStream) sendInput(ctx context.Context, stdin io.Reader) {
 	_ = s.send(ctx, wire.FrameStdinEnd, nil)
 }
 
-func (s execStream) sendEvents(ctx context.Context, signals <-chan os.Signal, resizes <-chan Size) {
+func (s execStream) sendEvents(ctx context.Context, signals <-chan os.Signal, resizes <-chan wire.Size) {
 	for {
 		select {
 		case size := <-resizes:

@@ -5,7 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"syscall"
 
@@ -59,22 +61,24 @@ func (c *Client) ReadFile(ctx context.Context, sandbox, path string, limit int64
 // WriteFile replaces a guest's file that has the given ETag or, with none, makes
 // one that is not there. Any other is ESTALE. It returns the new ETag.
 func (c *Client) WriteFile(ctx context.Context, sandbox, path string, content []byte, etag string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, c.base+filePath(sandbox, path), bytes.NewReader(content))
+	condition := http.Header{"If-Match": {etag}}
+	if etag == "" {
+		condition = http.Header{"If-None-Match": {"*"}}
+	}
+	response, err := c.sendWith(ctx, http.MethodPut, filePath(sandbox, path), condition, bytes.NewReader(content))
 	if err != nil {
 		return "", err
 	}
-	if request.Header = c.header(); etag == "" {
-		request.Header.Set("If-None-Match", "*")
-	} else {
-		request.Header.Set("If-Match", etag)
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return "", c.unreachable(err)
-	}
 	defer response.Body.Close()
-	if response.StatusCode/100 != 2 {
-		return "", refusal(response)
-	}
 	return response.Header.Get("ETag"), nil
+}
+
+// RemoveFile removes a guest's file, link or empty folder.
+func (c *Client) RemoveFile(ctx context.Context, sandbox, path string) error {
+	return c.tell(ctx, http.MethodDelete, filePath(sandbox, path), nil)
+}
+
+// CommitFiles connects to a 9P server of a commit's files, until ctx ends.
+func (c *Client) CommitFiles(ctx context.Context, sandbox, ref string) (net.Conn, error) {
+	return c.dialConn(ctx, sandboxPath(sandbox, "/9p?ref="+url.QueryEscape(ref)))
 }

@@ -23,8 +23,18 @@ type Copy struct {
 	Ref       string // the commit to read; empty for the live disk
 	GuestPath string
 	HostPath  string
-	Progress  io.Writer         // is written all that is carried
-	Skipped   func(name string) // is told of each special file that is left out
+	Progress  io.Writer         // if set, is written all that is carried
+	Skipped   func(name string) // if set, is told of each special file that is left out
+}
+
+func (c Copy) withDefaults() Copy {
+	if c.Progress == nil {
+		c.Progress = io.Discard
+	}
+	if c.Skipped == nil {
+		c.Skipped = func(string) {}
+	}
+	return c
 }
 
 func (c Copy) route() string {
@@ -33,6 +43,7 @@ func (c Copy) route() string {
 
 // Upload copies from the host to a sandbox.
 func (c *Client) Upload(ctx context.Context, order Copy) error {
+	order = order.withDefaults()
 	if _, err := os.Lstat(order.HostPath); err != nil {
 		return err
 	}

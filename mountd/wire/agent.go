@@ -134,8 +134,8 @@ type Reply struct {
 
 // A Permission answers a permission.requested event.
 type Permission struct {
-	RequestID string `json:"request_id"`
-	Behavior  string `json:"behavior"` // allow or deny
+	RequestID string `json:"request_id,omitempty"` // on a session's route, the oldest if left out
+	Behavior  string `json:"behavior"`             // allow or deny
 }
 
 // A Task is the body of the operator's prompt, which has Message, and task, which has Prompt.

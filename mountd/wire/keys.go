@@ -35,7 +35,8 @@ func (v *Values) UnmarshalJSON(text []byte) error {
 // A Key describes one that create or set takes.
 type Key struct {
 	Name    string  `json:"name"`
-	Flag    string  `json:"flag"` // its option on the command line; that of a switch may begin with "no-"
+	Flag    string  `json:"flag"`            // its option on the command line; that of a switch may begin with "no-"
+	Short   string  `json:"short,omitempty"` // its option of one letter
 	Kind    KeyKind `json:"kind"`
 	Help    string  `json:"help"` // with the value's name in backquotes
 	Default string  `json:"default,omitempty"`
@@ -67,6 +68,7 @@ const (
 	SwitchKey   KeyKind = "switch"   // on or off
 	ListKey     KeyKind = "list"     // people write its items with commas between
 	RepeatedKey KeyKind = "repeated" // people give it once for each item
+	PairKey     KeyKind = "pair"     // a repeated one whose values are KEY=VALUE
 	FolderKey   KeyKind = "folder"   // of the daemon's host
 	ImageKey    KeyKind = "image"
 	PolicyKey   KeyKind = "policy" // of the network
@@ -81,4 +83,17 @@ type Set struct {
 type Env struct {
 	Set   []string `json:"set,omitempty"`   // KEY=VALUE
 	Unset []string `json:"unset,omitempty"` // KEY
+}
+
+// Settings is the answer to GET /sandboxes/{id}/settings.
+type Settings struct {
+	Net       string   `json:"net"`
+	Env       []string `json:"env,omitempty"`
+	TimeoutMS int64    `json:"timeout_ms"`
+	Workspace string   `json:"workspace,omitempty"`
+	Shares    []Share  `json:"shares"`
+	Ports     []Port   `json:"ports"`
+	Git       Git      `json:"git,omitzero"`
+	Key       string   `json:"key,omitempty"`
+	Persist   string   `json:"persist"`
 }

@@ -24,7 +24,7 @@ type key struct {
 	privileged func(value string) string
 
 	kind        wire.KeyKind
-	flag        string // on the command line, if not the name
+	flag, short string // on the command line, if not the name; and as one letter
 	help, usual string // help has the value's name in backquotes; usual is the default
 
 	// apply is called for each value, in order.
@@ -73,7 +73,7 @@ func Keys() []wire.Key {
 	var keys []wire.Key
 	for _, k := range keyTable() {
 		if k.use != 0 {
-			keys = append(keys, wire.Key{Name: k.name, Flag: cmp.Or(k.flag, k.name), Kind: cmp.Or(k.kind, wire.TextKey), Help: k.help, Default: k.usual,
+			keys = append(keys, wire.Key{Name: k.name, Flag: cmp.Or(k.flag, k.name), Short: k.short, Kind: cmp.Or(k.kind, wire.TextKey), Help: k.help, Default: k.usual,
 				Create: k.use&atCreate != 0, Set: k.use&bySet != 0, Limited: k.open != 0, Agent: slices.ContainsFunc(agentKeys(), named(k.name))})
 		}
 	}

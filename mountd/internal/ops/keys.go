@@ -75,9 +75,12 @@ func settingKeys() []key {
 		{name: "timeout", use: atCreate | bySet, open: atCreate | bySet, kind: wire.TimeKey, help: "end jobs that give no limit after `TIME`", usual: "off",
 			apply: parsed(parseLimit, func(d *draft) *time.Duration { return &d.Settings.Timeout }),
 			show:  ifSet(func(s *shown) string { return formatLimit(s.Settings.Timeout) })},
-		{name: "env", use: atCreate, open: atCreate, kind: wire.RepeatedKey, help: "set `KEY=VALUE` for its commands; may be repeated",
-			apply: appended(func(d *draft) *[]string { return &d.Settings.Env }),
-			show:  func(s *shown) []string { return s.Settings.Env }},
+		{name: "env", use: atCreate, open: atCreate, kind: wire.PairKey, short: "e", help: "set `KEY=VALUE` for its commands; may be repeated",
+			apply: func(d *draft, pair string) error {
+				d.Settings.Env = append(withoutVariable(d.Settings.Env, pair), pair)
+				return nil
+			},
+			show: func(s *shown) []string { return s.Settings.Env }},
 	}
 }
 

@@ -19,7 +19,7 @@ func networkRows() []Operation {
 		row(Ports{}, Administering),
 		row(Forward{}, Administering),
 		row(Unforward{}, Administering),
-		row(DialPort{}, Managing),
+		row(Proxy{}, Managing),
 	}
 }
 
@@ -90,12 +90,12 @@ func (r Unforward) run(c *call) (wire.Done, error) {
 	return done(c.features.Network.Unforward(c.ctx, c.sandbox, r.Port))
 }
 
-// DialPort gives what connects to a TCP port of the guest.
-type DialPort struct {
+// Proxy gives what connects to a TCP port of the guest.
+type Proxy struct {
 	On
 	Port uint16 `json:"port"`
 }
 
-func (r DialPort) run(c *call) (func(context.Context) (net.Conn, error), error) {
+func (r Proxy) run(c *call) (func(context.Context) (net.Conn, error), error) {
 	return func(ctx context.Context) (net.Conn, error) { return c.sandbox.Dial(ctx, r.Port) }, c.sandbox.CheckRunnable()
 }

@@ -6,7 +6,7 @@ import (
 	"os"
 	"strings"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 // seeHistory returns what the daemon has of the player's sandboxes, with no machines.
@@ -22,8 +22,8 @@ func (p *player) seeHistory() (model, error) {
 }
 
 func (p *player) seeBox(s sandbox) (*box, error) {
-	commits, commitsErr := get[[]client.Commit](p.daemon, "/sandboxes/"+s.Name+"/snapshots")
-	branches, branchesErr := get[[]client.Branch](p.daemon, "/sandboxes/"+s.Name+"/branches")
+	commits, commitsErr := get[[]wire.Snapshot](p.daemon, "/sandboxes/"+s.Name+"/snapshots")
+	branches, branchesErr := get[[]wire.Branch](p.daemon, "/sandboxes/"+s.Name+"/branches")
 	b, messages := &box{commits: map[string]commit{}, branches: map[string]string{}}, map[string]string{}
 	for _, c := range commits {
 		if c.Automatic {
@@ -96,7 +96,7 @@ func (p *player) seeSurvivor(name string) (found machine, checkedOut bool, err e
 	if err := (api{p.daemon}).ctl(name, "checkout HEAD"); err != nil {
 		return found, false, err
 	}
-	commits, err := get[[]client.Commit](p.daemon, "/sandboxes/"+name+"/snapshots")
+	commits, err := get[[]wire.Snapshot](p.daemon, "/sandboxes/"+name+"/snapshots")
 	if err != nil || !commits[0].Automatic {
 		return found, false, errors.Join(err, errors.New("the checkout saved nothing"))
 	}

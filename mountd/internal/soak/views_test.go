@@ -17,10 +17,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
-type sandbox = client.Sandbox
+type sandbox = wire.Sandbox
 
 // A view is a way to the daemon. An empty box is the root, and a file is a name
 // in the guest's /root.

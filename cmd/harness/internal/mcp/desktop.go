@@ -2,15 +2,14 @@ package mcp
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"syscall"
 
-	"github.com/kballard/go-shellquote"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
+	"harness/mountd/wire"
 )
 
 const desktopGroup = "desktop"
@@ -71,20 +70,15 @@ func (s *server) desktopTools() []tool {
 			return s.point(ctx, "scroll", in.spot, in.Direction)
 		}),
 		define(s, "desktop_type", changes, "Type a text into what has the desktop's focus.", func(ctx context.Context, in typeInput) ([]sdk.Content, error) {
-			return s.act(ctx, in.target, "type"+exactly(in.Text))
+			return s.act(ctx, in.target, "type", in.Text)
 		}),
 		define(s, "desktop_key", changes, "Press keys on the desktop, in turn.", func(ctx context.Context, in keyInput) ([]sdk.Content, error) {
-			return s.act(ctx, in.target, "key "+shellquote.Join(strings.Fields(in.Keys)...))
+			return s.act(ctx, in.target, "key", strings.Fields(in.Keys)...)
 		}),
 		define(s, "desktop_open", changes, "Show a page in the desktop's browser.", func(ctx context.Context, in openInput) ([]sdk.Content, error) {
-			return s.act(ctx, in.target, "open"+exactly(in.URL))
+			return s.act(ctx, in.target, "open", in.URL)
 		}),
 	}
-}
-
-func exactly(text string) string {
-	encoded, _ := json.Marshal(text) // strings always encode
-	return " --json " + string(encoded)
 }
 
 func (s *server) point(ctx context.Context, verb string, at spot, rest string) ([]sdk.Content, error) {
@@ -94,15 +88,15 @@ func (s *server) point(ctx context.Context, verb string, at spot, rest string) (
 	case at.X != nil || at.Y != nil:
 		return nil, fs.Errorf(syscall.EINVAL, "give both x and y, or neither")
 	}
-	return s.act(ctx, at.target, verb+" "+shellquote.Join(strings.Fields(rest)...))
+	return s.act(ctx, at.target, verb, strings.Fields(rest)...)
 }
 
-func (s *server) act(ctx context.Context, t target, line string) ([]sdk.Content, error) {
+func (s *server) act(ctx context.Context, t target, action string, args ...string) ([]sdk.Content, error) {
 	box, err := s.find(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	return say("Done."), s.Daemon.Desktop(ctx, box.ID, line)
+	return say("Done."), s.Daemon.Desktop(ctx, box.ID, wire.DesktopAction{Action: action, Args: args})
 }
 
 func (s *server) screenshot(ctx context.Context, t target) ([]sdk.Content, error) {

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"syscall"
 	"time"
 
-	"github.com/kballard/go-shellquote"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
+	"harness/mountd/wire"
 )
 
 const (
@@ -38,7 +37,7 @@ func (s *server) commit(ctx context.Context, in commitInput) ([]sdk.Content, err
 	if err != nil {
 		return nil, err
 	}
-	commit, err := s.Daemon.Commit(ctx, box.ID, in.Message, "")
+	commit, err := s.Daemon.Commit(ctx, box.ID, wire.Commit{Message: in.Message})
 	return say(fmt.Sprintf("Committed %.12s", commit.ID)), err
 }
 
@@ -109,14 +108,15 @@ func (s *server) checkout(ctx context.Context, in checkoutInput) ([]sdk.Content,
 	if err != nil {
 		return nil, err
 	}
-	words := []string{"checkout", in.Ref}
 	switch {
 	case in.Branch != "":
-		words = slices.DeleteFunc([]string{"checkout", "-b", in.Branch, in.Ref}, func(word string) bool { return word == "" })
-	case in.Ref == "":
-		return nil, fs.Errorf(syscall.EINVAL, "ref is missing; HEAD goes back to the last commit")
+		_, err = s.Daemon.MakeBranch(ctx, box.ID, wire.NewBranch{Name: in.Branch, Ref: in.Ref, Switch: true})
+	case in.Ref != "":
+		_, err = s.Daemon.Checkout(ctx, box.ID, wire.Checkout{Target: in.Ref})
+	default:
+		err = fs.Errorf(syscall.EINVAL, "ref is missing; HEAD goes back to the last commit")
 	}
-	if err := s.Daemon.Ctl(ctx, box.ID, shellquote.Join(words...)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	box, err = s.Daemon.Sandbox(ctx, box.ID)

@@ -11,7 +11,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 func (s *server) sandboxTools() []tool {
@@ -23,7 +23,7 @@ func (s *server) sandboxTools() []tool {
 	}
 }
 
-func describe(box client.Sandbox) string {
+func describe(box wire.Sandbox) string {
 	line := fmt.Sprintf("%s: %s, image %s, branch %s, head %.12s, commands start in %s",
 		box.Name, box.State, box.Image, cmp.Or(box.Branch, "(none)"), box.Head, box.WorkDir)
 	if len(box.Capabilities) > 0 {
@@ -59,8 +59,8 @@ func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, err
 	if !slices.Contains(s.Images, image) {
 		return nil, fs.Errorf(syscall.EPERM, "the image %.200q is not on offer; use one of %s", image, strings.Join(s.Images, ", "))
 	}
-	box, err := s.Daemon.Create(context.WithoutCancel(ctx), client.NewSandbox{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
-		Memory: client.ByteSize(in.Memory), Disk: client.ByteSize(in.Disk), Capabilities: in.Capabilities})
+	box, err := s.Daemon.Create(context.WithoutCancel(ctx), wire.Create{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
+		Memory: wire.ByteSize(in.Memory), Disk: wire.ByteSize(in.Disk), Capabilities: in.Capabilities})
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) 
 	if err != nil {
 		return nil, err
 	}
-	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, in.Name, in.Ref)
+	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref})
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	"unicode"
 
 	"harness/fs"
-	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 // A target is the argument that most tools have.
@@ -47,7 +47,7 @@ func (m *made) lastCreated() string {
 	return m.created
 }
 
-func (s *server) offers(box client.Sandbox) bool {
+func (s *server) offers(box wire.Sandbox) bool {
 	return len(s.Sandboxes) == 0 || s.made.has(box.ID) || slices.ContainsFunc(s.Sandboxes, func(pattern string) bool {
 		matches, _ := path.Match(pattern, box.Name)
 		return matches
@@ -56,20 +56,20 @@ func (s *server) offers(box client.Sandbox) bool {
 
 // find refuses a sandbox that is not offered as it does one that is not there.
 // What follows must go by the ID that it returns.
-func (s *server) find(ctx context.Context, t target) (client.Sandbox, error) {
+func (s *server) find(ctx context.Context, t target) (wire.Sandbox, error) {
 	name := cmp.Or(strings.TrimSpace(t.Sandbox), s.Default, s.made.lastCreated())
 	if name == "" {
-		return client.Sandbox{}, fs.Errorf(syscall.EINVAL, "sandbox is missing; name one that list shows, or create one")
+		return wire.Sandbox{}, fs.Errorf(syscall.EINVAL, "sandbox is missing; name one that list shows, or create one")
 	}
 	box, err := s.Daemon.Sandbox(ctx, name)
 	if errors.Is(err, syscall.ENOENT) || err == nil && !s.offers(box) {
-		return client.Sandbox{}, fs.Errorf(syscall.ENOENT, "there is no sandbox %.80q on offer; list shows those that are", name)
+		return wire.Sandbox{}, fs.Errorf(syscall.ENOENT, "there is no sandbox %.80q on offer; list shows those that are", name)
 	}
 	return box, err
 }
 
-// checkRefs keeps each ref from being more than one word of a command, and from
-// reaching into a sandbox that is not offered.
+// checkRefs refuses what is plainly no ref, and keeps each from reaching into a
+// sandbox that is not offered.
 func (s *server) checkRefs(ctx context.Context, refs ...*string) error {
 	for _, ref := range refs {
 		*ref = strings.TrimSpace(*ref)
@@ -88,9 +88,9 @@ func (s *server) checkRefs(ctx context.Context, refs ...*string) error {
 }
 
 // findAt is find, with the refs of the same call.
-func (s *server) findAt(ctx context.Context, t target, refs ...*string) (client.Sandbox, error) {
+func (s *server) findAt(ctx context.Context, t target, refs ...*string) (wire.Sandbox, error) {
 	if err := s.checkRefs(ctx, refs...); err != nil {
-		return client.Sandbox{}, err
+		return wire.Sandbox{}, err
 	}
 	return s.find(ctx, t)
 }

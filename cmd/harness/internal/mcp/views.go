@@ -10,7 +10,7 @@ import (
 type views struct {
 	mu    sync.Mutex
 	tags  map[string]map[string]string // by sandbox and path
-	turns map[string]*sync.Mutex       // by sandbox
+	locks map[string]*sync.Mutex       // by sandbox
 }
 
 // A view is of one file. Until it is closed, no other call has one in that
@@ -24,19 +24,19 @@ type view struct {
 func (v *views) open(sandbox, path string) view {
 	v.mu.Lock()
 	v.know(sandbox)
-	turn := v.turns[sandbox]
+	lock := v.locks[sandbox]
 	v.mu.Unlock()
-	turn.Lock()
-	return view{v, sandbox, path, turn.Unlock}
+	lock.Lock()
+	return view{v, sandbox, path, lock.Unlock}
 }
 
 // know is called with mu held.
 func (v *views) know(sandbox string) {
 	if v.tags == nil {
-		v.tags, v.turns = map[string]map[string]string{}, map[string]*sync.Mutex{}
+		v.tags, v.locks = map[string]map[string]string{}, map[string]*sync.Mutex{}
 	}
 	if v.tags[sandbox] == nil {
-		v.tags[sandbox], v.turns[sandbox] = map[string]string{}, new(sync.Mutex)
+		v.tags[sandbox], v.locks[sandbox] = map[string]string{}, new(sync.Mutex)
 	}
 }
 

@@ -18,6 +18,7 @@ func agentRoutes() []route {
 		{"GET " + session, "Describe a session", asks(ops.Session{})},
 		{"DELETE " + session, "Remove a session", asks(ops.RemoveSession{})},
 		{"POST " + session + "/settings", "Change a session's later turns", asks(ops.SetSession{})},
+		{"POST " + session + "/permission", "Answer a tool call that waits, the oldest if none is named", asks(ops.Answer{})},
 		{"POST " + session + "/cancel", "End the turn that a session is in", asks(ops.CancelTurn{})},
 		{"GET " + session + "/events", "Get a session's conversation", asksThen(ops.Conversation{}, (*request).sendStream).sending("application/jsonl")},
 		{"POST " + session + "/check", "Ask, as an agent's hook, whether a tool call may go ahead", handles(ops.CheckToolCall{}, checkToolCall).sending(plainText)},

@@ -38,7 +38,7 @@ func portRoutes(prefix string) []route {
 		{"DELETE " + prefix + "/ssh", "Revoke an SSH key", asks(ops.Unauthorize{})},
 	}
 	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"} {
-		proxy := handles(ops.DialPort{}, proxyToPort).sending(anyBytes)
+		proxy := handles(ops.Proxy{}, proxyToPort).sending(anyBytes)
 		if method != "GET" {
 			proxy = proxy.receiving(anyBytes)
 		}
@@ -53,7 +53,7 @@ func proxyToPort(q *request) error {
 	if err != nil {
 		return err
 	}
-	dial, err := ask(q, ops.DialPort{On: q.on(), Port: port})
+	dial, err := ask(q, ops.Proxy{On: q.on(), Port: port})
 	if err != nil {
 		return err
 	}

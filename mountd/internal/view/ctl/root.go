@@ -51,3 +51,14 @@ func open(c call) (ops.Request, error) {
 	body.Create.Keys, err = parseKeys(rest)
 	return ops.Open{Open: body}, err
 }
+
+// RootOnly names the verbs that the root's ctl takes, and a sandbox's does not.
+func RootOnly() (names []string) {
+	ofSandbox := sandboxVerbs()
+	for _, v := range rootVerbs() {
+		if !slices.ContainsFunc(ofSandbox, func(other verb) bool { return other.name() == v.name() }) {
+			names = append(names, v.name())
+		}
+	}
+	return names
+}

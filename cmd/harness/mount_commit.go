@@ -1,31 +1,32 @@
-package client
+package main
 
 import (
 	"context"
 	"errors"
 	"log/slog"
 	"net"
-	"net/url"
 	"os"
 	"syscall"
-
-	"github.com/coder/websocket"
 
 	"harness/fs"
 	"harness/fs/fuse"
 	"harness/fs/ninep"
+	"harness/mountd/client"
 )
 
-// MountCommit shows a commit's files at dir, read-only, until ctx ends or dir
+// mountCommit shows a commit's files at dir, read-only, until ctx ends or dir
 // is unmounted.
-func (c *Client) MountCommit(ctx context.Context, sandbox, ref, dir string) error {
-	socket, err := c.dialSocket(ctx, sandboxPath(sandbox, "/9p?ref="+url.QueryEscape(ref)))
+func mountCommit(ctx context.Context, daemon *client.Client, sandbox, ref, dir string) error {
+	// Once it is made, the connection lasts until the unmount is done.
+	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	dialed := context.AfterFunc(ctx, hangUp)
+	conn, err := daemon.CommitFiles(connected, sandbox, ref)
+	dialed()
 	if err != nil {
 		return err
 	}
-	connected, hangUp := context.WithCancel(context.Background())
-	defer hangUp()
-	files, err := ninep.NewClient(ctx, watchedConn{websocket.NetConn(connected, socket, websocket.MessageBinary), hangUp})
+	files, err := ninep.NewClient(ctx, watchedConn{conn, hangUp})
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,13 @@
+package mountd
+
+import (
+	"harness/mountd/internal/ops"
+	"harness/mountd/internal/view/ctl"
+	"harness/mountd/wire"
+)
+
+// Keys describes those that create and set take, for a command line's options and help.
+func Keys() []wire.Key { return ops.Keys() }
+
+// RootVerbs names the commands that the root's ctl takes, and a sandbox's does not.
+func RootVerbs() []string { return ctl.RootOnly() }
