@@ -2,6 +2,7 @@ package mountd
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/BurntSushi/toml"
 	"golang.org/x/text/encoding/unicode"
@@ -12,18 +13,18 @@ import (
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/api"
+	"harness/vmm"
 )
 
 // Config is the home's config.toml.
 type Config struct {
-	Backend             string `toml:"backend"`              // of sandboxes that name none; empty for the best
-	Firecracker         string `toml:"firecracker"`          // the binary
-	FirecrackerReleases string `toml:"firecracker_releases"` // a mirror to download it from
-	QEMU                string `toml:"qemu"`                 // the binary
-	ContainerRuntime    string `toml:"container_runtime"`    // crun or runc
-	AllowOther          bool   `toml:"allow_other"`          // let every user into the mount
-	Net                 string `toml:"net"`                  // the policy of sandboxes that have none; empty for public
-	NoSpare             bool   `toml:"no_spare"`             // keep no VMM ahead of a create, a checkout or a fork
+	Backend    string `toml:"backend"`     // of sandboxes that name none; empty for the best
+	AllowOther bool   `toml:"allow_other"` // let every user into the mount
+	Net        string `toml:"net"`         // the policy of sandboxes that have none; empty for public
+	NoSpare    bool   `toml:"no_spare"`    // keep no VMM ahead of a create, a checkout or a fork
+
+	// Backends holds the keys that back ends have registered, such as qemu.
+	Backends map[string]string `toml:"-"`
 
 	Listen    string   `toml:"listen"`    // as in Options
 	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home
@@ -96,11 +97,11 @@ func parseConfig(saved []byte) (config Config, err error) {
 	if err != nil {
 		return config, err
 	}
-	if unknown := meta.Undecoded(); len(unknown) > 0 {
-		return config, fmt.Errorf("unknown key %q; remove it, or check its spelling and the [section] that it is under", unknown[0].String())
+	if config.Backends, err = backendSettings(string(text), meta.Undecoded()); err != nil {
+		return config, err
 	}
-	if backend.SharesKernel(config.Backend) {
-		return config, fmt.Errorf("backend: a container shares the host's kernel, so it can't be the default; give backend=container to create")
+	if driver, _ := vmm.Lookup(config.Backend); driver.SharesKernel {
+		return config, fmt.Errorf("backend: a %[1]s shares the host's kernel, so it can't be the default; give backend=%[1]s to create", driver.Name)
 	}
 	if meta.IsDefined("net") {
 		if _, err := egress.ParsePolicy(config.Net); err != nil {
@@ -108,4 +109,29 @@ func parseConfig(saved []byte) (config Config, err error) {
 		}
 	}
 	return config, config.Limits.check(meta)
+}
+
+// backendSettings reads the keys that Config has no field for. Each must be a back end's.
+func backendSettings(text string, keys []toml.Key) (map[string]string, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	var values map[string]toml.Primitive
+	meta, err := toml.Decode(text, &values)
+	if err != nil {
+		return nil, err
+	}
+	settings := map[string]string{}
+	for _, key := range keys {
+		name := strings.ToLower(key.String())
+		if !backend.IsSetting(name) {
+			return nil, fmt.Errorf("unknown key %q; remove it, or check its spelling and the [section] that it is under", key.String())
+		}
+		var value string
+		if err := meta.PrimitiveDecode(values[key[0]], &value); err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		settings[name] = value
+	}
+	return settings, nil
 }

@@ -10,6 +10,7 @@ import (
 
 const sampleConfig = `# café
 token = "harness_abc" # for the CLI
+qemu = "/opt/qemu"
 operators = [
   "0x1a642f0E3c3aF545E7AcBD38b07251B3990914F1",
 ]
@@ -22,7 +23,7 @@ rate = 7
 
 func TestConfigAsPeopleSaveIt(t *testing.T) {
 	want := Config{Token: "harness_abc", Operators: []string{"0x1a642f0E3c3aF545E7AcBD38b07251B3990914F1"},
-		Limits: Limits{Body: 4096, Memory: 3 << 29, Rate: 7}}
+		Backends: map[string]string{"qemu": "/opt/qemu"}, Limits: Limits{Body: 4096, Memory: 3 << 29, Rate: 7}}
 	windows := strings.ReplaceAll(sampleConfig, "\n", "\r\n")
 	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(windows)
@@ -43,6 +44,9 @@ func TestConfigMistakesAreNamed(t *testing.T) {
 		"[limits]\nupload = 0":        "limits.upload",
 		"[limits]\nrate = 0":          "limits.rate",
 		"[limits]\nsandboxes = -1":    "limits.sandboxes",
+		`qemu = 7`:                    "qemu",
+		"[limits]\nqemu = \"x\"":      `"limits.qemu"`,
+		`backend = "docker"`:          "backend=container",
 		`allow_other = "yes"`:         "allow_other",
 		"\n\nurl = http://x":          "line 3",
 	} {

@@ -49,13 +49,18 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 	default:
 		check("backend", describePlatform(chosen.Platform())+", the first above that boots", nil)
 	}
-	if runtime, err := chooser.TryContainer(ctx); err != nil {
-		check("container", "unusable: "+err.Error(), nil)
-	} else {
-		check("container", "starts under "+runtime+"; it shares the host's kernel, so only backend=container gives one", nil)
+	for _, driver := range vmm.Drivers() {
+		if !driver.SharesKernel {
+			continue
+		}
+		if runtime, err := chooser.TryOnce(ctx, driver.Name); err != nil {
+			check(driver.Name, "unusable: "+err.Error(), nil)
+		} else {
+			check(driver.Name, "starts under "+runtime+"; it shares the host's kernel, so only backend="+driver.Name+" gives one", nil)
+		}
 	}
 	check("confinement", vmm.Confinement(), nil)
-	if err == nil && chosen.Platform().Accel != "kvm" {
+	if err == nil && chosen.Platform().Accel != vmm.KVM {
 		check("note", "QEMU does not treat software emulation as a security boundary; run hostile code on a host with KVM", nil)
 	}
 	if !healthy {
@@ -65,7 +70,7 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 }
 
 func describePlatform(p vmm.Platform) string {
-	if p.Accel == "kvm" {
+	if p.Accel == vmm.KVM {
 		return fmt.Sprintf("%s %s with KVM", p.VMM, p.Version)
 	}
 	return fmt.Sprintf("%s %s, emulated", p.VMM, p.Version)

@@ -33,7 +33,7 @@ func Setup(ctx context.Context, home Home, progress io.Writer) error {
 	chooser := home.backends(cache, slog.New(slog.DiscardHandler))
 	fmt.Fprintln(progress, "looking for the best back end")
 	if err := chooser.Install(ctx, progress); err != nil {
-		fmt.Fprintf(progress, "going on without Firecracker: %v\n", err)
+		fmt.Fprintln(progress, err)
 	}
 	chosen, err := chooser.Backend(ctx, "")
 	if err != nil {

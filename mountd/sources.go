@@ -23,8 +23,7 @@ type backends struct {
 }
 
 func (h Home) backends(cache image.Cache, log *slog.Logger) backends {
-	return backends{preferred: h.Config.Backend, Chooser: backend.New(backend.Options{Home: h.Dir, Cache: cache, Log: log,
-		Firecracker: h.Config.Firecracker, QEMU: h.Config.QEMU, ContainerRuntime: h.Config.ContainerRuntime, ReleaseURL: h.Config.FirecrackerReleases})}
+	return backends{preferred: h.Config.Backend, Chooser: backend.New(backend.Options{Home: h.Dir, Cache: cache, Log: log, Settings: h.Config.Backends})}
 }
 
 func (b backends) Backend(ctx context.Context, name string) (vmm.Backend, error) {

@@ -26,9 +26,9 @@ type Backend interface {
 
 // A Platform is all that a host must match to restore a capture.
 type Platform struct {
-	VMM     string `json:"vmm"` // "qemu", "firecracker" or Container
+	VMM     string `json:"vmm"` // a Driver's name
 	Version string `json:"version"`
-	Accel   string `json:"accel"`  // "kvm", "tcg" or "none"
+	Accel   string `json:"accel"`  // KVM, Emulated or Native
 	Layout  int    `json:"layout"` // of the virtual devices
 	CPU     string `json:"cpu"`    // as the guest sees it
 	// HostKernel is recorded for diagnosis, and need not match.

@@ -14,6 +14,7 @@ import (
 
 	"harness/mountd/client"
 	"harness/mountd/wire"
+	"harness/vmm"
 )
 
 //go:embed completion
@@ -127,7 +128,11 @@ func flagValues(flag string) suggester {
 	case "image":
 		return oneOf("debian", "busybox")
 	case "backend":
-		return oneOf("firecracker", "qemu", "container")
+		var names []string
+		for _, driver := range vmm.Drivers() {
+			names = append(names, driver.Name)
+		}
+		return oneOf(names...)
 	case "ca-file", "tls-cert", "tls-key":
 		return hostFiles
 	}

@@ -48,7 +48,7 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{platform: vmm.Platform{VMM: vmm.Container, Accel: "none", CPU: machine.CPU, HostKernel: machine.Kernel}}
+	b := &backend{platform: vmm.Platform{VMM: driverName, Accel: vmm.Native, CPU: machine.CPU, HostKernel: machine.Kernel}}
 	if b.runtime, err = findProgram("crun", runtimes...); err != nil {
 		return nil, err
 	}

@@ -71,9 +71,9 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 }
 
 func (b *backend) Platform() vmm.Platform {
-	p := vmm.Platform{VMM: "qemu", Version: b.version.String(), Accel: "tcg", Layout: layout, CPU: emulatedCPUName, HostKernel: b.host.Kernel}
+	p := vmm.Platform{VMM: driverName, Version: b.version.String(), Accel: vmm.Emulated, Layout: layout, CPU: emulatedCPUName, HostKernel: b.host.Kernel}
 	if b.kvm {
-		p.Accel, p.CPU = "kvm", b.host.CPU
+		p.Accel, p.CPU = vmm.KVM, b.host.CPU
 	}
 	return p
 }

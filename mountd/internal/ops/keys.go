@@ -30,7 +30,7 @@ func stateKeys() []key {
 func shapeKeys() []key {
 	usual := sandbox.DefaultShape()
 	return []key{
-		{name: "backend", use: atCreate, open: atCreate, help: "run it on `VMM`: firecracker, qemu or container", usual: "the best that works",
+		{name: "backend", use: atCreate, open: atCreate, help: "run it on `VMM`: " + backend.Choices(), usual: "the best that works",
 			privileged: func(value string) string { return when(backend.SharesKernel(strings.ToLower(value)), "a container") },
 			apply:      func(d *draft, value string) error { d.Backend = strings.ToLower(value); return nil },
 			public:     true, show: always(func(s *shown) string { return s.Backend })},

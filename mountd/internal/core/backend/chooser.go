@@ -1,7 +1,7 @@
-// Package backend chooses the VMM that runs a machine: Firecracker, else QEMU
-// on KVM, else QEMU emulated. A /dev/kvm that opens may still boot no kernel,
-// so KVM counts only after a trial boot, whose verdict is remembered. Asking
-// for a VMM by name gives that one or an error, never another.
+// Package backend chooses among the registered back ends: the best that works
+// on this host, or the one that can restore a capture. A /dev/kvm that opens may
+// still boot no kernel, so KVM counts only after a trial boot, whose verdict is
+// remembered. Asking for a back end by name gives that one or an error, never another.
 package backend
 
 import (
@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"sync"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/mountd/image"
@@ -20,12 +21,10 @@ import (
 
 // Options configure a Chooser.
 type Options struct {
-	Home              string // holds installed binaries and trial machines
-	Cache             image.Cache
-	Firecracker, QEMU string // configured binaries, or ""
-	ContainerRuntime  string // likewise
-	ReleaseURL        string // where Firecracker's releases lie; "" is the official place
-	Log               *slog.Logger
+	Home     string // holds installed binaries and trial machines
+	Cache    image.Cache
+	Settings map[string]string // from config.toml, those for which IsSetting holds
+	Log      *slog.Logger
 }
 
 // A Trial tells whether one way to run machines works here.
@@ -40,26 +39,8 @@ type Chooser struct {
 	host   host
 	trying chan struct{} // held during a trial boot, so that trials don't slow each other
 
-	mu     sync.Mutex
-	opened map[string]vmm.Backend // by candidate.key
-}
-
-// A kind is one way to run machines.
-type kind struct{ name, accel string }
-
-// kinds are in order of preference.
-func kinds() []kind {
-	return []kind{{"firecracker", "kvm"}, {"qemu", "kvm"}, {"qemu", "tcg"}}
-}
-
-func (k kind) String() string {
-	switch {
-	case k.name == "firecracker":
-		return "Firecracker"
-	case k.accel == "kvm":
-		return "QEMU on KVM"
-	}
-	return "emulated QEMU"
+	opening sync.Mutex
+	opened  map[string]vmm.Backend // by candidate.key
 }
 
 // New returns a Chooser. Nothing is probed until it is asked.
@@ -81,16 +62,12 @@ func New(opts Options) *Chooser {
 
 // Backend returns the best working back end with that name; "" is any.
 func (c *Chooser) Backend(ctx context.Context, name string) (vmm.Backend, error) {
-	if SharesKernel(name) {
-		return c.container(ctx)
-	} else if name == "tee" {
-		return nil, errNoTEE()
+	candidates, err := kindsNamed(name)
+	if err != nil {
+		return nil, err
 	}
 	var reasons error
-	for _, k := range kinds() {
-		if name != "" && name != k.name {
-			continue
-		}
+	for _, k := range candidates {
 		found, err := c.find(ctx, k)
 		if err == nil {
 			err = c.usable(ctx, found)
@@ -103,18 +80,32 @@ func (c *Chooser) Backend(ctx context.Context, name string) (vmm.Backend, error)
 		if ctx.Err() != nil || errors.Is(err, errUntried) {
 			return nil, cmp.Or(ctx.Err(), err)
 		}
-		if err = fmt.Errorf("%v: %w", k, err); reasons != nil {
+		if len(candidates) > 1 {
+			err = fmt.Errorf("%v: %w", k, err)
+		}
+		if reasons != nil {
 			err = fmt.Errorf("%w; %w", reasons, err)
 		}
 		reasons = err
 	}
-	switch {
-	case reasons == nil:
-		return nil, fs.Errorf(syscall.EINVAL, "there is no back end %q; use firecracker, qemu or container", name)
-	case name == "":
+	if name == "" {
 		return nil, fs.Errorf(syscall.ENOTSUP, "no back end works here: %w", reasons)
 	}
-	return nil, fs.Errorf(syscall.ENOTSUP, "back end %s does not work here: %w", name, reasons)
+	return nil, fs.Errorf(syscall.ENOTSUP, "back end %s does not work here: %w", candidates[0].name, reasons)
+}
+
+func kindsNamed(name string) ([]kind, error) {
+	d, known := vmm.Lookup(name)
+	switch {
+	case name == "":
+		return kinds(), nil
+	case known:
+		return kindsOf(d), nil
+	case name == "tee": // other products' clients ask for it
+		return nil, fs.Errorf(syscall.ENOTSUP, "the back end tee needs hardware for confidential VMs (AMD SEV-SNP or Intel TDX), "+
+			"which no supported host has; use %s", Choices())
+	}
+	return nil, fs.Errorf(syscall.EINVAL, "there is no back end %q; use %s", name, Choices())
 }
 
 // For returns a back end that can restore a capture made on that platform.
@@ -132,7 +123,7 @@ func (c *Chooser) For(ctx context.Context, from vmm.Platform) (vmm.Backend, erro
 	return nil, fs.Errorf(syscall.ENOTSUP, "memory captured by %s %s (%s) can't be restored here: %w", from.VMM, from.Version, from.Accel, err)
 }
 
-// Trials reports on every way to run machines, in order of preference. With
+// Trials reports on every kind of VM, in order of preference. With
 // again, remembered verdicts are replaced by new ones.
 func (c *Chooser) Trials(ctx context.Context, again bool) []Trial {
 	var trials []Trial
@@ -146,10 +137,20 @@ func (c *Chooser) Trials(ctx context.Context, again bool) []Trial {
 	return trials
 }
 
-// usable spares emulation its trial: nothing comes after it, and a real boot
-// fails with the same words.
+// TryOnce boots a guest on a back end that Trials leaves out, and returns the
+// version of what ran it.
+func (c *Chooser) TryOnce(ctx context.Context, name string) (version string, err error) {
+	opened, err := c.Backend(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	return opened.Platform().Version, c.host.boot(ctx, opened, time.Minute)
+}
+
+// usable gives only KVM a trial. Nothing is tried after any other kind, and a
+// real boot fails with the same words.
 func (c *Chooser) usable(ctx context.Context, found candidate) error {
-	if found.accel == "tcg" {
+	if found.accel != vmm.KVM {
 		return nil
 	}
 	return c.try(ctx, found, false)

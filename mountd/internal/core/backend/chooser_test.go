@@ -56,9 +56,9 @@ func TestANamedBackendIsNeverSwapped(t *testing.T) {
 		t.Errorf("kind %v, want ENOTSUP", fs.Errno(err))
 	}
 
-	w.opts.Firecracker = filepath.Join(w.path, "absent")
+	w.opts.Settings["firecracker"] = filepath.Join(w.path, "absent")
 	_, err = w.chooser().Backend(t.Context(), "firecracker")
-	wantError(t, err, w.opts.Firecracker)
+	wantError(t, err, w.opts.Settings["firecracker"])
 
 	if _, err = w.chooser().Backend(t.Context(), "xen"); fs.Errno(err) != syscall.EINVAL {
 		t.Errorf("an unknown name gave %v, want EINVAL", err)
@@ -179,10 +179,10 @@ func TestTrialsBootEmulationToo(t *testing.T) {
 
 func TestForFindsWhatACommitNeeds(t *testing.T) {
 	w := newWorld(t)
-	w.opts.Firecracker = w.put(t, "configured", "1.18.0")
+	w.opts.Settings["firecracker"] = w.put(t, "configured", "1.18.0")
 	w.put(t, "firecracker", "1.17.0")
 	c := w.chooser()
-	writeBinary(t, c.installed("1.16.2"), "1.16.2")
+	writeBinary(t, c.installed(onFirecracker().driver(), "1.16.2"), "1.16.2")
 
 	for _, from := range []vmm.Platform{
 		{VMM: "firecracker", Accel: "kvm", Version: "1.18.0"},
@@ -205,4 +205,18 @@ func TestForFindsWhatACommitNeeds(t *testing.T) {
 		_, err := c.For(t.Context(), from)
 		wantError(t, err, words)
 	}
+}
+
+func TestWhatSharesTheKernelRunsOnlyWhatNamesIt(t *testing.T) {
+	w := newWorld(t)
+	runtime := w.put(t, "runc", "1.0")
+	w.opts.Settings["container_runtime"] = runtime
+	if got := w.choose(t, "docker"); got != (kind{"container", vmm.Native}) || !SharesKernel("docker") || SharesKernel("qemu") {
+		t.Errorf("chose %v", got)
+	}
+	_, err := w.chooser().For(t.Context(), vmm.Platform{VMM: "container", Accel: vmm.Native, Version: "1.0"})
+	wantError(t, err, "no such back end")
+	t.Setenv("PATH", t.TempDir())
+	_, err = w.chooser().Backend(t.Context(), "")
+	wantError(t, err, "no back end works here")
 }

@@ -17,8 +17,6 @@ import (
 	"harness/guest"
 	"harness/mountd/image"
 	"harness/vmm"
-	"harness/vmm/firecracker"
-	"harness/vmm/qemu"
 )
 
 // A host is what a choice depends on.
@@ -27,7 +25,7 @@ type host interface {
 	assistsVirtualization() bool
 	busy() bool
 	open(ctx context.Context, k kind, binary string) (vmm.Backend, error)
-	// boot waits for a new guest's agent to answer. Past the limit, its error
+	// boot waits for a new guest's init to answer. Past the limit, its error
 	// is context.DeadlineExceeded.
 	boot(ctx context.Context, b vmm.Backend, limit time.Duration) error
 }
@@ -70,10 +68,7 @@ func (realHost) busy() bool {
 }
 
 func (realHost) open(ctx context.Context, k kind, binary string) (vmm.Backend, error) {
-	if k.name == "firecracker" {
-		return firecracker.New(ctx, firecracker.Config{Binary: binary})
-	}
-	return qemu.New(ctx, qemu.Config{Binary: binary, KVM: k.accel == "kvm"})
+	return k.driver().Open(ctx, binary, k.accel)
 }
 
 func (h realHost) boot(ctx context.Context, b vmm.Backend, limit time.Duration) error {

@@ -73,7 +73,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{
 		madeUpHost: &madeUpHost{},
 		// Nothing listens on port 0, so a stray download goes nowhere.
-		opts: Options{Home: t.TempDir(), Cache: image.Cache{Dir: t.TempDir()}, ReleaseURL: "http://127.0.0.1:0"},
+		opts: Options{Home: t.TempDir(), Cache: image.Cache{Dir: t.TempDir()}, Settings: map[string]string{"firecracker_releases": "http://127.0.0.1:0"}},
 		path: t.TempDir(),
 	}
 	t.Setenv("PATH", w.path)

@@ -1,65 +1,87 @@
 package backend
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"harness/vmm"
 )
 
-const (
-	pinnedVersion   = "1.16.1"
-	officialRelease = "https://github.com/firecracker-microvm/firecracker/releases/download"
-)
-
-// Install sees to it that a host with KVM has Firecracker. Its error is only a
-// notice, since QEMU works without.
-func (c *Chooser) Install(ctx context.Context, progress io.Writer) error {
+// Install downloads the back ends that have a release, if this host can use them
+// and lacks them. Its error is only a notice, since others work without.
+func (c *Chooser) Install(ctx context.Context, progress io.Writer) (notices error) {
 	if progress == nil {
 		progress = io.Discard
 	}
-	if err := c.host.openKVM(); err != nil {
-		fmt.Fprintf(progress, "Firecracker is not needed: %v\n", err)
+	for _, d := range vmm.Drivers() {
+		if d.Release == nil {
+			continue
+		}
+		k := kindsOf(d)[0]
+		if err := c.install(ctx, k, progress); err != nil {
+			notices = errors.Join(notices, fmt.Errorf("going on without %v: %w", k, err))
+		}
+	}
+	return notices
+}
+
+func (c *Chooser) install(ctx context.Context, k kind, progress io.Writer) error {
+	d := k.driver()
+	if err := c.host.openKVM(); err != nil && k.accel == vmm.KVM {
+		fmt.Fprintf(progress, "%v is not needed: %v\n", k, err)
 		return nil
 	}
-	found, err := c.find(ctx, kind{"firecracker", "kvm"})
+	found, err := c.find(ctx, k)
 	if err == nil {
-		fmt.Fprintf(progress, "Firecracker %s is at %s\n", found.backend.Platform().Version, found.binary)
+		fmt.Fprintf(progress, "%v %s is at %s\n", k, found.backend.Platform().Version, found.binary)
 		return nil
 	}
-	if c.opts.Firecracker != "" {
+	if c.configured(d) != "" {
 		return err
 	}
-	if failure := c.kvmFailure(ctx); failure != "" {
-		fmt.Fprintf(progress, "Firecracker is not needed, as KVM does not work here: %s\n", failure)
+	if failure := c.kvmFailure(ctx, k); failure != "" {
+		fmt.Fprintf(progress, "%v is not needed, as KVM does not work here: %s\n", k, failure)
 		return nil
 	}
 
-	fmt.Fprintf(progress, "Downloading Firecracker %s\n", pinnedVersion)
-	if err := c.download(ctx); err != nil {
-		return fmt.Errorf("could not install Firecracker %s: %w; run harness setup again, or put firecracker on PATH", pinnedVersion, err)
+	version := d.Release.Version
+	fmt.Fprintf(progress, "Downloading %v %s\n", k, version)
+	if err := c.download(ctx, k); err != nil {
+		return fmt.Errorf("could not install %v %s: %w; run harness setup again, or put %s on PATH", k, version, err, d.Program)
 	}
-	fmt.Fprintf(progress, "Firecracker %s is at %s\n", pinnedVersion, c.installed(pinnedVersion))
+	fmt.Fprintf(progress, "%v %s is at %s\n", k, version, c.installed(d, version))
 	return nil
 }
 
-// kvmFailure is QEMU's evidence, if beyond doubt, that KVM boots no guest.
-func (c *Chooser) kvmFailure(ctx context.Context) string {
-	found, err := c.find(ctx, kind{"qemu", "kvm"})
-	if err != nil || c.try(ctx, found, false) == nil {
-		return ""
-	}
-	if v, _ := recall(c.verdictPath(found)); v.Until.IsZero() {
-		return v.Failure
+// kvmFailure is another back end's evidence, if beyond doubt, that KVM would boot
+// no guest of this kind.
+func (c *Chooser) kvmFailure(ctx context.Context, wanted kind) string {
+	for _, k := range kinds() {
+		if wanted.accel != vmm.KVM || k.accel != vmm.KVM {
+			continue
+		}
+		found, err := c.find(ctx, k)
+		if err != nil {
+			continue
+		}
+		if c.try(ctx, found, false) == nil {
+			return ""
+		}
+		if v, _ := recall(c.verdictPath(found)); v.Until.IsZero() {
+			return v.Failure
+		}
 	}
 	return ""
 }
 
 // download gives the binary its name only when it is verified, durable and runs.
-func (c *Chooser) download(ctx context.Context) error {
-	target := c.installed(pinnedVersion)
+func (c *Chooser) download(ctx context.Context, k kind) error {
+	release := k.driver().Release
+	target := c.installed(k.driver(), release.Version)
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
@@ -68,15 +90,15 @@ func (c *Chooser) download(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := release{base: cmp.Or(c.opts.ReleaseURL, officialRelease), version: pinnedVersion, silence: maxSilence}.fetch(ctx, dir)
+	binary, err := release.Fetch(ctx, c.opts.Settings[release.Setting], dir)
 	if err != nil {
 		return err
 	}
-	opened, err := c.host.open(ctx, kind{"firecracker", "kvm"}, binary)
+	opened, err := c.host.open(ctx, k, binary)
 	if err != nil {
 		return err
 	}
-	if got := opened.Platform().Version; got != pinnedVersion {
+	if got := opened.Platform().Version; got != release.Version {
 		return fmt.Errorf("the release holds version %s", got)
 	}
 	return os.Rename(binary, target)

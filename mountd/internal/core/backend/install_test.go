@@ -16,10 +16,10 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 )
 
 const (
+	pinnedVersion  = "1.16.1"
 	releaseBinary  = "firecracker-v" + pinnedVersion + "-x86_64"
 	releaseArchive = "/v" + pinnedVersion + "/" + releaseBinary + ".tgz"
 	releaseSum     = releaseArchive + ".sha256.txt"
@@ -57,7 +57,7 @@ func (w *world) serve(t *testing.T, files map[string][]byte) *atomic.Int32 {
 		}
 	}))
 	t.Cleanup(server.Close)
-	w.opts.ReleaseURL = server.URL
+	w.opts.Settings["firecracker_releases"] = server.URL
 	return &requests
 }
 
@@ -82,7 +82,7 @@ func TestInstallKeepsNothingOfABadRelease(t *testing.T) {
 		".txt answered 404":      {releaseArchive: good[releaseArchive]},
 		".tgz answered 404":      {releaseSum: good[releaseSum]},
 		"has no SHA-256":         {releaseSum: []byte("<html>"), releaseArchive: good[releaseArchive]},
-		"is larger than":         {releaseSum: make([]byte, maxChecksum+1)},
+		"is larger than":         {releaseSum: make([]byte, 1<<20)},
 		"holds no firecracker":   publish(t, "jailer", pinnedVersion),
 		"holds version 1.0.0":    publish(t, releaseBinary, "1.0.0"),
 	} {
@@ -102,7 +102,7 @@ func TestInstallDownloadsOnlyWhatIsNeeded(t *testing.T) {
 		"not needed: no such device": func(_ *testing.T, w *world) { w.kvm = syscall.ENODEV },
 		"KVM does not work":          func(_ *testing.T, w *world) { w.outcomes = silentKVM() },
 		"1.17.0 is at":               func(t *testing.T, w *world) { w.put(t, "firecracker", "1.17.0") },
-		"configured":                 func(t *testing.T, w *world) { w.opts.Firecracker = w.put(t, "configured", "1.17.0") },
+		"configured":                 func(t *testing.T, w *world) { w.opts.Settings["firecracker"] = w.put(t, "configured", "1.17.0") },
 	} {
 		t.Run(words, func(t *testing.T) {
 			w := newWorld(t)
@@ -119,35 +119,6 @@ func TestInstallDownloadsOnlyWhatIsNeeded(t *testing.T) {
 func TestInstallDoesNotReplaceAConfiguredBinary(t *testing.T) {
 	w := newWorld(t)
 	w.serve(t, publish(t, releaseBinary, pinnedVersion))
-	w.opts.Firecracker = filepath.Join(w.path, "absent")
-	wantError(t, w.chooser().Install(t.Context(), nil), w.opts.Firecracker)
-}
-
-func TestASilentServerEndsTheDownload(t *testing.T) {
-	for _, start := range []string{"", "0123"} {
-		server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
-			if start != "" {
-				fmt.Fprint(reply, start)
-				_ = http.NewResponseController(reply).Flush()
-			}
-			<-r.Context().Done()
-		}))
-		_, err := release{base: server.URL, version: pinnedVersion, silence: 50 * time.Millisecond}.fetch(t.Context(), t.TempDir())
-		server.Close()
-		if !errors.Is(err, syscall.ETIMEDOUT) {
-			t.Errorf("after %q: got %v, want ETIMEDOUT", start, err)
-		}
-	}
-}
-
-func FuzzParseChecksum(f *testing.F) {
-	f.Add(strings.Repeat("ab", 32) + "  a.tgz\n")
-	f.Add("00  a.tgz\n" + strings.Repeat("AB", 32) + " *a.tgz")
-	f.Add(strings.Repeat("ab", 32) + "  b.tgz\n")
-	f.Fuzz(func(t *testing.T, listing string) {
-		sum, err := parseChecksum(listing, "a.tgz")
-		if err == nil && (len(sum) != sha256.Size || !strings.Contains(listing, "a.tgz") || !strings.Contains(strings.ToLower(listing), fmt.Sprintf("%x", sum))) {
-			t.Fatalf("found %x in %q", sum, listing)
-		}
-	})
+	w.opts.Settings["firecracker"] = filepath.Join(w.path, "absent")
+	wantError(t, w.chooser().Install(t.Context(), nil), w.opts.Settings["firecracker"])
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/vmm"
 )
 
 const (
@@ -69,7 +70,7 @@ func (c *Chooser) try(ctx context.Context, found candidate, again bool) error {
 // judge boots the candidate. Only a guest that stays silent with every chance
 // to answer condemns it for good.
 func (c *Chooser) judge(ctx context.Context, found candidate) (verdict, error) {
-	unassisted := found.accel == "kvm" && !c.host.assistsVirtualization()
+	unassisted := found.accel == vmm.KVM && !c.host.assistsVirtualization()
 	limit := patientLimit
 	if unassisted {
 		limit = briefLimit

@@ -60,7 +60,7 @@ func (p *Pool) Boot(backend vmm.Backend, shape Shape, disk *cas.View) (*Machine,
 	for try := 1; ; try++ {
 		m, err := p.bootOnce(backend, shape, disk)
 		failed, ok := errors.AsType[StartError](err)
-		if !ok || failed.Machine.vmm.Err() == nil || backend.Platform().Accel != "tcg" || try == emulatedTries {
+		if !ok || failed.Machine.vmm.Err() == nil || backend.Platform().Accel != vmm.Emulated || try == emulatedTries {
 			return m, err
 		}
 		p.config.Log.Warn("booting again", "error", err)

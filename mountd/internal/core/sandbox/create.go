@@ -76,7 +76,7 @@ func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(contex
 		return err
 	}
 	var backend vmm.Backend
-	if commit.snapshot.HasMemory() && c.record.Backend != vmm.Container {
+	if commit.snapshot.HasMemory() && !c.record.diskOnly() {
 		if backend, err = s.backendFor(ctx, commit); err != nil {
 			return err
 		}

@@ -11,6 +11,9 @@ import (
 // DiskOnly reports that the commit holds no memory, so that going back to it is a boot.
 func (c *Commit) DiskOnly() bool { return !c.snapshot.HasMemory() }
 
+// diskOnly reports that the sandbox's back end cannot run a commit's memory.
+func (r *record) diskOnly() bool { return vmm.Platform{VMM: r.Backend}.DiskOnly() }
+
 // shutDownAndSave is saveAndEnd for a container. Its processes can't be saved,
 // so they are asked to end, and the disk is saved as they leave it.
 func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snapshot) error) error {
@@ -37,7 +40,7 @@ func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snap
 
 // checkMemoryFits keeps a checkout from turning a container into a VM.
 func (s *Sandbox) checkMemoryFits(commit *Commit) error {
-	if s.record.Backend != vmm.Container {
+	if !s.record.diskOnly() {
 		return nil
 	}
 	return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",

@@ -13,6 +13,7 @@ import (
 	"harness/fs"
 	"harness/guest"
 	"harness/mountd/internal/core/job"
+	"harness/vmm"
 )
 
 // Limits on what comes from another host.
@@ -66,6 +67,7 @@ func CheckCommit(id cas.Hash, stored cas.Commit) error {
 
 func (s snapshot) checkForeign() error {
 	shape, err := s.Shape.Checked()
+	driver, known := vmm.Lookup(s.Platform.VMM)
 	switch _, hasState := s.Trees[StateTree]; {
 	case s.Format != format:
 		return errors.New("it does not describe a machine")
@@ -75,7 +77,7 @@ func (s snapshot) checkForeign() error {
 		return errors.New("its disk or memory is not of a size that a machine can have")
 	case s.HasMemory() && (s.Trees[MemoryTree].Size != shape.Memory || !hasState):
 		return errors.New("its memory does not fit its machine")
-	case s.HasMemory() && s.Platform.VMM != "qemu" && s.Platform.VMM != "firecracker":
+	case s.HasMemory() && (!known || driver.SharesKernel):
 		// Memory picks its back end, and must not pick a weaker one than a VM.
 		return fmt.Errorf("its memory is said to be of %.40q", s.Platform.VMM)
 	}

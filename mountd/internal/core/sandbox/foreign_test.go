@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"harness/cas"
+	_ "harness/vmm/container"
+	_ "harness/vmm/qemu"
 )
 
 const foreignMeta = `{"format":1,"shape":{"image":"busybox","cpus":1,"memory":134217728,"disk":16777216},"platform":{"vmm":"qemu"},
@@ -33,6 +35,7 @@ func TestForeignCommits(t *testing.T) {
 		{`"format":1,`, ``, "does not describe a machine"},
 		{`{"format"`, `["format"`, "is refused"},
 		{`"qemu"`, `"container"`, "its memory is said to be"},
+		{`"qemu"`, `"xen"`, "its memory is said to be"},
 		{`"cpus":1`, `"cpus":1000`, "cpus is 1000"},
 		{`134217728`, `1125899906842624`, "memory is"},
 		{`16777216`, `33554432`, "not of a size"},

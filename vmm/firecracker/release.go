@@ -1,4 +1,4 @@
-package backend
+package firecracker
 
 import (
 	"archive/tar"

@@ -1,0 +1,42 @@
+package firecracker
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func TestASilentServerEndsTheDownload(t *testing.T) {
+	for _, start := range []string{"", "0123"} {
+		server := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, r *http.Request) {
+			if start != "" {
+				fmt.Fprint(reply, start)
+				_ = http.NewResponseController(reply).Flush()
+			}
+			<-r.Context().Done()
+		}))
+		_, err := release{base: server.URL, version: pinnedVersion, silence: 50 * time.Millisecond}.fetch(t.Context(), t.TempDir())
+		server.Close()
+		if !errors.Is(err, syscall.ETIMEDOUT) {
+			t.Errorf("after %q: got %v, want ETIMEDOUT", start, err)
+		}
+	}
+}
+
+func FuzzParseChecksum(f *testing.F) {
+	f.Add(strings.Repeat("ab", 32) + "  a.tgz\n")
+	f.Add("00  a.tgz\n" + strings.Repeat("AB", 32) + " *a.tgz")
+	f.Add(strings.Repeat("ab", 32) + "  b.tgz\n")
+	f.Fuzz(func(t *testing.T, listing string) {
+		sum, err := parseChecksum(listing, "a.tgz")
+		if err == nil && (len(sum) != sha256.Size || !strings.Contains(listing, "a.tgz") || !strings.Contains(strings.ToLower(listing), fmt.Sprintf("%x", sum))) {
+			t.Fatalf("found %x in %q", sum, listing)
+		}
+	})
+}
