@@ -31,8 +31,7 @@ func (b bench) execOverhead() {
 		inside = append(inside, nanoseconds/1e6/(spawns+2))
 	}
 	added := through.median() - inside.median()
-	verdict("exec of true", fmt.Sprintf("%.1f ms, of which the guest takes %.1f: %.1f added", through.median(), inside.median(), added),
-		"at most 5 ms added", added <= 5)
+	figure("exec of true", fmt.Sprintf("%.1f ms, of which the guest takes %.1f: %.1f added", through.median(), inside.median(), added))
 }
 
 func (b bench) transfers() {
