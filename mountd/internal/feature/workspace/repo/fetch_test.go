@@ -142,3 +142,16 @@ func TestMovesRefs(t *testing.T) {
 		}
 	}
 }
+
+func TestRepositoryOfAnotherUser(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("this needs root")
+	}
+	r := newRig(t, "repo p; cd p; chown -R 54321:54321 .; chmod a+x ~ ~/..")
+	r.inGuest("chown -R 0:0 .")
+	r.seed()
+	r.inGuest("commit f work")
+	moved, err := Fetch(t.Context(), r.guest, r.Project)
+	check(t, err)
+	want(t, "the moves, and what is not the owner's", fmt.Sprint(len(moved), r.host("find . ! -user 54321")), "1")
+}
