@@ -91,7 +91,7 @@ func bomb() []byte {
 		pack.Write(binary.AppendUvarint(nil, uint64(len(content)>>4)))
 		pack.Write(base)
 		w := zlib.NewWriter(pack)
-		w.Write(content)
+		_, _ = w.Write(content)
 		w.Close()
 	}
 	base := make([]byte, baseSize)

@@ -39,8 +39,9 @@ func (r pair) index(ctx context.Context) ([]entry, error) {
 // staged returns what HEAD has at each path where the index differs. With the
 // option --ita-invisible-in-index, files of `git add -N` are not among them.
 func (r pair) staged(ctx context.Context, option string) (map[string]entry, error) {
-	base, err := r.Head, error(nil)
+	base := r.Head
 	if base == "" {
+		var err error
 		if base, err = r.Output(ctx, "hash-object", "-t", "tree", os.DevNull); err != nil {
 			return nil, err
 		}
