@@ -1,7 +1,8 @@
 // Package rig gives the tests of any package what they need to boot a guest.
 //
 // Kernels and images come from the user's ordinary cache, and are built on
-// first use. A failure ends the test: nothing is skipped.
+// first use. A failure ends the test. With -short, which make quick passes, a
+// test that asks for anything here is skipped; otherwise none is.
 //
 // It is not internal because the tests of guest, vmm, mountd and cmd all use it.
 package rig
@@ -15,10 +16,18 @@ import (
 	"harness/mountd/image"
 )
 
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs a real guest, daemon or server")
+	}
+}
+
 // Binary returns the path of "harness" or "harness-guest". It is the one in the
 // folder $HARNESS_TEST_BIN if that is set, and is otherwise built for this test.
 func Binary(t testing.TB, name string) string {
 	t.Helper()
+	skipIfShort(t)
 	if dir := os.Getenv("HARNESS_TEST_BIN"); dir != "" {
 		path, err := exec.LookPath(filepath.Join(dir, name))
 		if err != nil {
@@ -55,6 +64,7 @@ func Kernel(t testing.TB) image.Kernel {
 // Disk returns the path of a new root disk, which is removed with the test.
 func Disk(t testing.TB, imageName string, size int64) string {
 	t.Helper()
+	skipIfShort(t)
 	cache := image.Cache{Progress: t.Output()}
 	img, err := cache.Image(t.Context(), imageName)
 	if err != nil {

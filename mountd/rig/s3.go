@@ -19,6 +19,7 @@ var seaweedfs string
 // sets the AWS variables, so that a client turns there and nowhere else.
 func S3(t testing.TB) {
 	t.Helper()
+	skipIfShort(t)
 	dir := t.TempDir()
 	server := exec.Command("bash", "-c", seaweedfs, "seaweedfs.sh", dir)
 	server.Stderr, server.SysProcAttr = t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
