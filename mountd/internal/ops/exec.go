@@ -50,7 +50,7 @@ func (r Exec) run(c *call) (wire.ExecResult, error) {
 			return wire.ExecResult{}, err
 		}
 	}
-	j, err := c.sandbox.Run(inputs, options, nil)
+	j, err := c.runJob(inputs, options, nil)
 	if err != nil {
 		return wire.ExecResult{}, err
 	}

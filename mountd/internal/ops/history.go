@@ -47,11 +47,13 @@ func (r Commit) run(c *call) (wire.Snapshot, error) {
 	if len(r.Message) > maxMessage || strings.Contains(r.Message, "\x00") {
 		return wire.Snapshot{}, fs.Errorf(syscall.EINVAL, "message may have up to %s, and no NUL byte", sandbox.FormatSize(maxMessage))
 	}
-	commit, err := c.sandbox.Commit(c.ctx, sandbox.CommitOptions{Message: r.Message, IfHead: r.IfHead})
-	if err != nil {
-		return wire.Snapshot{}, Blame("if_head", err)
-	}
-	return describeCommit(c.sandbox, commit), nil
+	return spend(c, historyQuota, c.checkCommitQuota, func() (wire.Snapshot, error) {
+		commit, err := c.sandbox.Commit(c.ctx, sandbox.CommitOptions{Message: r.Message, IfHead: r.IfHead})
+		if err != nil {
+			return wire.Snapshot{}, Blame("if_head", err)
+		}
+		return describeCommit(c.sandbox, commit), nil
+	})
 }
 
 // Commits lists a ref's history or, with none, all commits, newest first.
@@ -147,10 +149,14 @@ func (r MakeBranch) run(c *call) (wire.Branch, error) {
 		return wire.Branch{}, errMissing("name")
 	}
 	ref, err := c.checkRef(r.Ref)
-	if err = cmp.Or(err, c.checkBranchQuota(), c.checkBorrowQuota(ref)); err == nil {
-		err = c.sandbox.Branch(c.ctx, r.Name, sandbox.BranchOptions{Ref: ref, Force: r.Force, Switch: r.Switch})
+	if err != nil {
+		return wire.Branch{}, err
 	}
-	return c.describeBranch(r.Name), err
+	check := func() error { return cmp.Or(c.checkBranchQuota(), c.checkBorrowQuota(ref)) }
+	return spend(c, historyQuota, check, func() (wire.Branch, error) {
+		err := c.sandbox.Branch(c.ctx, r.Name, sandbox.BranchOptions{Ref: ref, Force: r.Force, Switch: r.Switch})
+		return c.describeBranch(r.Name), err
+	})
 }
 
 // DeleteBranch deletes a branch, and leaves its commits.
@@ -174,8 +180,10 @@ func (r Checkout) run(c *call) (wire.Sandbox, error) {
 		return wire.Sandbox{}, errMissing("target")
 	}
 	target, err := c.checkRef(r.Target)
-	if err = cmp.Or(err, c.checkBorrowQuota(target)); err == nil {
-		err = c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot})
+	if err != nil {
+		return wire.Sandbox{}, err
 	}
-	return c.after(err)
+	return spend(c, historyQuota, func() error { return c.checkBorrowQuota(target) }, func() (wire.Sandbox, error) {
+		return c.after(c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot}))
+	})
 }

@@ -22,6 +22,7 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature"
+	"harness/mountd/internal/keyed"
 	"harness/mountd/internal/token"
 )
 
@@ -49,6 +50,7 @@ type Service struct {
 	operations map[reflect.Type]Operation
 	keys       []key
 	guestForks pendingForks
+	quotaLocks keyed.Semaphores   // by sandbox and quota
 	opening    singleflight.Group // by name
 }
 
@@ -107,7 +109,8 @@ func row[Out any](request Typed[Out], access Access) Operation {
 		run: func(c *call, request Request) (any, error) { return request.(Typed[Out]).run(c) }}
 }
 
-// within adds a quota that does not depend on the request's fields.
+// within refuses a request early, by a quota that does not depend on its fields.
+// The operation checks again where it spends the quota; see spend.
 func (o Operation) within(quota func(*call) error) Operation {
 	o.quota = quota
 	return o

@@ -14,6 +14,31 @@ const (
 	maxGuestOutput = 1 << 20 // of each output of an Exec
 )
 
+// A quota is something of one sandbox that guests may have only so much of.
+type quota string
+
+const (
+	historyQuota quota = "history"
+	jobQuota     quota = "jobs"
+)
+
+// spend calls add if check lets it. Guests do both one at a time, or all who ask
+// at the same moment would find the same room.
+func spend[Out any](c *call, what quota, check func() error, add func() (Out, error)) (none Out, err error) {
+	if !c.caller.IsGuest() {
+		return add()
+	}
+	release, err := c.quotaLocks.Take(c.ctx, c.sandbox.ID()+" "+string(what))
+	if err != nil {
+		return none, err
+	}
+	defer release()
+	if err := check(); err != nil {
+		return none, err
+	}
+	return add()
+}
+
 // checkHistoryQuota keeps a guest from filling the store with commits or branches.
 func (c *call) checkHistoryQuota(what string, count func() int) error {
 	if !c.caller.IsGuest() {

@@ -34,10 +34,15 @@ func (r Run) run(c *call) (running Running, err error) {
 	if err != nil {
 		return running, err
 	}
-	running.Job, err = c.sandbox.Run(inputs, options, func(j *job.Job) {
+	running.Job, err = c.runJob(inputs, options, func(j *job.Job) {
 		running.Stdout, running.Stderr = j.Stdout.Follow(true), j.Stderr.Follow(true)
 	})
 	return running, err
+}
+
+// runJob starts a job, within a guest's quota.
+func (c *call) runJob(inputs map[job.Input][]byte, options job.Options, before func(*job.Job)) (*job.Job, error) {
+	return spend(c, jobQuota, c.checkJobQuota, func() (*job.Job, error) { return c.sandbox.Run(inputs, options, before) })
 }
 
 // startedJob turns a start frame into a job. Its errors name the field.

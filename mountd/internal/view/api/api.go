@@ -19,6 +19,7 @@ import (
 
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent"
+	"harness/mountd/internal/keyed"
 	"harness/mountd/internal/login"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
@@ -54,10 +55,10 @@ type Server struct {
 	mux       *http.ServeMux
 	gate      *login.Gate
 	rates     *rates
-	links     tally      // of open connections, by guest
-	sockets   tally      // of open WebSockets, by guest
-	bulkCalls semaphores // by account
-	fileLocks semaphores // by sandbox
+	links     tally            // of open connections, by guest
+	sockets   tally            // of open WebSockets, by guest
+	bulkCalls keyed.Semaphores // by account
+	fileLocks keyed.Semaphores // by sandbox
 	terminals terminals
 	ending    ending
 	probe     singleflight.Group

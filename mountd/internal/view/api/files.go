@@ -106,7 +106,7 @@ func putFile(q *request, find ops.Finder) error {
 		return err
 	}
 	defer draft.Discard(q.context())
-	release, err := q.fileLocks.take(q.context(), q.sandbox.ID())
+	release, err := q.fileLocks.Take(q.context(), q.sandbox.ID())
 	if err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (q *request) findReplaceable(find ops.Finder) (*livefile.Place, error) {
 }
 
 func deleteFile(q *request, find ops.Finder) error {
-	release, err := q.fileLocks.take(q.context(), q.sandbox.ID())
+	release, err := q.fileLocks.Take(q.context(), q.sandbox.ID())
 	if err != nil {
 		return err
 	}

@@ -99,7 +99,7 @@ func (q *request) inBulk(serve func() error) error {
 	if q.caller.IsGuest() {
 		most = 1
 	}
-	release, err := q.bulkCalls.takeOneOf(q.context(), q.caller.account, most)
+	release, err := q.bulkCalls.TakeOneOf(q.context(), q.caller.account, most)
 	if err != nil {
 		return err
 	}

@@ -40,9 +40,6 @@ func TestBulkCallsOfOneTokenWaitTheirTurn(t *testing.T) {
 		}
 		close(leave)
 		inside(maxBulkCalls + 2)
-		if len(server.bulkCalls.queues) != 0 {
-			t.Errorf("queues are left: %v", server.bulkCalls.queues)
-		}
 	})
 }
 
