@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"strings"
@@ -36,5 +37,17 @@ func (s *Server) authenticate(r *http.Request) (caller, error) {
 		problem = "the token is wrong, revoked or expired; make one with harness token create, or log in again"
 	}
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return caller{account: "address " + address}, statusError{http.StatusUnauthorized, fs.Errorf(syscall.EACCES, "%s", problem)}
+	return caller{account: "address " + address}, errUnauthorized(problem)
+}
+
+func errUnauthorized(problem string) error {
+	return statusError{http.StatusUnauthorized, fs.Errorf(syscall.EACCES, "%s", problem)}
+}
+
+// explain names the cause of a call that was cut short by the end of its credential.
+func (c caller) explain(err error) error {
+	if c.life != nil && c.life.Err() != nil && errors.Is(err, context.Canceled) {
+		return errUnauthorized("the token was revoked or has expired; make one with harness token create, or log in again")
+	}
+	return err
 }

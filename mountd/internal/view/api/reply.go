@@ -81,6 +81,7 @@ func (q *request) refuse(err error) {
 		// Too late for a status. A cut connection keeps a part from passing for the whole.
 		panic(http.ErrAbortHandler)
 	}
+	err = q.caller.explain(err)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		err = q.errTooLarge(tooLarge.Limit)
 	}
