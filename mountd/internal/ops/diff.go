@@ -25,6 +25,12 @@ type Diff struct {
 }
 
 func (r Diff) run(c *call) (wire.Diff, error) {
+	// Opening a live disk freezes its guest, so a wrong ref is refused first.
+	if r.To != "" {
+		if _, _, err := c.resolveOrLive(r.To); err != nil {
+			return wire.Diff{}, Blame("to", err)
+		}
+	}
 	from, err := c.openCommitOrLiveDisk(cmp.Or(r.From, "HEAD"))
 	if err != nil {
 		return wire.Diff{}, Blame("from", err)
