@@ -49,10 +49,11 @@ func withMachines(t *testing.T, config *sandbox.Config) {
 	config.Backends = backend.New(backend.Options{Home: config.Dir, Cache: cache})
 }
 
-// A site is a server on loopback.
+// A site is a server, and the way to reach it with a token.
 type site struct {
 	*Server
-	url string
+	url    string
+	client *http.Client
 }
 
 func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Config)) site {
@@ -77,16 +78,21 @@ func newSite(t *testing.T, limits Limits, equip ...func(*testing.T, *sandbox.Con
 		}
 		must(t, host.Close())
 	})
-	tokens, err := token.Open(filepath.Join(dir, "tokens.json"))
+	server := newServer(t, host, features, limits)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	go server.ServeNetwork(listener)
+	return site{server, "http://" + listener.Addr().String(), &http.Client{}}
+}
+
+func newServer(t *testing.T, host *sandbox.Host, features *feature.Set, limits Limits) *Server {
+	tokens, err := token.Open(filepath.Join(host.Dir, "tokens.json"))
 	must(t, err)
 	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: tokens, Limits: ops.Limits{GuestForks: 2, GuestCommits: 3}})
 	server := New(Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: tokens, Metrics: NewMetrics(), Limits: limits,
 		Shutdown: func() { t.Error("the daemon was shut down") }})
 	t.Cleanup(func() { must(t, server.Close()) })
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	go server.ServeNetwork(listener)
-	return site{server, "http://" + listener.Addr().String()}
+	return server
 }
 
 // A visitor is one caller's client.
@@ -98,7 +104,7 @@ type visitor struct {
 }
 
 func (s site) bearer(t *testing.T, secret string) visitor {
-	return visitor{t, &http.Client{}, s.url, http.Header{"Authorization": {"Bearer " + secret}}}
+	return visitor{t, s.client, s.url, http.Header{"Authorization": {"Bearer " + secret}}}
 }
 
 func (s site) holder(t *testing.T, rights token.Rights) visitor {
@@ -132,29 +138,42 @@ type answer struct {
 // call sends "METHOD /path BODY".
 func (v visitor) call(line string) answer {
 	v.t.Helper()
+	got, err := v.try(context.Background(), line)
+	must(v.t, err)
+	return got
+}
+
+func (v visitor) try(ctx context.Context, line string) (answer, error) {
 	method, rest, _ := strings.Cut(line, " ")
 	path, body, _ := strings.Cut(rest, " ")
-	request, err := http.NewRequest(method, v.url+path, strings.NewReader(body))
-	must(v.t, err)
+	request, err := http.NewRequestWithContext(ctx, method, v.url+path, strings.NewReader(body))
+	if err != nil {
+		return answer{}, err
+	}
 	request.Header = v.header
 	response, err := v.client.Do(request)
-	must(v.t, err)
+	if err != nil {
+		return answer{}, err
+	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(v.t, err)
-	return answer{response.StatusCode, response.Header, string(text)}
+	return answer{response.StatusCode, response.Header, string(text)}, err
 }
 
 // gets checks the status of a call, and that its body has every part.
 func (v visitor) gets(status int, line string, parts ...string) answer {
 	v.t.Helper()
-	got := v.call(line)
-	ok := got.status == status
+	return v.call(line).is(v.t, line, status, parts...)
+}
+
+func (a answer) is(t *testing.T, what string, status int, parts ...string) answer {
+	t.Helper()
+	ok := a.status == status
 	for _, part := range parts {
-		ok = ok && strings.Contains(got.body, part)
+		ok = ok && strings.Contains(a.body, part)
 	}
 	if !ok {
-		v.t.Errorf("%.200s: got %d %s; want %d with %q", line, got.status, got.body, status, parts)
+		t.Errorf("%.200s: got %d %s; want %d with %q", what, a.status, a.body, status, parts)
 	}
-	return got
+	return a
 }
