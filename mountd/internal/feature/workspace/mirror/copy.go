@@ -17,12 +17,13 @@ import (
 )
 
 // Copy fills a new guest's folder, with permissions, times and links, and gives
-// the pair its first State.
-func (all *Ledgers) Copy(ctx context.Context, pair *Pair) (Layout, LeftOut, error) {
+// the pair its first State. Once the files are there it calls filled, which may
+// add git folders.
+func (all *Ledgers) Copy(ctx context.Context, pair *Pair, filled func(Layout, LeftOut) error) error {
 	started := time.Now()
 	at, err := all.visit(ctx, pair.Folder)
 	if err != nil {
-		return Layout{}, LeftOut{}, err
+		return err
 	}
 	// Others may use the folder while the guest is filled, which takes long.
 	release := sync.OnceFunc(at.ledger.close)
@@ -30,7 +31,7 @@ func (all *Ledgers) Copy(ctx context.Context, pair *Pair) (Layout, LeftOut, erro
 	defer release()
 	filter, err := at.newFilter(ctx, at.project, pair.Include)
 	if err != nil {
-		return Layout{}, LeftOut{}, err
+		return err
 	}
 	s := &scan{host: at.host, filter: filter, first: true}
 	if err = s.run(ctx); err == nil {
@@ -38,14 +39,26 @@ func (all *Ledgers) Copy(ctx context.Context, pair *Pair) (Layout, LeftOut, erro
 	}
 	release()
 	if err != nil {
-		return Layout{}, LeftOut{}, err
+		return err
 	}
 	pair.State = State{Family: pair.ID, Branch: at.project.branch(), Time: started}
 	if err := all.fill(ctx, pair, s); err != nil {
-		return Layout{}, LeftOut{}, err
+		return err
 	}
 	layout, err := s.layout()
-	return layout, s.measureLeftOut(ctx), err
+	if err == nil {
+		err = filled(layout, s.measureLeftOut(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	snapshot, err := pair.Guest.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	pair.State.Snapshot, err = snapshot.Keep()
+	return err
 }
 
 func (all *Ledgers) fill(ctx context.Context, pair *Pair, s *scan) error {
@@ -75,19 +88,10 @@ func (all *Ledgers) fill(ctx context.Context, pair *Pair, s *scan) error {
 		}
 		return f.remember(c.files)
 	})
-	if err == nil {
-		err = l.mark(ctx, pair, position{})
-	}
 	if err != nil {
 		return err
 	}
-	snapshot, err := pair.Guest.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	defer snapshot.Close()
-	pair.State.Snapshot, err = snapshot.Keep("")
-	return err
+	return l.mark(ctx, pair, position{})
 }
 
 // A copier completes the records of a first scan with the sums of what it copies.

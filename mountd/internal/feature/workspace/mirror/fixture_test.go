@@ -187,8 +187,7 @@ func (w *world) create(name string) *box { w.t.Helper(); return w.box(name).copy
 
 func (b *box) copy() *box {
 	b.t.Helper()
-	_, _, err := b.ledgers.Copy(b.t.Context(), &b.Pair)
-	check(b.t, err)
+	check(b.t, b.ledgers.Copy(b.t.Context(), &b.Pair, func(Layout, LeftOut) error { return nil }))
 	b.commit()
 	return b
 }
@@ -251,9 +250,9 @@ type copied struct {
 	root fs.Dir
 }
 
-func (c copied) Root() fs.Dir                { return c.root }
-func (c copied) Keep(string) (string, error) { return c.dir, nil }
-func (copied) Close()                        {}
+func (c copied) Root() fs.Dir          { return c.root }
+func (c copied) Keep() (string, error) { return c.dir, nil }
+func (copied) Close()                  {}
 
 func (c copied) Since(_ context.Context, name string) (then fs.Dir, changed []string, err error) {
 	before, now := listAll(c.b.t, name), listAll(c.b.t, c.dir)

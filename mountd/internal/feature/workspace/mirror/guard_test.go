@@ -75,8 +75,7 @@ func TestNoGitFolderIsWrittenOrMade(t *testing.T) {
 	for _, folder := range []string{"/.git/hooks", "/loose.git"} {
 		inside := w.box("inside")
 		inside.Folder += folder
-		_, _, err := w.ledgers.Copy(t.Context(), &inside.Pair)
-		wantKind(t, err, syscall.EINVAL, "is a git folder")
+		wantKind(t, w.ledgers.Copy(t.Context(), &inside.Pair, nil), syscall.EINVAL, "is a git folder")
 	}
 }
 
@@ -86,8 +85,12 @@ func TestIgnoredFilesStayOnTheirSide(t *testing.T) {
 	w.sh("git add -f kept.log; echo local >>.git/info/exclude")
 	b := w.box("b")
 	b.Include = []string{"data/small"}
-	layout, left, err := w.ledgers.Copy(t.Context(), &b.Pair)
-	check(t, err)
+	var layout Layout
+	var left LeftOut
+	check(t, w.ledgers.Copy(t.Context(), &b.Pair, func(l Layout, sum LeftOut) error {
+		layout, left = l, sum
+		return nil
+	}))
 	if got := strings.Join(layout.LeftOut, " "); got != ".env .venv/ data/large local private" || left.Files != 5 || left.Bytes != 20 || !slices.Equal(left.Tracked, []string{"private"}) {
 		t.Errorf("left out %s: %+v", got, left)
 	}

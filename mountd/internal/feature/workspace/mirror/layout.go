@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"harness/fs"
 )
 
 // A Layout is what a scan has learnt of the host's folder.
@@ -75,4 +77,23 @@ func (s *scan) measureFolder(dir string, sum *LeftOut) (folders []string) {
 		}
 	}
 	return folders
+}
+
+// Filter returns the rules by which a sync would judge the paths of a guest's
+// folder. They can be used until release is called.
+func (all *Ledgers) Filter(ctx context.Context, folder string, include []string, guest fs.Dir) (excludes func(name string, isFolder bool) (bool, error), release func(), err error) {
+	at, err := all.visit(ctx, folder)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer at.ledger.close()
+	f, err := at.newFilter(ctx, at.project, include)
+	if err != nil {
+		at.host.close()
+		return nil, nil, err
+	}
+	f.addGuest(guest)
+	return func(name string, isFolder bool) (bool, error) {
+		return f.guestExcludes(name, isFolder, at.host.has(name))
+	}, at.host.close, nil
 }

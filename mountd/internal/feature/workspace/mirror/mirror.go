@@ -46,8 +46,8 @@ type Snapshot interface {
 	// Since returns the snapshot that Keep gave a name, and the paths at which this
 	// one differs. If it fails, all files are compared.
 	Since(ctx context.Context, name string) (then fs.Dir, changed []string, err error)
-	// Keep stores this snapshot, and the one called last, in place of all others.
-	Keep(last string) (name string, err error)
+	// Keep stores this snapshot in place of the last.
+	Keep() (name string, err error)
 	Close()
 }
 

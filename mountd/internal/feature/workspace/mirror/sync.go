@@ -325,7 +325,7 @@ func (r *run) advance(ctx context.Context, notOnHost, notInGuest []string) error
 		return err
 	}
 	state := &r.pair.State
-	name, err := r.guest.Keep(state.Snapshot)
+	name, err := r.guest.Keep()
 	if err == nil {
 		slices.Sort(unequal)
 		state.Snapshot, state.Seq, state.Unequal, state.Rules = name, next.Seq, slices.Compact(unequal), r.rules
