@@ -28,6 +28,7 @@ type Create struct {
 	Env       map[string]string `json:"env,omitempty"`
 	TimeoutMS int64             `json:"timeout_ms,omitempty"` // of jobs that give none
 	Workspace string            `json:"workspace,omitempty"`  // a folder of the daemon's host
+	Include   []string          `json:"include,omitempty"`    // patterns of ignored paths to copy all the same
 	Git       Git               `json:"git,omitzero"`
 	Setup     string            `json:"setup,omitempty"`   // a script
 	Persist   string            `json:"persist,omitempty"` // sandbox or workspace
@@ -66,6 +67,8 @@ type Sandbox struct {
 
 	Capabilities []string `json:"capabilities"`
 	WorkDir      string   `json:"work_dir"` // where commands start
+	// Notes are for the person who has just made it, such as what its workspace leaves out.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Fork is the body of POST /sandboxes/{id}/forks, which answers with a Sandbox.

@@ -57,7 +57,7 @@ func Open(host *sandbox.Host, config Config) (*Set, error) {
 		Secrets:   secrets,
 		Shares:    &share.Service{Guard: guard, Log: host.Log},
 		SSH:       &sshkey.Service{Home: host.Dir},
-		Workspace: &workspace.Service{Host: host, Guard: guard, Vault: secrets.Vault},
+		Workspace: workspace.New(host, guard, secrets.Vault),
 	}
 	if s.Remotes, err = remote.Open(host, config.Tree); err != nil {
 		return nil, err
@@ -75,5 +75,6 @@ func (s *Set) Extensions() []sandbox.Extension {
 
 // Close comes after the host's. The agents are closed before that, by whoever closes the host.
 func (s *Set) Close() error {
+	s.Workspace.Stop()
 	return errors.Join(s.Network.Close(), s.Remotes.Close(), s.Images.Close())
 }

@@ -31,7 +31,7 @@ func (r Create) run(c *call) (wire.Sandbox, error) {
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	return describeMade(c.create(d, nil))
+	return c.withNotes(describeMade(c.create(d, nil)))
 }
 
 // CreateLater is Create for mkdir, which cannot wait. It takes the defaults.
@@ -56,7 +56,7 @@ func (r Open) run(c *call) (wire.Sandbox, error) {
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	return describeMade(c.open(r.Key, d, nil))
+	return c.withNotes(describeMade(c.open(r.Key, d, nil)))
 }
 
 func generateName() string { return "box-" + strings.ToLower(rand.Text()[:8]) }
@@ -108,7 +108,16 @@ func (c *call) create(d *draft, secrets []firstSecret) (*sandbox.Sandbox, error)
 			return rest(ctx, s)
 		}
 	}
-	return c.host.Create(d.Order)
+	s, err := c.host.Create(d.Order)
+	if err == nil {
+		c.notes = c.features.Workspace.LastReport(s).Notes
+	}
+	return s, err
+}
+
+func (c *call) withNotes(made wire.Sandbox, err error) (wire.Sandbox, error) {
+	made.Notes = c.notes
+	return made, err
 }
 
 const maxOpenKey = 1024

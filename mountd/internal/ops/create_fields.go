@@ -38,6 +38,7 @@ func keysOf(body wire.Create) (wire.Keys, error) {
 	env, envErr := pairsOf(body.Env)
 	keys.Add("env", env...)
 	add("workspace", body.Workspace)
+	keys.Add("include", body.Include...)
 	add("setup", body.Setup)
 	add("persist", body.Persist)
 	add("git", body.Git.URL)

@@ -124,7 +124,7 @@ func (o Operation) orAll() Operation {
 
 // Operations returns the table.
 func Operations() []Operation {
-	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), workspaceRows(), execRows(), jobRows(),
+	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), workspaceRows(), syncRows(), execRows(), jobRows(),
 		fileRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
 		hostRows(), tokenRows())
 }

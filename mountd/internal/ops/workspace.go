@@ -1,7 +1,7 @@
 package ops
 
 import (
-	"fmt"
+	"slices"
 
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/workspace"
@@ -10,8 +10,6 @@ import (
 
 func workspaceRows() []Operation {
 	return []Operation{
-		row(Sync{}, Administering),
-		row(Close{}, Administering),
 		row(Remove{}, Writing),
 		row(RemoveLater{}, Administering),
 	}
@@ -22,6 +20,8 @@ func workspaceKeys() []key {
 		{name: "workspace", use: atCreate, kind: wire.FolderKey, help: "copy the folder `DIR` to /workspace",
 			apply: text(func(d *draft) *string { return &d.Settings.Workspace }),
 			show:  ifSet(func(s *shown) string { return s.Settings.Workspace })},
+		{name: "include", use: atCreate | bySet, kind: wire.RepeatedKey, help: "copy and sync the ignored paths like `PATTERN` too; may be repeated",
+			apply: applyInclude, show: func(s *shown) []string { return s.Settings.Include }},
 		{name: "setup", use: atCreate, open: atCreate, help: "run the sh `SCRIPT` once, before the first commit",
 			apply: text(func(d *draft) *string { return &d.workspace.Setup })},
 		{name: "persist", use: atCreate, open: atCreate, help: "`WHAT` harness close keeps: sandbox or workspace", usual: "sandbox",
@@ -46,42 +46,19 @@ func workspaceKeys() []key {
 	}
 }
 
+func applyInclude(d *draft, pattern string) error {
+	if !slices.Contains(d.Settings.Include, pattern) {
+		d.Settings.Include = append(slices.Clip(d.Settings.Include), pattern)
+	}
+	return workspace.CheckInclude(d.Settings)
+}
+
 func applyPush(d *draft, value string) (err error) {
 	if d.existing != nil && d.Settings.Git.URL == "" {
 		return workspace.ErrNoGit(d.existing)
 	}
 	d.Settings.Git.PushOnExit, err = parseSwitch(value)
 	return err
-}
-
-// Sync brings the workspace's changes to the host.
-type Sync struct {
-	On
-	wire.Sync
-	// Strict makes a conflict an error, for a caller who gets no list.
-	Strict bool `json:"strict,omitempty"`
-}
-
-func (r Sync) run(c *call) (wire.Synced, error) {
-	result, err := c.features.Workspace.Sync(c.unhurried(), c.sandbox, r.DryRun)
-	if err == nil && r.Strict {
-		err = workspace.Conflicts(result)
-	}
-	files := []wire.SyncedFile{}
-	for _, change := range result.Changes {
-		files = append(files, wire.SyncedFile{Status: fmt.Sprintf("%c", change.Kind), Path: change.Path})
-	}
-	for _, path := range result.Conflicts {
-		files = append(files, wire.SyncedFile{Status: "C", Path: path})
-	}
-	return wire.Synced{Files: files}, err
-}
-
-// Close stops a sandbox or, under persist=workspace, syncs and removes it.
-type Close struct{ On }
-
-func (Close) run(c *call) (wire.Done, error) {
-	return done(c.features.Workspace.Close(c.unhurried(), c.sandbox))
 }
 
 // Remove destroys a sandbox and its history, after the push that it owes.

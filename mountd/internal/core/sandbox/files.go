@@ -12,6 +12,14 @@ import (
 // Disk returns the root of the commit's disk.
 func (c *Commit) Disk() cas.Root { return c.snapshot.Trees[DiskTree] }
 
+// OfDisk returns a commit of no history that has only a disk, for OpenDisk and
+// Changes. The caller keeps the disk in the store.
+func OfDisk(root cas.Root) *Commit {
+	commit := &Commit{}
+	commit.snapshot.Trees = map[string]cas.Root{DiskTree: root}
+	return commit
+}
+
 // OpenDisk reads a commit's files, with no VM. The image holds nothing open,
 // and fails once the commit has been dropped and collected.
 func (h *Host) OpenDisk(commit *Commit) (*ext4.Image, error) {

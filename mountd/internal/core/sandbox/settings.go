@@ -17,6 +17,7 @@ import (
 type Attachments struct {
 	Net       string    `json:"net,omitempty"`       // the network policy; empty for the daemon's
 	Workspace string    `json:"workspace,omitempty"` // the host's folder
+	Include   []string  `json:"include,omitempty"`   // patterns of ignored paths that count all the same
 	Shares    []Share   `json:"shares,omitempty"`
 	Forwards  []Forward `json:"forwards,omitempty"`
 	Git       Git       `json:"git,omitzero"`

@@ -3,85 +3,50 @@ package workspace
 import (
 	"context"
 	"errors"
-	"path"
-	"slices"
+	"fmt"
 	"syscall"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"harness/fs"
-	"harness/mountd/internal/hostdir"
+	"harness/mountd/internal/feature/workspace/mirror"
+	"harness/mountd/internal/feature/workspace/repo"
 )
 
-// Copy copies the host's folder into the guest's, with permissions, times and
-// links. It leaves out sockets, FIFOs, devices and mount points.
-func Copy(ctx context.Context, host string, guest fs.Dir) (Baseline, error) {
-	root, err := hostdir.Open(host)
-	if err != nil {
-		return nil, err
+// copy gives a new guest the folder's files, and a repository of its own.
+func (c *session) copy(ctx context.Context) error {
+	if _, err := c.guest.root.Make(ctx, workspaceName, fs.Spec{Mode: syscall.S_IFDIR | 0o755}); err != nil && !errors.Is(err, syscall.EEXIST) {
+		return fmt.Errorf("making %s: %w", workspaceDir, err)
 	}
-	defer root.Close()
-	levels, err := scan(ctx, root)
-	if err != nil {
-		return nil, err
-	}
-	t := transfer{full: errTooLarge()}
-	t.room.Store(maxBytes)
-	copied := records{}
-	made := map[string]fs.Node{".": guest}
-	for _, level := range levels {
-		nodes, stamps := make([]fs.Node, len(level)), make([]stamp, len(level))
-		err := each(ctx, level, func(ctx context.Context, i int, f *file) (err error) {
-			if nodes[i], err = t.overwrite(ctx, made[path.Dir(f.path)], f); err == nil {
-				stamps[i], err = stampCopy(ctx, nodes[i], f)
-			}
-			return about(f.path, err)
-		})
-		if err != nil {
-			return nil, err
+	r := Report{Sandbox: c.pair.Name, Folder: c.pair.Folder}
+	err := c.ledgers.Copy(ctx, &c.pair, func(layout mirror.Layout, left mirror.LeftOut) error {
+		if r.Notes = describeLeftOut(layout, left); layout.NoGit {
+			return nil
 		}
-		for i, f := range level {
-			made[f.path], copied[f.path] = nodes[i], record{f.version, f.stamp, stamps[i]}
-		}
-	}
-	// Filling a folder moves its time, so these come last.
-	folders := slices.DeleteFunc(slices.Concat(levels...), func(f *file) bool { return !f.isFolder() })
-	err = each(ctx, folders, func(ctx context.Context, _ int, f *file) error {
-		return about(f.path, setTime(ctx, made[f.path], f))
+		notes, err := repo.Seed(ctx, c.guest, c.project(layout))
+		r.Notes = append(r.Notes, notes...)
+		return err
 	})
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("copying the workspace: %w", err)
 	}
-	return newHistory(copied).encode()
+	c.remember(c.guest.s, r)
+	return c.save(false)
 }
 
-// overwrite is put for a folder that the guest's image may have filled already.
-func (t *transfer) overwrite(ctx context.Context, dir fs.Node, src *file) (fs.Node, error) {
-	name := path.Base(src.path)
-	node, err := t.put(ctx, dir, name, src)
-	if !errors.Is(err, syscall.EEXIST) {
-		return node, err
+func describeLeftOut(layout mirror.Layout, left mirror.LeftOut) (notes []string) {
+	if len(layout.LeftOut) > 0 {
+		over := ""
+		if left.More {
+			over = "over "
+		}
+		notes = append(notes, fmt.Sprintf("left out %s%s (%s): %s; --include PATTERN takes some in",
+			over, english.Plural(left.Files, "ignored file", ""), humanize.IBytes(uint64(left.Bytes)), mirror.List(layout.LeftOut)))
 	}
-	folder, err := as[fs.Dir](dir)
-	if err != nil {
-		return nil, err
+	if len(left.Tracked) > 0 && !layout.NoGit {
+		notes = append(notes, fmt.Sprintf("git tracks %s, so the guest can still read that in the history; add .git to .harnessignore to give it none",
+			mirror.List(left.Tracked)))
 	}
-	node, attr, err := folder.Lookup(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	isFolder := attr.Type() == syscall.S_IFDIR
-	if isFolder && src.isFolder() {
-		return node, change(ctx, node, fs.Change{Perm: new(src.perm())})
-	}
-	if err := remove(ctx, dir, name, isFolder); err != nil {
-		return nil, err
-	}
-	return t.put(ctx, dir, name, src)
-}
-
-func remove(ctx context.Context, dir fs.Node, name string, isFolder bool) error {
-	remover, err := as[fs.Remover](dir)
-	if err != nil {
-		return err
-	}
-	return remover.Remove(ctx, name, isFolder)
+	return notes
 }

@@ -8,6 +8,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ignore"
 )
 
 // A Plan is what a new sandbox is asked to hold, beyond what its settings keep.
@@ -25,7 +26,7 @@ func (v *Service) Plan(order *sandbox.Order, plan Plan) (err error) {
 		return err
 	}
 	if settings.Workspace != "" {
-		if settings.Workspace, err = v.Guard.Resolve(settings.Workspace); err != nil {
+		if settings.Workspace, err = v.guard.Resolve(settings.Workspace); err != nil {
 			return err
 		}
 	}
@@ -33,7 +34,7 @@ func (v *Service) Plan(order *sandbox.Order, plan Plan) (err error) {
 		order.Shape.WorkDir = workspaceDir
 	}
 	if order.Shape.WorkDir != "" || plan.Setup != "" {
-		order.Provision = func(ctx context.Context, s *sandbox.Sandbox) error { return plan.provision(ctx, s, *settings) }
+		order.Provision = func(ctx context.Context, s *sandbox.Sandbox) error { return v.provision(ctx, s, plan.Setup) }
 	}
 	return nil
 }
@@ -54,15 +55,24 @@ func (p Plan) check(settings sandbox.Settings) error {
 	return nil
 }
 
-func (p Plan) provision(ctx context.Context, s *sandbox.Sandbox, settings sandbox.Settings) (err error) {
-	switch {
-	case settings.Workspace != "":
-		err = copyWorkspace(ctx, s, settings.Workspace)
-	case settings.Git.URL != "":
-		err = clone(ctx, s, settings.Git)
+// CheckInclude refuses patterns that cannot be read, or that have no workspace.
+func CheckInclude(settings sandbox.Settings) error {
+	if settings.Workspace == "" {
+		return fs.Errorf(syscall.EINVAL, "it needs a workspace; give one when you create the sandbox")
 	}
-	if err != nil || p.Setup == "" {
+	_, err := ignore.ParsePatterns(settings.Include)
+	return err
+}
+
+func (v *Service) provision(ctx context.Context, s *sandbox.Sandbox, setup string) (err error) {
+	switch settings := s.Info().Settings; {
+	case settings.Workspace != "":
+		err = v.inSession(ctx, s, func(c *session) error { return c.copy(ctx) })
+	case settings.Git.URL != "":
+		err = v.clone(ctx, s)
+	}
+	if err != nil || setup == "" {
 		return err
 	}
-	return runScript(ctx, s, "setup", "", p.Setup)
+	return runScript(ctx, s, "setup", "", setup)
 }

@@ -12,6 +12,7 @@ import (
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/secret"
+	"harness/mountd/internal/feature/workspace/repo"
 )
 
 func (v *Service) checkGit(git sandbox.Git, own []string) error {
@@ -38,7 +39,7 @@ func (v *Service) checkGit(git sandbox.Git, own []string) error {
 
 // checkToken spares the user a bare "Authentication failed" from git.
 func (v *Service) checkToken(name string, remote *url.URL) error {
-	all := v.Vault.Secrets(secret.All)
+	all := v.vault.Secrets(secret.All)
 	at := slices.IndexFunc(all, func(s egress.Secret) bool { return s.Name == name })
 	switch {
 	case at < 0:
@@ -49,55 +50,42 @@ func (v *Service) checkToken(name string, remote *url.URL) error {
 	return nil
 }
 
-// The helper is kept in the clone's config, and gives git the placeholder.
-const cloneScript = `set -e
-helper=
-[ -z "$secret" ] || helper="!f() { echo username=x-access-token; echo password=\$$secret; }; f"
-set -- --config "credential.helper=$helper"
-[ "$depth" = 0 ] || set -- "$@" --depth "$depth"
-start=$base
-if [ -n "$branch" ]; then
-	found=$(git -c "credential.helper=$helper" ls-remote -- "$url" "refs/heads/$branch")
-	[ -z "$found" ] || start=$branch
-fi
-git clone -q "$@" ${start:+--branch "$start"} -- "$url" ` + workspaceDir + `
-cd ` + workspaceDir + `
-[ -z "$branch" ] || [ "$(git symbolic-ref --short -q HEAD)" = "$branch" ] || git checkout -q -b "$branch"
-`
-
-// With nothing new there is no push, which the server would refuse if it had moved on.
-const pushScript = `set -e
-git add -A
-git config user.name >/dev/null || export GIT_AUTHOR_NAME=harness GIT_COMMITTER_NAME=harness
-git config user.email >/dev/null || export EMAIL=harness@localhost
-git diff --cached --quiet || git commit -q -m "${message:-Save the work of sandbox $sandbox}"
-git rev-parse -q --verify HEAD >/dev/null || exit 0
-target=${branch:-$(git symbolic-ref --short -q HEAD || true)}
-known=refs/remotes/origin/${target:-HEAD}
-! git merge-base --is-ancestor HEAD "$known" 2>/dev/null || exit 0
-git push -q origin "HEAD${target:+:refs/heads/$target}"
-# A shallow clone follows only the branch that it began on.
-git update-ref "$known" HEAD
-`
-
-func clone(ctx context.Context, s *sandbox.Sandbox, git sandbox.Git) error {
-	return runScript(ctx, s, "git clone", "/", cloneScript, "GIT_TERMINAL_PROMPT=0",
-		"url="+git.URL, "branch="+git.Branch, "base="+git.Base, fmt.Sprint("depth=", git.Depth), "secret="+git.Secret)
-}
-
 // ErrNoGit refuses what needs a clone.
 func ErrNoGit(s *sandbox.Sandbox) error {
 	return fs.Errorf(syscall.EINVAL, "sandbox %s has no repository; give git=URL when you create one", s.Name())
 }
 
-// Push commits all that changed in the clone, and pushes it.
-func (*Service) Push(ctx context.Context, s *sandbox.Sandbox) error {
+// withServer lets one command at a time work on a sandbox's clone.
+func (v *Service) withServer(ctx context.Context, s *sandbox.Sandbox, work func(repo.Guest, repo.Remote) error) error {
 	git := s.Info().Settings.Git
 	if git.URL == "" {
 		return ErrNoGit(s)
 	}
-	return runScript(ctx, s, "git push", workspaceDir, pushScript, "GIT_TERMINAL_PROMPT=0", "branch="+git.Branch, "sandbox="+s.Name(),
-		"message="+s.Info().Settings.PushMessage)
+	unlock, err := v.lock(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	g, err := v.reach(ctx, s)
+	if err != nil {
+		return err
+	}
+	return work(online{g}, repo.Remote{URL: git.URL, Branch: git.Branch, Base: git.Base, Secret: git.Secret, Depth: git.Depth})
+}
+
+func (v *Service) clone(ctx context.Context, s *sandbox.Sandbox) error {
+	return v.withServer(ctx, s, func(g repo.Guest, remote repo.Remote) error {
+		notes, err := repo.Clone(ctx, g, remote)
+		v.remember(s, Report{Sandbox: s.Name(), Notes: notes})
+		return err
+	})
+}
+
+// Push commits all that changed in the clone, and pushes it.
+func (v *Service) Push(ctx context.Context, s *sandbox.Sandbox) error {
+	return v.withServer(ctx, s, func(g repo.Guest, remote repo.Remote) error {
+		return repo.Push(ctx, g, remote, s.Name(), s.Info().Settings.PushMessage)
+	})
 }
 
 func (v *Service) pushIfOwed(ctx context.Context, s *sandbox.Sandbox) error {
@@ -106,7 +94,9 @@ func (v *Service) pushIfOwed(ctx context.Context, s *sandbox.Sandbox) error {
 	}
 	err := s.Start(ctx)
 	if err == nil {
-		err = v.Push(ctx, s)
+		err = v.withServer(ctx, s, func(g repo.Guest, remote repo.Remote) error {
+			return repo.PushAll(ctx, g, remote, s.Name(), s.Info().Settings.PushMessage)
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("%w; %s is kept, so mend that, or set push off", err, s.Name())

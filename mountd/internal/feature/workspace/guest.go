@@ -4,53 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"slices"
 	"syscall"
+	"time"
 
 	"harness/fs"
-	"harness/fs/atomicfile"
+	"harness/fs/ninep"
 	"harness/mountd/internal/core/sandbox"
 )
 
 const (
 	workspaceName = "workspace"
 	workspaceDir  = "/" + workspaceName
+
+	// gitTime is how long the guest's git may take over a task of the daemon's.
+	gitTime = 10 * time.Minute
+	// pastCommits is how many of the newest are searched for an older text.
+	pastCommits = 20
 )
 
-func baselinePath(s sandbox.Handle) string { return filepath.Join(s.Dir(), "baseline") }
-
-func readBaseline(s sandbox.Handle) (Baseline, error) {
-	baseline, err := os.ReadFile(baselinePath(s))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
-	return baseline, err
+// A guest is a running sandbox as packages mirror and repo see it. After a
+// checkout, it fails with ESTALE.
+type guest struct {
+	host       *sandbox.Host
+	s          *sandbox.Sandbox
+	root       ninep.Tree
+	generation uint64
 }
 
-func copyBaseline(from, to sandbox.Handle) error {
-	if from.Info().Settings.Workspace == "" {
-		return nil
-	}
-	baseline, err := readBaseline(from)
-	if baseline == nil {
-		return err
-	}
-	return atomicfile.Write(baselinePath(to), baseline)
-}
-
-// guestWorkspace returns /workspace. With create, it is made if it is missing.
-func guestWorkspace(ctx context.Context, s *sandbox.Sandbox, create bool) (fs.Dir, error) {
+func (v *Service) reach(ctx context.Context, s *sandbox.Sandbox) (guest, error) {
 	root, err := s.SameDisk(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if create {
-		if _, err := root.Make(ctx, workspaceName, fs.Spec{Mode: syscall.S_IFDIR | 0o755}); err != nil && !errors.Is(err, syscall.EEXIST) {
-			return nil, fmt.Errorf("making %s: %w", workspaceDir, err)
-		}
-	}
+	return guest{v.host, s, root, s.Info().Generation}, err
+}
+
+func workspaceIn(ctx context.Context, root fs.Dir) (fs.Dir, error) {
 	node, attr, err := root.Lookup(ctx, workspaceName)
+	if errors.Is(err, syscall.ENOENT) {
+		return nil, fs.Errorf(syscall.ENOENT, "the guest has no %s any more, and the host's folder is left alone; check out an earlier commit", workspaceDir)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("the guest's %s: %w", workspaceDir, err)
 	}
@@ -61,14 +52,42 @@ func guestWorkspace(ctx context.Context, s *sandbox.Sandbox, create bool) (fs.Di
 	return folder, nil
 }
 
-func copyWorkspace(ctx context.Context, s *sandbox.Sandbox, from string) error {
-	folder, err := guestWorkspace(ctx, s, true)
-	if err != nil {
-		return err
+func (g guest) Live(ctx context.Context) (fs.Dir, error) { return workspaceIn(ctx, g.root) }
+
+func (g guest) Commit(ctx context.Context) error {
+	_, err := g.s.Commit(ctx, sandbox.CommitOptions{Message: "before sync --ours"})
+	return err
+}
+
+// Past gives the newest commits, and the first.
+func (g guest) Past(ctx context.Context) (past []fs.Dir) {
+	commits := slices.SortedFunc(slices.Values(g.s.Commits()), func(a, b *sandbox.Commit) int { return b.Time.Compare(a.Time) })
+	if len(commits) > pastCommits {
+		commits = slices.Delete(commits, pastCommits, len(commits)-1)
 	}
-	baseline, err := Copy(ctx, from, folder)
-	if err != nil {
-		return fmt.Errorf("copying the workspace: %w", err)
+	for _, commit := range commits {
+		if disk, err := g.host.OpenDisk(commit); err == nil {
+			if folder, err := workspaceIn(ctx, disk.Root()); err == nil {
+				past = append(past, folder)
+			}
+		}
 	}
-	return atomicfile.Write(baselinePath(s), baseline)
+	return past
+}
+
+func (g guest) Root(context.Context) (fs.Dir, error) { return g.root, nil }
+
+// Run shows in no list of jobs, and has none of the sandbox's variables.
+func (g guest) Run(ctx context.Context, what, script string, env ...string) error {
+	if err := g.s.RunUnlisted(ctx, slices.Concat([]string{"env"}, env, []string{"/bin/sh", "-c", script}), gitTime); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}
+
+// An online guest runs its scripts as jobs, with the sandbox's proxy and secrets.
+type online struct{ guest }
+
+func (o online) Run(ctx context.Context, what, script string, env ...string) error {
+	return runScript(ctx, o.s, what, "/", script, env...)
 }

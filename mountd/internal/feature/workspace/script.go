@@ -17,6 +17,9 @@ func runScript(ctx context.Context, s *sandbox.Sandbox, what, dir, script string
 		return err
 	}
 	status, err := j.Wait(ctx)
+	if ctx.Err() != nil {
+		_ = s.SignalJob(context.WithoutCancel(ctx), j, syscall.SIGKILL) // it may have ended
+	}
 	if err != nil || status.ExitCode() == 0 {
 		return err
 	}

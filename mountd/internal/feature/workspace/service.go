@@ -1,71 +1,123 @@
+// Package workspace fills a guest's /workspace, from a folder of the host or a
+// git server, and gets the work out again. Package mirror moves the files, and
+// package repo the commits.
 package workspace
 
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"strings"
 	"sync"
-	"syscall"
+	"time"
 
-	"harness/fs"
-	"harness/fs/atomicfile"
+	"golang.org/x/sync/semaphore"
+
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/secret"
+	"harness/mountd/internal/feature/workspace/mirror"
 	"harness/mountd/internal/hostdir"
 )
+
+const sweepInterval = time.Hour
 
 // A Service has the workspaces of one daemon. It is an extension of the core.
 type Service struct {
 	sandbox.NoHooks
-	Host  *sandbox.Host
-	Guard hostdir.Guard
-	Vault *secret.Vault
+	host    *sandbox.Host
+	guard   hostdir.Guard
+	vault   *secret.Vault
+	ledgers *mirror.Ledgers
 
-	syncing sync.Map // sandbox.Handle → the *sync.Mutex that a sync holds
+	locks   sync.Map // sandbox ID → the *semaphore.Weighted that a sync or a push holds
+	reports sync.Map // sandbox ID → its last Report
+
+	life    context.Context
+	end     context.CancelFunc
+	sweeper sync.WaitGroup
+}
+
+// New returns a service for a host that has not started yet.
+func New(host *sandbox.Host, guard hostdir.Guard, vault *secret.Vault) *Service {
+	v := &Service{host: host, guard: guard, vault: vault, ledgers: mirror.NewLedgers(filepath.Join(host.Dir, "workspaces"))}
+	v.life, v.end = context.WithCancel(context.Background())
+	return v
 }
 
 // Name implements sandbox.Extension.
 func (*Service) Name() string { return "workspace" }
 
+// Started implements sandbox.Extension.
+func (v *Service) Started() {
+	v.sweeper.Go(func() {
+		for v.life.Err() == nil {
+			if err := v.sweep(); err != nil && v.life.Err() == nil {
+				v.host.Log.Warn("tidying up after old syncs failed", "error", err)
+			}
+			select {
+			case <-time.After(sweepInterval):
+			case <-v.life.Done():
+			}
+		}
+	})
+}
+
+// Stop ends the work in the background.
+func (v *Service) Stop() {
+	v.end()
+	v.sweeper.Wait()
+}
+
 // Inherit implements sandbox.Extension.
-func (*Service) Inherit(fork, source sandbox.Handle) error { return copyBaseline(source, fork) }
+func (*Service) Inherit(fork, source sandbox.Handle) error {
+	if source.Info().Settings.Workspace == "" {
+		return nil
+	}
+	return inherit(fork, source)
+}
+
+// Rewind implements sandbox.Extension.
+func (*Service) Rewind(s sandbox.Handle, move sandbox.Move) error {
+	if move.Cause != sandbox.CheckedOut || s.Info().Settings.Workspace == "" {
+		return nil
+	}
+	return noteRewound(s, time.Now())
+}
 
 // Forget implements sandbox.Extension.
 func (v *Service) Forget(s sandbox.Handle) error {
-	v.syncing.Delete(s)
-	return nil
-}
-
-// Sync brings the guest's changes to the host's folder or, with dryRun, only
-// says what they are. Conflicts are left alone, and are no error.
-func (v *Service) Sync(ctx context.Context, s *sandbox.Sandbox, dryRun bool) (Result, error) {
-	host := s.Info().Settings.Workspace
-	if host == "" {
-		return Result{}, fs.Errorf(syscall.EINVAL, "sandbox %s has no workspace; give workspace=DIR when you create one", s.Name())
-	}
-	syncing, _ := v.syncing.LoadOrStore(s, new(sync.Mutex))
-	syncing.(*sync.Mutex).Lock()
-	defer syncing.(*sync.Mutex).Unlock()
-	baseline, baselineErr := readBaseline(s)
-	folder, err := guestWorkspace(ctx, s, false)
-	if err := errors.Join(baselineErr, err); err != nil {
-		return Result{}, err
-	}
-	if dryRun {
-		return Preview(ctx, host, folder, baseline)
-	}
-	result, err := Sync(ctx, host, folder, baseline)
-	if result.Baseline != nil {
-		err = errors.Join(err, atomicfile.Write(baselinePath(s), result.Baseline))
-	}
-	return result, err
-}
-
-// Conflicts returns an error that names a sync's conflicts, or nil if it had none.
-func Conflicts(result Result) error {
-	if len(result.Conflicts) == 0 {
+	v.locks.Delete(s.ID())
+	v.reports.Delete(s.ID())
+	if s.Info().Settings.Workspace == "" {
 		return nil
 	}
-	const named = 10
-	return fs.Errorf(syscall.EBUSY, "changed both on the host and in the guest, and left alone (%d in all): %.200q; make the two equal, or put one back",
-		len(result.Conflicts), result.Conflicts[:min(named, len(result.Conflicts))])
+	return v.dropSnapshots(snapshotRepos + s.ID())
+}
+
+func (v *Service) lock(ctx context.Context, s *sandbox.Sandbox) (unlock func(), err error) {
+	found, _ := v.locks.LoadOrStore(s.ID(), semaphore.NewWeighted(1))
+	lock := found.(*semaphore.Weighted)
+	return func() { lock.Release(1) }, lock.Acquire(ctx, 1)
+}
+
+// sweep deletes what removed sandboxes have left, and what is too old to undo.
+func (v *Service) sweep() error {
+	repos, err := v.host.Store.Repos()
+	for _, repo := range repos {
+		if id, ok := strings.CutPrefix(repo.Name, snapshotRepos); ok && v.host.ByID(id) == nil {
+			err = errors.Join(err, v.dropSnapshots(repo.Name))
+		}
+	}
+	families := map[string]bool{}
+	for _, s := range v.host.List() {
+		if s.Info().Settings.Workspace == "" {
+			continue
+		}
+		kept, loadErr := load(s)
+		if loadErr != nil {
+			return errors.Join(err, loadErr)
+		}
+		families[s.ID()], families[kept.Family] = true, true
+	}
+	return errors.Join(err, v.ledgers.Sweep(v.life, time.Now(), families))
 }

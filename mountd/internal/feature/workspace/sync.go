@@ -3,72 +3,176 @@ package workspace
 import (
 	"context"
 	"errors"
-	"time"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/hostdir"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/workspace/mirror"
+	"harness/mountd/internal/feature/workspace/repo"
+	"harness/mountd/internal/ignore"
 )
 
-// A Result says what a sync did, or would do. Paths are relative and sorted.
-type Result struct {
-	Changes []Change
-	// Conflicts changed on both sides. They are left alone, and stay conflicts
-	// until the sides are equal or one of them is as it was.
-	Conflicts []string
-	// Baseline, unless it is nil, replaces the old one. It may come with an error.
-	Baseline Baseline
+// A Report says what a copy, a sync or an undo did, or would do.
+type Report struct {
+	Sandbox, Folder string
+	DryRun          bool
+	mirror.Result
+	Fetched []repo.Moved
+	Notes   []string // sentences for the user
 }
 
-// A Change is one to the host's folder.
-type Change struct {
-	Kind byte // 'A' for added, 'M' for modified, 'D' for deleted
-	Path string
+// ConflictError names the conflicts, or is nil if there were none.
+func (r Report) ConflictError() error {
+	if len(r.Conflicts) == 0 {
+		return nil
+	}
+	return fs.Errorf(syscall.EBUSY, "changed both on the host and in the guest, and left alone: %s; sync --ours keeps the host's, and sync --theirs the guest's",
+		mirror.List(r.Conflicts))
 }
 
-// Preview returns what Sync would do, and changes neither side.
-func Preview(ctx context.Context, host string, guest fs.Dir, base Baseline) (Result, error) {
-	return withPlan(ctx, host, guest, base, func(w *writer, _ *history, _ string) (Result, error) {
-		return w.plan.result(), nil
+// LastReport returns that of the sandbox's last sync since the daemon started, or else of its copy.
+func (v *Service) LastReport(s *sandbox.Sandbox) Report {
+	found, _ := v.reports.Load(s.ID())
+	r, _ := found.(Report)
+	return r
+}
+
+func (v *Service) remember(s *sandbox.Sandbox, r Report) {
+	r.Moved, r.Layout = nil, mirror.Layout{} // these can be large
+	v.reports.Store(s.ID(), r)
+}
+
+// A session is a running sandbox and its folder, for one command.
+type session struct {
+	*Service
+	guest guest
+	pair  mirror.Pair
+	kept  state // as it is stored
+}
+
+func errNoWorkspace(s *sandbox.Sandbox) error {
+	return fs.Errorf(syscall.EINVAL, "sandbox %s has no workspace; give workspace=DIR when you create one", s.Name())
+}
+
+func (v *Service) inSession(ctx context.Context, s *sandbox.Sandbox, work func(*session) error) error {
+	settings := s.Info().Settings
+	if settings.Workspace == "" {
+		return errNoWorkspace(s)
+	}
+	unlock, err := v.lock(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	c := &session{Service: v}
+	if c.guest, err = v.reach(ctx, s); err != nil {
+		return err
+	}
+	if c.kept, err = load(s); err != nil {
+		return err
+	}
+	c.pair = mirror.Pair{Folder: settings.Workspace, ID: s.ID(), Name: s.Name(), Include: settings.Include, Guest: c.guest, State: c.kept.State}
+	if c.pair.Rewound, err = lastRewound(s); err != nil {
+		return err
+	}
+	if c.pair.Baseline, err = readOwn(s, baselineFile); err != nil {
+		return err
+	}
+	return work(c)
+}
+
+func (c *session) save(unfetched bool) error {
+	next := state{stateFormat, c.pair.State, unfetched}
+	if next.Family == "" || reflect.DeepEqual(next, c.kept) {
+		return nil
+	}
+	if err := next.save(c.guest.s); err != nil {
+		return err
+	}
+	c.kept = next
+	if err := os.Remove(filepath.Join(c.guest.s.Dir(), baselineFile)); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (c *session) project(layout mirror.Layout) repo.Project {
+	return repo.Project{Sandbox: c.pair.Name, Folder: c.pair.Folder, Scratch: filepath.Join(c.host.Dir, "scratch"), Nested: layout.Nested, Omitted: layout.LeftOut}
+}
+
+// Sync gives the host and the guest each other's changes to the files, and
+// fetches the guest's commits. Conflicts are left alone, and are no error.
+func (v *Service) Sync(ctx context.Context, s *sandbox.Sandbox, options mirror.Options) (r Report, err error) {
+	err = v.inSession(ctx, s, func(c *session) error {
+		r, err = c.sync(ctx, options)
+		return err
 	})
+	return r, err
 }
 
-// Sync brings the host what the guest has changed since base, except where the
-// host has changed too. Nothing flows the other way.
-func Sync(ctx context.Context, host string, guest fs.Dir, base Baseline) (Result, error) {
-	return withPlan(ctx, host, guest, base, func(w *writer, past *history, id string) (Result, error) {
-		failure := w.apply(ctx)
-		// What has reached the host is recorded even if the caller has given up.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
-		defer cancel()
-		unmarked := past.advance(ctx, guest, id, w.agreed)
-		result := w.plan.result()
-		var err error
-		result.Baseline, err = past.encode()
-		return result, errors.Join(failure, unmarked, err)
-	})
+func (c *session) sync(ctx context.Context, options mirror.Options) (r Report, err error) {
+	r = Report{Sandbox: c.pair.Name, Folder: c.pair.Folder, DryRun: options.DryRun}
+	hadGit := c.pair.State.Branch != ""
+	r.Result, err = c.ledgers.Sync(ctx, &c.pair, options)
+	unfetched := c.kept.Unfetched || r.MovedAll || slices.ContainsFunc(r.Moved, repo.MovesRefs)
+	if err = errors.Join(err, c.save(unfetched)); err != nil {
+		return r, err
+	}
+	defer func() { c.remember(c.guest.s, r) }()
+	if r.Layout.NoGit {
+		return r, nil
+	}
+	// The user has made a repository since, or the first release made the sandbox.
+	if !hadGit && c.pair.State.Branch != "" {
+		r.Notes, err = repo.Seed(ctx, c.guest, c.project(r.Layout))
+	}
+	switch {
+	case err != nil || !unfetched || options.InOnly:
+	case options.DryRun:
+		r.Fetched, err = repo.DryFetch(ctx, c.guest, c.project(r.Layout))
+		return r, err
+	default:
+		if r.Fetched, err = repo.Fetch(ctx, c.guest, c.project(r.Layout)); err == nil {
+			err = c.save(false)
+		}
+	}
+	if err != nil {
+		return r, fmt.Errorf("the files are synced, but %w", err)
+	}
+	return r, nil
 }
 
-func withPlan(ctx context.Context, host string, guest fs.Dir, base Baseline, use func(*writer, *history, string) (Result, error)) (Result, error) {
-	past, err := base.decode()
-	if err != nil {
-		return Result{}, err
+// CheckPlace refuses a sandbox that was not named, if the user stands in the folder of another.
+func (v *Service) CheckPlace(s *sandbox.Sandbox, dir string) error {
+	own := s.Info().Settings.Workspace
+	nearest, others := "", []string(nil)
+	for _, other := range v.host.List() {
+		switch folder := other.Info().Settings.Workspace; {
+		case folder == "" || !ignore.Within(dir, folder) || len(folder) < len(nearest):
+		case folder == nearest:
+			others = append(others, other.Name())
+		default:
+			nearest, others = folder, []string{other.Name()}
+		}
 	}
-	root, err := hostdir.Open(host)
-	if err != nil {
-		return Result{}, err
+	if own == "" || nearest == "" || nearest == own {
+		return nil
 	}
-	defer root.Close()
-	id, err := past.current(ctx, guest)
-	if err != nil {
-		return Result{}, err
+	return fs.Errorf(syscall.EINVAL, "the current sandbox is %s, which syncs with %q, but you are in the workspace of %s; name the one that you mean with -s",
+		s.Name(), own, strings.Join(others[:min(len(others), 5)], ", "))
+}
+
+// Filter returns the rules by which a sync judges the paths of a guest's workspace.
+func (v *Service) Filter(ctx context.Context, s *sandbox.Sandbox, workspace fs.Dir) (excludes func(name string, isFolder bool) (bool, error), release func(), err error) {
+	settings := s.Info().Settings
+	if settings.Workspace == "" {
+		return nil, nil, errNoWorkspace(s)
 	}
-	p, err := makePlan(ctx, root, guest, past.at(id))
-	if err != nil {
-		return Result{}, err
-	}
-	w, err := newWriter(ctx, root, p)
-	if err != nil {
-		return Result{}, err
-	}
-	return use(w, past, id)
+	return v.ledgers.Filter(ctx, settings.Workspace, settings.Include, workspace)
 }

@@ -20,6 +20,7 @@ func rootVerbs() []verb {
 		{usage: "open KEY [prefix=P] [KEY=VALUE…]", least: 1, most: -1, request: open},
 		{usage: "rm NAME", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Remove{On: named(c.words[0])}, nil }},
 		secretVerb(),
+		rootSyncVerb(),
 		{usage: "rmi IMAGE", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},
 		{usage: "gc", request: func(call) (ops.Request, error) { return ops.GC{}, nil }},
 		{usage: "check", request: func(call) (ops.Request, error) { return ops.Check{}, nil }},

@@ -10,8 +10,6 @@ import (
 func workspaceVerbs() []verb {
 	return []verb{
 		{usage: "share HOSTDIR GUESTDIR [ro] [env=NAME], or share -d GUESTDIR", flags: []string{"-d"}, least: 1, most: 4, request: share},
-		{usage: "sync", request: func(c call) (ops.Request, error) { return ops.Sync{On: c.on, Strict: true}, nil }},
-		{usage: "close", request: func(c call) (ops.Request, error) { return ops.Close{On: c.on}, nil }},
 	}
 }
 

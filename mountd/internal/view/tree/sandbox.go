@@ -38,6 +38,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"screen", screenFile(s)},
 			{"secrets", t.secretsDir(ops.At(s), s)},
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
+			{"synced", t.syncedFile(s)},
 		})
 	}
 	find := func(name string) node {
@@ -53,6 +54,13 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 func (t *tree) runScript(s *sandbox.Sandbox) string {
 	command := shellquote.Join(slices.Concat(t.runner, []string{s.ID(), "--"})...)
 	return "#!/bin/sh\nexec " + command + " \"$@\"\n"
+}
+
+func (t *tree) syncedFile(s *sandbox.Sandbox) node {
+	return settledFile(s.Backlog.Wait, func() (string, error) {
+		synced, err := ops.Ask(context.Background(), t.do, ops.LastSync{On: ops.At(s)})
+		return ctl.SyncText(synced), err
+	})
 }
 
 func logFile(s *sandbox.Sandbox) node {

@@ -1,0 +1,47 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/mountd/internal/feature/workspace/mirror"
+)
+
+// Undo takes back the last sync to the folder around u.Folder or, if there is
+// none, that of the sandbox u.Sandbox, which may have been removed since.
+func (v *Service) Undo(ctx context.Context, u mirror.Undo) (Report, error) {
+	if u.Folder = v.ledgers.FolderAround(u.Folder); u.Folder != "" {
+		u.Sandbox = ""
+	} else if u.Sandbox == "" {
+		return Report{}, fs.Errorf(syscall.ENOENT, "no sync has written here; go to the project's folder, or name the sandbox")
+	} else if u.Folder = v.folderOf(u.Sandbox); u.Folder == "" {
+		return Report{}, fs.Errorf(syscall.ENOENT, "no sandbox %.80q has synced anything that can still be undone", u.Sandbox)
+	}
+	done, err := v.ledgers.Undo(ctx, u)
+	if err != nil {
+		return Report{}, err
+	}
+	what := "sync"
+	if u.Redo {
+		what = "undo"
+	}
+	r := Report{Sandbox: done.Sandbox, Folder: u.Folder, Result: done.Result,
+		Notes: []string{fmt.Sprintf("this takes back the %s of %s", what, done.Time.UTC().Format(time.RFC3339))}}
+	if s, err := v.host.Get(r.Sandbox); err == nil && s.Info().Settings.Workspace == r.Folder {
+		if !u.Redo {
+			r.Notes = append(r.Notes, "the guest keeps these changes, and its next sync brings them again; a checkout takes them back there")
+		}
+		v.remember(s, r)
+	}
+	return r, nil
+}
+
+func (v *Service) folderOf(name string) string {
+	if s, err := v.host.Find(name); err == nil && s.Info().Settings.Workspace != "" {
+		return s.Info().Settings.Workspace
+	}
+	return v.ledgers.LastFolder(name)
+}
