@@ -29,6 +29,7 @@ with the conversation. A PROMPT of - is read from stdin. The API key is a secret
 the daemon, or else is taken from its variable here, such as ANTHROPIC_API_KEY.
 
 The agent's words go to stdout, and its work to stderr. Ctrl-C cancels the turn.
+Your edits to the repository reach it before each turn, as with harness sync --in.
 harness sync brings its changes back, and harness checkout HEAD~1 undoes a turn.`,
 		examples: "harness agent claude-code \"fix the failing test\"\nharness agent codex --session review --deny-command 'git push' \"review the fix\"",
 		flags: slices.Concat([]cli.Flag{
@@ -81,6 +82,9 @@ func runAgent(c *call) error {
 		}
 	}
 	if err := s.lendKey(c, h); err != nil {
+		return err
+	}
+	if err := s.takeEditsIn(c); err != nil {
 		return err
 	}
 	return s.watchTurn(c, prompt)
@@ -145,11 +149,9 @@ func (s session) openForAgent(c *call, key string, request wire.Create) (string,
 	}
 	note := ""
 	if reused {
-		note = fmt.Sprintf(", made %s; --new starts from the files as they are now", box.CreatedAt.Local().Format(time.DateTime))
+		note = fmt.Sprintf(", made %s; --new makes another", box.CreatedAt.Local().Format(time.DateTime))
 	}
-	if !c.Bool("quiet") {
-		fmt.Fprintf(os.Stderr, "sandbox %s%s\n", box.Name, note)
-	}
+	printNotes(c, append([]string{"sandbox " + box.Name + note}, box.Notes...)...)
 	return box.Name, s.setCurrent(box.Name)
 }
 

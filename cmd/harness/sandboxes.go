@@ -51,6 +51,7 @@ func makeSandbox(c *call, name string, ask func(session, context.Context, wire.C
 	if err != nil {
 		return err
 	}
+	printNotes(c, made.Notes...)
 	return errors.Join(s.setCurrent(made.Name), printResult(c, made, made.Name))
 }
 

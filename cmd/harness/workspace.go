@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
 	"harness/mountd/wire"
 )
 
@@ -24,15 +22,12 @@ func workspaceCommands() []command {
 			summary:  "make or resume the sandbox of a key, and make it the current one",
 			about:    "A key is any text, and always leads to the same name, which is printed. The other\noptions are those of create, and count only when the sandbox is made.",
 			examples: "harness open \"$PWD\" --workspace . --persist workspace\nharness open ticket-42 --prefix bot"},
-		{name: "close", args: "[KEY] [--prefix P]", most: 1, run: closeSandbox, flags: quietFlags(prefix()),
+		{name: "close", args: "[KEY] [--prefix P] [-f]", most: 1, run: closeSandbox,
+			flags:    quietFlags(prefix(), switchFlag("force", "f", "sync with -f, and give up what no sync brings back")),
 			summary:  "stop a sandbox, or sync its workspace and remove it",
-			about:    "Without a key it is the current one. Under --persist workspace it syncs and removes,\nand refuses if there is a conflict. A sandbox made with --push pushes first.",
+			about:    "Without a key it is the current one. Under --persist workspace it syncs and removes,\nand refuses if there is a conflict or work would be lost. A sandbox made with --push\npushes first.",
 			examples: "harness close\nharness close ticket-42 --prefix bot"},
-		{name: "sync", args: "[NAME]", most: 1, run: syncWorkspace, suggest: []suggester{sandboxNames},
-			flags:    outputFlags("the paths", switchFlag("dry-run", "n", "change nothing")),
-			summary:  "bring the changes in /workspace back to the host's folder",
-			about:    "A line is A, M or D and a path. C is a conflict: the file changed on both sides and\nis left alone, and the exit code is 1.",
-			examples: "harness sync -n\nharness sync"},
+		syncCommand(),
 		{name: "share", args: "HOSTDIR GUESTDIR [ro] [env=NAME]", least: 1, most: 4, run: share, flags: []cli.Flag{deleteFlag("end the share at GUESTDIR")},
 			summary: "mount a folder of the daemon's host in the guest", about: "A relative HOSTDIR is under the workspace, and is made if it is missing.",
 			examples: "harness share ~/datasets /data ro\nharness share out /out env=OUT\nharness share -d /data"},
@@ -52,14 +47,21 @@ func closeSandbox(c *call) error {
 	} else if c.IsSet("prefix") {
 		return c.misuse("--prefix needs a key")
 	}
-	if err := c.onSandbox(name, "closing", (*client.Client).Close); err != nil {
+	s, err := c.connectTo(name)
+	if err != nil {
 		return err
 	}
-	s, err := c.connect()
-	if err == nil {
-		s.forgetRemoved(c.ctx())
+	progress := c.progress("closing")
+	closed, err := s.Close(c.ctx(), s.sandbox, wire.Close{Force: c.Bool("force"), From: c.place(s, name)})
+	if progress.stop(); err != nil {
+		return err
 	}
-	return err
+	s.forgetRemoved(c.ctx())
+	if synced := closed.Synced; synced != nil {
+		printHeading(c, *synced)
+		printNotes(c, append(describeFiles("on the host", synced.Files), synced.Notes...)...)
+	}
+	return nil
 }
 
 // forgetRemoved leaves no current sandbox if that one is gone, by whatever name.
@@ -69,26 +71,6 @@ func (s session) forgetRemoved(ctx context.Context) {
 			_ = os.Remove(s.currentFile())
 		}
 	}
-}
-
-func syncWorkspace(c *call) error {
-	s, err := c.connectTo(c.arg(0))
-	if err != nil {
-		return err
-	}
-	progress := c.progress("syncing")
-	synced, err := s.Sync(c.ctx(), s.sandbox, wire.Sync{DryRun: c.Bool("dry-run")})
-	progress.stop()
-	if err != nil {
-		return err
-	}
-	files := synced.Files
-	err = printList(c, files, func(f wire.SyncedFile) string { return f.Path },
-		table(files, nil, func(f wire.SyncedFile) []string { return []string{f.Status, f.Path} }))
-	if err == nil && slices.ContainsFunc(files, func(f wire.SyncedFile) bool { return f.Status == "C" }) {
-		return errors.New("files marked C changed on both sides, and are left alone; make the two equal, or put one back")
-	}
-	return err
 }
 
 func share(c *call) error {

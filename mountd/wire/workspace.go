@@ -17,19 +17,3 @@ type Share struct {
 	ReadOnly bool   `json:"read_only,omitempty"`
 	Env      string `json:"env,omitempty"`
 }
-
-// Sync is the body of POST /sandboxes/{id}/sync.
-type Sync struct {
-	DryRun bool `json:"dry_run,omitempty"`
-}
-
-// Synced lists what a sync changed on the host, and what it left alone.
-type Synced struct {
-	Files []SyncedFile `json:"files"`
-}
-
-// A SyncedFile has the status A, M or D, or C for a conflict.
-type SyncedFile struct {
-	Status string `json:"status"`
-	Path   string `json:"path"`
-}

@@ -135,6 +135,7 @@ type call struct {
 	ctx     context.Context
 	caller  Caller
 	sandbox *sandbox.Sandbox // that the request is about
+	notes   []string         // for the user, on a sandbox that the request has made
 }
 
 // unhurried is the context of work that finishes even if its caller leaves.

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"harness/mountd/rig"
+)
+
+// BenchmarkSync takes turns with git status, in a repository of 50,000 files in
+// 1,000 folders. Both are timed as commands.
+func BenchmarkSync(tb *testing.B) {
+	b := newBench(tb)
+	b.write("ctl", "rm box")
+	project := b.TempDir()
+	for i := range 50_000 {
+		dir := filepath.Join(project, fmt.Sprint("part", i/2500), fmt.Sprint("package", i/50))
+		must(b, os.MkdirAll(dir, 0o755))
+		must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("file", i, ".txt")), fmt.Appendf(nil, "%0200d\n", i), 0o644))
+	}
+	must(b, os.WriteFile(filepath.Join(project, ".gitignore"), []byte("*.log\nbuild/\n"), 0o644))
+	time.Sleep(3 * time.Second) // both read a file again if it is as new as their record of it
+	run := func(want, program string, args ...string) func() {
+		return func() {
+			command := exec.Command(program, args...)
+			command.Dir, command.Env = project, b.env
+			if got, err := command.Output(); err != nil || string(got) != want {
+				b.Fatalf("%s printed %q, and not %q: %v", command, got, want, err)
+			}
+		}
+	}
+	run("", "sh", "-c", "git init -q && git add -A && git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm one && git gc -q && sync")()
+	harness := rig.Binary(b, "harness")
+	create := timed(run("box\n", harness, "create", "box", "--workspace", "."))
+	runTool(b, "sync")
+
+	const theirs, ours = "part3/package150/file7500.txt", "part9/package450/file22500.txt"
+	var status, idle, out, in series
+	for round := range rounds {
+		idle.time(run("", harness, "sync"))
+		b.exec("box", "date +%N >>"+theirs)
+		out.time(run("M  "+theirs+"\n", harness, "sync"))
+		must(b, os.WriteFile(filepath.Join(project, ours), fmt.Appendln(nil, round), 0o644))
+		in.time(run("", harness, "sync"))
+		if got := b.read("box/fs/workspace/" + ours); got != fmt.Sprintln(round) {
+			b.Fatalf("the guest has %q", got)
+		}
+		status.time(run(" M "+theirs+"\n M "+ours+"\n", "git", "status", "--short"))
+	}
+	for i, sync := range []series{idle, out, in} {
+		ratio := sync.median() / status.median()
+		verdict([]string{"sync, nothing to do", "sync, one file out", "sync, one file in"}[i],
+			fmt.Sprintf("%.0f ms against %.0f for git status: %.1f times", sync.median(), status.median(), ratio), "at most 3 times", ratio <= 3)
+	}
+	fmt.Printf("Creating that sandbox took %.0f s.\n", create/1000)
+}
