@@ -10,7 +10,6 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -166,85 +165,6 @@ func (h *Host) DefaultBackend() string {
 		return "none"
 	}
 	return backend.Platform().VMM
-}
-
-// Get finds a sandbox by name.
-func (h *Host) Get(name string) (*Sandbox, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if s := h.sandboxes[name]; s != nil {
-		return s, nil
-	}
-	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
-}
-
-// Listed reports whether the sandbox still has its name.
-func (s *Sandbox) Listed() bool {
-	s.host.mu.Lock()
-	defer s.host.mu.Unlock()
-	return s.host.sandboxes[s.name] == s
-}
-
-// ByID finds a sandbox that has not been removed, or returns nil.
-func (h *Host) ByID(id string) *Sandbox {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range h.sandboxes {
-		if s.id == id {
-			return s
-		}
-	}
-	return nil
-}
-
-// Find finds a sandbox by ID or name.
-func (h *Host) Find(idOrName string) (*Sandbox, error) {
-	if s := h.ByID(idOrName); s != nil {
-		return s, nil
-	}
-	return h.Get(idOrName)
-}
-
-// List returns the sandboxes, by name.
-func (h *Host) List() []*Sandbox {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.name, b.name) })
-}
-
-// register gives a new sandbox its name and its memory, or neither.
-func (h *Host) register(s *Sandbox) error {
-	refusal := h.budget.reserve(s, s.record.Shape.Memory)
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err := cmp.Or(h.checkVacancy(s.name), refusal); err != nil {
-		h.budget.keep(s, 0)
-		return err
-	}
-	h.sandboxes[s.name] = s
-	return nil
-}
-
-// checkVacancy is called with h.mu held.
-func (h *Host) checkVacancy(name string) error {
-	switch {
-	case h.ctx.Err() != nil:
-		return errClosing()
-	case h.sandboxes[name] != nil:
-		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", name)
-	case len(h.sandboxes) >= h.Limits.Sandboxes:
-		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
-	}
-	return nil
-}
-
-func (h *Host) unregister(s *Sandbox) {
-	defer h.historyMoved()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.sandboxes[s.name] == s {
-		delete(h.sandboxes, s.name)
-	}
 }
 
 func errClosing() error {

@@ -23,17 +23,17 @@ const (
 )
 
 // A workingSet is the pages that guests of one size have lately touched just
-// after a restore. Their kernel and agent lie at the same addresses, so it is
+// after a restore. Their kernel and init lie at the same addresses, so it is
 // a good guess at what the next one will touch. A wrong guess costs only time.
 type workingSet struct {
 	mu    sync.Mutex
 	pages map[int64]struct{}
-	turn  int64 // the part that is left out next
+	next  int64 // the part that is left out next
 }
 
 func partOf(page int64) int64 { return page / stripePages % parts }
 
-// A lesson is what one restore teaches a set.
+// A lesson adds to a set the pages that one restore reads.
 type lesson struct {
 	set     *workingSet
 	leftOut int64
@@ -49,14 +49,14 @@ func (s *workingSet) begin() ([]vmm.Extent, *lesson) {
 	var ahead []vmm.Extent
 	for _, page := range slices.Sorted(maps.Keys(s.pages)) {
 		switch last := len(ahead) - 1; {
-		case partOf(page) == s.turn:
+		case partOf(page) == s.next:
 		case last >= 0 && ahead[last].Offset+ahead[last].Length == page*vmm.PageSize:
 			ahead[last].Length += vmm.PageSize
 		default:
 			ahead = append(ahead, vmm.Extent{Offset: page * vmm.PageSize, Length: vmm.PageSize})
 		}
 	}
-	return ahead, &lesson{set: s, leftOut: s.turn, room: max(furtherPages, firstPages-len(s.pages))}
+	return ahead, &lesson{set: s, leftOut: s.next, room: max(furtherPages, firstPages-len(s.pages))}
 }
 
 // note learns from a read of the memory file.
@@ -82,5 +82,5 @@ func (l *lesson) test(known int64) {
 	}
 	s, before := l.set, len(l.set.pages)
 	maps.DeleteFunc(s.pages, func(page int64, _ struct{}) bool { return partOf(page) == l.leftOut })
-	l.tested, l.room, s.turn = true, l.room+before-len(s.pages), (l.leftOut+1)%parts
+	l.tested, l.room, s.next = true, l.room+before-len(s.pages), (l.leftOut+1)%parts
 }
