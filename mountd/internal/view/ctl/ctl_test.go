@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -119,4 +120,20 @@ func FuzzVerbs(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestEveryKeyReachesItsRequest(t *testing.T) {
+	for _, key := range ops.Keys() {
+		keys := wire.Keys{key.Name: {"x"}}
+		for line, want := range map[string]ops.Request{
+			"create box " + key.Name + "=x": ops.Create{Create: wire.Create{Name: "box", Keys: keys}},
+			"set " + key.Name + " x":        ops.Set{Set: wire.Set{Keys: keys}},
+			"set " + key.Name + " = x":      ops.Set{Set: wire.Set{Keys: keys}},
+		} {
+			all := Target{verbs: func() []verb { return slices.Concat(rootVerbs(), sandboxVerbs()) }}
+			if got, err := all.decode(line); err != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("%q is %+v, %v", line, got, err)
+			}
+		}
+	}
 }

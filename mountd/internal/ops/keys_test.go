@@ -1,0 +1,107 @@
+package ops_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
+	"harness/mountd/internal/ops/opstest"
+	"harness/mountd/wire"
+)
+
+func set(name string, pairs ...string) ops.Set {
+	keys := wire.Keys{}
+	for pair := range slices.Chunk(pairs, 2) {
+		keys.Add(pair[0], pair[1])
+	}
+	return ops.Set{On: on(name), Set: wire.Set{Keys: keys}}
+}
+
+// shows returns a sandbox's ctl, with the values of a repeated key apart by commas.
+func (u user) shows(name string) map[string]string {
+	u.t.Helper()
+	shown := map[string]string{}
+	for _, line := range ask(u, ops.Describe{On: on(name)}) {
+		shown[line.Key] = strings.TrimPrefix(shown[line.Key]+","+line.Value, ",")
+	}
+	return shown
+}
+
+func (u user) wantShown(name string, want map[string]string) {
+	u.t.Helper()
+	shown := u.shows(name)
+	for key, value := range want {
+		if shown[key] != value {
+			u.t.Errorf("%s shows %s %q, want %q", name, key, shown[key], value)
+		}
+	}
+}
+
+// To open a key to tokens for named sandboxes takes a change here too.
+func TestWhoMayGiveWhichKey(t *testing.T) {
+	toSet := strings.Fields("autocommit idle timeout")
+	toCreate := append(strings.Fields(`backend image cpus memory disk capabilities env setup persist
+		harness model system approval deny-tool deny-command network guards`), toSet...)
+	env := opstest.New(t, ops.Limits{})
+	env.Create("box")
+	limited := env.Ops.As(named("box"))
+	for _, key := range ops.Keys() {
+		// The name is taken, so even a request that is allowed makes nothing.
+		_, err := limited(t.Context(), ops.Create{Create: opstest.Small("box", key.Name, "1")})
+		if key.Create && slices.Contains(toCreate, key.Name) == errors.Is(err, syscall.EPERM) {
+			t.Errorf("create %s: %v", key.Name, err)
+		}
+		_, err = limited(t.Context(), set("box", key.Name, "1"))
+		if key.Set && slices.Contains(toSet, key.Name) == errors.Is(err, syscall.EPERM) || !key.Set && !errors.Is(err, syscall.EINVAL) {
+			t.Errorf("set %s: %v", key.Name, err)
+		}
+	}
+}
+
+func TestTheHostIsBeyondALimitedToken(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	u := as(t, env, named("box"))
+	for _, body := range []wire.Create{
+		{Backend: "Container"}, {MetadataJSON: `{"runtime_backend":"docker"}`}, {Image: t.TempDir()}, {Net: "public"}, {Workspace: t.TempDir()},
+		{Git: wire.Git{Secret: "TOKEN"}}, {Keys: wire.Keys{"image": {t.TempDir(), "busybox"}}},
+	} {
+		body.Name = "box"
+		u.gets(syscall.EPERM, ops.Create{Create: body})
+	}
+	ask(as(t, env, ops.Owner()), ops.Create{Create: opstest.Small("box", "env", "A=b")})
+	u.wantShown("box", map[string]string{"state": "running", "net": "", "env": "", "agent": ""})
+}
+
+func TestCreateAndSetShareTheirKeys(t *testing.T) {
+	u := as(t, opstest.New(t, ops.Limits{}), ops.Owner())
+	ask(u, ops.Create{Create: opstest.Small("box", "autocommit", "yes", "idle", "10 minutes", "env", "A=1", "env", "B=2", "env", "A=3")})
+	u.wantShown("box", map[string]string{"autocommit": "on", "idle": "10m", "env": "B=2,A=3", "net": "none", "timeout": ""})
+	ask(u, set("box", "idle", "off", "timeout", "90", "net", "public"))
+	u.wantShown("box", map[string]string{"autocommit": "on", "idle": "off", "net": "public", "timeout": "1m30s"})
+
+	if err := u.gets(syscall.EINVAL, set("box", "autocommit", "off", "timeout", "soon")); !strings.HasPrefix(fmt.Sprint(err), "timeout: ") {
+		t.Errorf("the key is not named: %v", err)
+	}
+	u.gets(syscall.EINVAL, set("box", "autocommit", "off", "colour", "red"))
+	u.gets(syscall.EINVAL, set("box", "autocommit", "off", "model", "no such model"))
+	u.wantShown("box", map[string]string{"autocommit": "on"})
+}
+
+func TestAForkGetsAllButWhatOnlyOneCanHave(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	u := as(t, env, ops.Owner())
+	source := ask(u, ops.Open{Open: wire.Open{Key: "ticket", Create: opstest.Small("", "timeout", "1h", "env", "A=b", "net", "public")}}).Name
+	ask(u, ops.Forward{On: on(source), Port: wire.Port{Guest: 80}})
+	env.Must(env.Get(source).Set(t.Context(), func(s *sandbox.Settings) {
+		s.Disposable, s.Git.PushOnExit, s.Shares = true, true, []sandbox.Share{{Host: "/absent", Guest: "/data"}}
+	}))
+	before := u.shows(source)
+	ask(u, ops.Fork{On: on(source), Fork: wire.Fork{Name: "fork"}})
+	u.wantShown("fork", map[string]string{"timeout": "1h", "env": "A=b", "net": "public", "share": "/absent /data ro", "key": "", "forward": "", "persist": "", "push": ""})
+	u.wantShown(source, map[string]string{"share": "/absent /data", "key": "ticket", "forward": before["forward"], "persist": "workspace", "push": "on"})
+}
