@@ -51,7 +51,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 	const (
 		looking = `Sandboxes Sandbox Describe Console Commits Resolve Branches Branch Diff Jobs Job WaitJob ReadFile Download CommitFiles
 			Harnesses Sessions Session Conversation Events Workspaces Workspace DescribeDesktop Screenshot Capabilities `
-		acting = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Remove Exec Run JobOutput KillJob
+		acting = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Merge Remove Exec Run JobOutput KillJob
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
 		managing = `Create Open MakeWorkspace Set Env MakeJob StartJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
 			Agent MakeSession SetSession RemoveSession Prompt Answer CancelTurn `

@@ -35,7 +35,7 @@ func forOtherServersClients() exception {
 func TestTheTreeHasEveryOperation(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/internal/ops", "./tree", "./ctl"), forOtherServersClients(),
 		exception{"a file shows it, straight from the core", `Sandboxes Sandbox Console Commits Resolve Branches Branch Jobs Job WaitJob JobOutput
-			Sessions Session Conversation CommitFiles Diff`},
+			Sessions Session Conversation CommitFiles`},
 		exception{"a ctl shows it", "Settings Ports SSHKeys Remotes"},
 		exception{"fs/ does it", "ReadFile WriteFile RemoveFile Download Upload"},
 		exception{"exec and run do it", "Exec Run"},
@@ -52,12 +52,14 @@ func TestTheClientHasEveryOperation(t *testing.T) {
 	for method := range reflect.TypeFor[*client.Client]().Methods() {
 		methods[method.Name] = true
 	}
-	check(t, methods, ofTheTreeAlone(), exception{"only a guest asks", "CheckToolCall"})
+	check(t, methods, ofTheTreeAlone(), exception{"Ctl reaches it", "Merge"}, exception{"only a guest asks", "CheckToolCall"})
 }
 
 func TestTheCLIHasEveryOperation(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness"), ofTheTreeAlone(), forOtherServersClients(),
 		exception{"only a guest asks", "CheckToolCall"},
+		exception{"harness ctl reaches it", "Merge"},
+		exception{"sync prints its own result", "LastSync"},
 		exception{"a list shows it", "Resolve Branch Job Session Ports"},
 		exception{"get, settings and doctor show it", "Describe DescribeHost DescribeDesktop"},
 		exception{"exec and cp do it", "Exec ReadFile WriteFile RemoveFile"},
@@ -67,7 +69,7 @@ func TestTheCLIHasEveryOperation(t *testing.T) {
 
 func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness/internal/mcp"), ofTheTreeAlone(), forOtherServersClients(),
-		exception{"an agent may not reach the host", `Sync Close Share Unshare Images RemoveImage GC Check DescribeHost Tokens CreateToken RevokeToken
+		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Images RemoveImage GC Check DescribeHost Tokens CreateToken RevokeToken
 			Remotes AddRemote RemoveRemote RemoteSandboxes Push Pull Clone Fetch Export Import Download Upload CommitFiles`},
 		exception{"an agent may not loosen what holds it in", `Open Describe Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},
@@ -76,7 +78,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 			Prompt Answer CancelTurn CheckToolCall`},
 		exception{"the user decides what runs", "Pause Resume Stop Start"},
 		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs Job WaitJob JobOutput KillJob MakeJob StartJob RemoveJob
-			RemoveFile Resolve Branch Console Resize DescribeDesktop`})
+			Merge RemoveFile Resolve Branch Console Resize DescribeDesktop`})
 }
 
 // check wants each operation to be either in a view or excepted from it.
