@@ -46,8 +46,8 @@ func Session(do ops.Doer, s *sandbox.Sandbox, session *agent.Session) Target {
 func sessionVerbs() []verb {
 	return []verb{
 		{usage: "set [harness=ID] [model=NAME] [max_turns=N] [timeout=TIME]", least: 1, most: -1, request: setSession},
-		{usage: "allow [request: func(c call) (ops.Request, error)UEST]", most: 1, request: answer},
-		{usage: "deny [request: func(c call) (ops.Request, error)UEST]", most: 1, request: answer},
+		{usage: "allow [REQUEST]", most: 1, request: answer},
+		{usage: "deny [REQUEST]", most: 1, request: answer},
 		{usage: "cancel", request: func(c call) (ops.Request, error) { return ops.CancelTurn{OnSession: c.session}, nil }},
 	}
 }
