@@ -26,14 +26,14 @@ func named(names ...string) ops.Caller { return ops.Holder("t", token.Rights{San
 
 func on(name string) ops.On { return ops.On{Sandbox: name} }
 
-// gets checks the kind of a request's error, which is 0 for none.
-func (u user) gets(want syscall.Errno, request ops.Request) error {
+// gets checks the kind of a request's error, which is 0 for none, and returns its sentence.
+func (u user) gets(want syscall.Errno, request ops.Request) string {
 	u.t.Helper()
 	_, err := u.do(u.t.Context(), request)
 	if fs.Errno(err) != want {
 		u.t.Errorf("%T%+[1]v: got %v, want errno %d", request, err, want)
 	}
-	return err
+	return fmt.Sprint(err)
 }
 
 func ask[Out any](u user, request ops.Typed[Out]) Out {
@@ -101,9 +101,9 @@ func TestNoRefReachesAHiddenSandbox(t *testing.T) {
 	for kind, caller := range map[syscall.Errno]ops.Caller{syscall.EPERM: named("mine", "spare"), syscall.ENOENT: ops.Guest(mine.ID())} {
 		u := as(t, env, caller)
 		for i, request := range reaches("absent") {
-			want := fmt.Sprint(u.gets(kind, request))
+			want := u.gets(kind, request)
 			for _, name := range []string{"hidden", hidden.ID()} {
-				if got := fmt.Sprint(u.gets(kind, reaches(name)[i])); got != strings.ReplaceAll(want, "absent", name) {
+				if got := u.gets(kind, reaches(name)[i]); got != strings.ReplaceAll(want, "absent", name) {
 					t.Errorf("%T tells them apart: %q and %q", request, got, want)
 				}
 			}

@@ -2,7 +2,6 @@ package ops_test
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -84,8 +83,8 @@ func TestCreateAndSetShareTheirKeys(t *testing.T) {
 	ask(u, set("box", "idle", "off", "timeout", "90", "net", "public"))
 	u.wantShown("box", map[string]string{"autocommit": "on", "idle": "off", "net": "public", "timeout": "1m30s"})
 
-	if err := u.gets(syscall.EINVAL, set("box", "autocommit", "off", "timeout", "soon")); !strings.HasPrefix(fmt.Sprint(err), "timeout: ") {
-		t.Errorf("the key is not named: %v", err)
+	if got := u.gets(syscall.EINVAL, set("box", "autocommit", "off", "timeout", "soon")); !strings.HasPrefix(got, "timeout: ") {
+		t.Errorf("the key is not named: %s", got)
 	}
 	u.gets(syscall.EINVAL, set("box", "autocommit", "off", "colour", "red"))
 	u.gets(syscall.EINVAL, set("box", "autocommit", "off", "model", "no such model"))
