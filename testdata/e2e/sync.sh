@@ -74,7 +74,7 @@ harness use "$BOX"
 is "$(cat c)" c
 
 # A guest that empties its workspace does not empty the project.
-inside 'find /workspace -mindepth 1 -delete'
+inside 'rm -rf ./* .[a-z]*'
 before=$(tar -c --exclude .git --sort name --mtime 2020-01-01 . | md5sum)
 for command in sync close 'sync -n'; do has "$(said harness $command)" 'would delete or empty 8 of the 8 files'; done
 harness close -f -q

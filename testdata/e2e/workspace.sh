@@ -64,10 +64,11 @@ has "$(cat "$HARNESS_HOME/daemon.log")" 'behind a link now'
 
 # A conflict keeps the sandbox, and the host as it was.
 guest 'echo guest >b; echo three >a'
+echo again >"$WORK/project/b"
 refused ctl close 'busy' '"b"'
-is "$(cat "$WORK"/project/{a,b} | xargs)" 'two host'
+is "$(cat "$WORK"/project/{a,b} | xargs)" 'two again'
 exits 1 harness sync -n >/dev/null 2>&1
-echo host >fs/workspace/b
+echo again >fs/workspace/b
 cd "$WORK"
 harness close 'any key/at all' --prefix "$BOX"
 is "$(cat project/a)" three
