@@ -2,7 +2,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: test-agents build install dist deps test-deps setup run test soak lint bench test-desktop test-firecracker test-tools clean
+.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -33,6 +33,14 @@ setup: deps build
 
 run: setup
 	sh docs/example/run.sh
+
+# No VM, no mount and no setup: with -short, a test that needs mountd/rig is skipped.
+# TOO_SLOW matches the packages that don't fit in a minute. make test runs those.
+QUICK = ./vmm/inprocess ./mountd/internal/... ./guest/internal/...
+TOO_SLOW = /soak$$|/workspace|/depot$$
+
+quick:
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -vet off -count 1 -timeout 5m $$(go list $(QUICK) | grep -Ev '$(TOO_SLOW)')
 
 # Two packages at a time: most of them boot emulated guests, which take a core each.
 test: test-deps setup

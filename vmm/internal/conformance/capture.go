@@ -39,7 +39,11 @@ func unstoredPagesAreRepeated(t *testing.T, b *bench) {
 func changedPagesRebuildTheMemory(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
 	load := startLoad(v)
-	for round := range 20 {
+	rounds := 20
+	if testing.Short() {
+		rounds = 5 // each reads all of memory twice, which is slow under the race detector
+	}
+	for round := range rounds {
 		load.awaitProgress(v)
 		capture, s := v.capture()
 		// Whatever still writes to a paused guest's memory gets the time to.
