@@ -21,6 +21,7 @@ import (
 type call struct {
 	*cli.Context
 	args         []string
+	hasDashes    bool
 	beforeDashes int // how many of args stood before "--"
 }
 

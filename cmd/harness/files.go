@@ -3,48 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"harness/mountd/client"
-	"harness/mountd/wire"
 )
-
-func diffCommand() command {
-	return command{name: "diff", args: "[-p] [A [B]]", most: 2, run: diff, suggest: []suggester{refNames},
-		summary: "list the files that changed",
-		about: `Compares the commit A, or head, with the commit B, or the live disk. A line is A, M
-or D, a tab and a path. A patch leaves out binary files and those over 1 MiB, and says so.` + "\n\n" + aboutRefs,
-		examples: "harness diff\nharness diff -p HEAD~1 HEAD\nharness diff main try1@HEAD",
-		flags:    outputFlags("the paths", switchFlag("patch", "p", "print a patch"))}
-}
-
-func diff(c *call) error {
-	s, err := c.connectTo("")
-	if err != nil {
-		return err
-	}
-	progress := c.progress("comparing")
-	changes, err := s.Diff(c.ctx(), s.sandbox, c.arg(0), c.arg(1), c.Bool("patch"))
-	progress.stop()
-	if err != nil {
-		return err
-	}
-	onTerminal := isTerminal(os.Stdout)
-	return printList(c, changes, func(change wire.FileChange) string { return change.Path }, func(out io.Writer) {
-		for _, change := range changes {
-			switch {
-			case !c.Bool("patch"):
-				fmt.Fprintf(out, "%s\t%s\n", oneLine(change.Status), oneLine(change.Path))
-			case onTerminal:
-				fmt.Fprint(out, inert(change.Patch))
-			default: // exact, so that it applies
-				fmt.Fprint(out, change.Patch)
-			}
-		}
-	})
-}
 
 func copyCommand() command {
 	return command{name: "cp", args: "SRC DST", least: 2, most: 2, run: copyFiles, suggest: []suggester{copyEnds},

@@ -16,7 +16,7 @@ func (c *call) parse(verbatim bool) error {
 	for words := c.Args().Slice(); len(words) > 0; {
 		switch word := words[0]; {
 		case word == "--":
-			c.beforeDashes = len(c.args)
+			c.hasDashes, c.beforeDashes = true, len(c.args)
 			c.args = append(c.args, words[1:]...)
 			return nil
 		case isFlag(word):

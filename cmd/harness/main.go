@@ -41,7 +41,7 @@ func commands() []command {
 		grouped("Agents", agentCommands()...),
 		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
-			forkCommand(), dropCommand(), pruneCommand()),
+			forkCommand(), mergeCommand(), dropCommand(), pruneCommand()),
 		grouped("Other hosts", remoteCommands()...),
 		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), gcCommand(), checkCommand(),
 			ctlCommand(), tokenCommand(), completionCommand()),

@@ -83,6 +83,15 @@ func testMCPHistory(a outsideAgent) {
 	a.does("write", `"sandbox": "try", "path": "story", "content": "v3\n"`)
 	a.does("commit", `"sandbox": "try"`)
 	a.does("diff", `"to": "try@HEAD", "patch": true`, "-v1\n+v3\n")
+	a.does("write", `"sandbox": "try", "path": "sequel", "content": "more\n"`)
+	a.does("diff", `"to": "try", "paths": ["sequel"]`, "A\t/root/sequel")
+	a.does("run", `"sandbox": "try", "command": "seq 20000 >/root/lengthy"`)
+	a.isRefused("diff", `"to": "try@", "patch": true`, "name a few in paths")
+	a.does("write", `"path": "story", "content": "v4\n"`)
+	a.isRefused("merge", `"ref": "try", "paths": ["/root"]`, "C\t/root/story")
+	a.reads(`"path": "sequel"`, "more\n")
+	a.does("merge", `"ref": "try", "paths": ["story"], "settle": "theirs"`, "M\t/root/story", "merged try into box")
+	a.reads(`"path": "story"`, "v3\n")
 
 	a.does("checkout", `"ref": "`+first+`", "new_branch": "again"`, "branch again")
 	a.does("run", `"command": "kill -0 $(cat /run/pid)"`, "exit code 0")
@@ -123,8 +132,12 @@ func testMCPLimits(t *testing.T, s site) {
 	a.isRefused("create", `"capabilities": ["telepathy"]`, "telepathy")
 	a.does("create", `"name": "own", "memory": "256M", "disk": "1G", "capabilities": ["files"]`)
 	a.does("run", `"command": "hostname; echo $SIDECAR_CAPABILITIES"`, "own\nfiles\n")
-	for tool, argument := range map[string]string{"checkout": "ref", "fork": "ref", "log": "ref", "diff": "to"} {
+	for tool, argument := range map[string]string{"checkout": "ref", "fork": "ref", "log": "ref", "diff": "to", "merge": "ref"} {
 		a.isRefused(tool, `"`+argument+`": "box@HEAD"`, `no sandbox "box" on offer`)
+	}
+	for tool, argument := range map[string]string{"diff": "to", "merge": "ref"} {
+		a.isRefused(tool, `"`+argument+`": "box@"`, `no sandbox "box" on offer`)
+		a.isRefused(tool, `"`+argument+`": "box"`, `own has no branch or commit "box"`)
 	}
 	s.runShell(t, "own", `. "$E2E/lib.bash"
 		is "$(key net "$H/own/ctl")" none

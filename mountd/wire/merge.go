@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"syscall"
@@ -39,18 +40,35 @@ type Conflict struct {
 	Reason string `json:"reason"`
 }
 
+// Notes tells a person what the lists do not: where the merge went, and how to undo it.
+func (m Merged) Notes(request Merge, into string) (notes []string) {
+	if len(m.LeftOut) > 0 {
+		notes = append(notes, "left out what is ignored, git's own or a special file: "+firstOf(m.LeftOut, 5))
+	}
+	switch {
+	case m.Before != "":
+		return append(notes, fmt.Sprintf("merged %s into %s, uncommitted; to undo it, check out HEAD, which is %.12s", request.Ref, into, m.Before))
+	case len(m.Changes)+len(m.Conflicts) == 0:
+		return append(notes, fmt.Sprintf("%s has nothing new for %s in %s", request.Ref, into, cmp.Or(firstOf(request.Paths, 5), "/workspace")))
+	}
+	return append(notes, "nothing was changed in "+into)
+}
+
 // Err is EBUSY if there are conflicts, and names the first of them.
 func (m Merged) Err() error {
-	const most = 20
 	if len(m.Conflicts) == 0 {
 		return nil
 	}
-	var named []string
-	for _, conflict := range m.Conflicts[:min(len(m.Conflicts), most)] {
-		named = append(named, fmt.Sprintf("%s (%s)", conflict.Path, conflict.Reason))
+	named := make([]string, len(m.Conflicts))
+	for i, conflict := range m.Conflicts {
+		named[i] = fmt.Sprintf("%s (%s)", conflict.Path, conflict.Reason)
 	}
-	if len(m.Conflicts) > most {
-		named = append(named, fmt.Sprintf("and %d more", len(m.Conflicts)-most))
+	return fs.Errorf(syscall.EBUSY, "in conflict, and left unchanged: %s; merge again with --ours or --theirs to settle that", firstOf(named, 20))
+}
+
+func firstOf(all []string, most int) string {
+	if len(all) <= most {
+		return strings.Join(all, ", ")
 	}
-	return fs.Errorf(syscall.EBUSY, "in conflict, and left unchanged: %s; merge again with --ours or --theirs to settle that", strings.Join(named, ", "))
+	return fmt.Sprintf("%s, and %d more", strings.Join(all[:most], ", "), len(all)-most)
 }

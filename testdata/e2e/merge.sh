@@ -82,3 +82,17 @@ echo "-- typo" >&3
 not cat <&3
 has "$(cat err)" /workspace/typo
 exec 3>&-
+
+# The CLI prints what it did, and exits 1 on a conflict.
+export HARNESS_SANDBOX=$BOX
+here 'echo ours >both'
+within "$a" 'echo theirs >both; echo new >"$(printf "odd\033\377")"'
+want=$'M\t"/workspace/odd\\033\\377"\nC\t/workspace/both\tboth changed the same lines'
+is "$(exits 1 harness merge -n "$a@")" "$want"
+is "$(harness merge -n -q "$a@" $'odd\e\xff')" '"/workspace/odd\033\377"'
+is "$(exits 1 harness merge "$a@" 2>"$WORK/said")" "$want"
+has "$(cat "$WORK/said")" "into $BOX"
+is "$(harness merge --ours --json "$a@" both | jq -c '[.changes, .conflicts]')" '[[],[]]'
+has "$(harness merge "$a@" 2>&1)" 'nothing new'
+is "$(here 'cat both')" ours
+exits 2 harness merge --ours --theirs main

@@ -22,7 +22,6 @@ func (s *server) historyTools() []tool {
 	return []tool{
 		define(s, "commit", changes, "Save a sandbox's files, memory and running processes as of this instant. It carries on.", s.commit),
 		define(s, "log", reads, "List a sandbox's commits, newest first, and its branches.", s.log),
-		define(s, "diff", reads, "List the files that were added (A), modified (M) or deleted (D), or show a patch.", s.diff),
 		define(s, "checkout", changes, "Put a sandbox's files, memory and processes back as they were at a commit. The ref - undoes the last checkout.", s.checkout),
 	}
 }
@@ -75,26 +74,6 @@ func (s *server) log(ctx context.Context, in logInput) ([]sdk.Content, error) {
 		lines = append(lines, line)
 	}
 	return sayLines(lines, ""), err
-}
-
-type diffInput struct {
-	target
-	From  string `json:"from,omitempty" jsonschema:"a ref; HEAD if left out"`
-	To    string `json:"to,omitempty" jsonschema:"a ref; the files as they are now if left out"`
-	Patch bool   `json:"patch,omitempty" jsonschema:"show what changed in them"`
-}
-
-func (s *server) diff(ctx context.Context, in diffInput) ([]sdk.Content, error) {
-	box, err := s.findAt(ctx, in.target, &in.From, &in.To)
-	if err != nil {
-		return nil, err
-	}
-	changed, err := s.Daemon.Diff(ctx, box.ID, in.From, in.To, in.Patch)
-	var lines []string
-	for _, change := range changed {
-		lines = append(lines, cmp.Or(change.Patch, change.Status+"\t"+change.Path))
-	}
-	return sayLines(lines, "No file differs."), err
 }
 
 type checkoutInput struct {
