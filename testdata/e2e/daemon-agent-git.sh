@@ -32,6 +32,10 @@ gets 422 POST "/v1/workspaces/$id/prompt" -d '{"prompt": "true", "stream": false
 says 'no hook'
 gets 200 GET /v1/workspaces
 is "$(field length)" 1
+
+# A branch that the agent left is pushed too, with the token.
+harness exec "$(field '.[0].name')" -- sh -ec 'git branch aside "$(git commit-tree -p HEAD -m aside HEAD^{tree})"' </dev/null
 gets 200 DELETE "/v1/workspaces/$id"
+is "$(git -C git/app.git log -1 --format=%s aside)" aside
 is "$(git -C git/app.git log -1 --format=%s work) $(git -C git/app.git show work:result)" 'The agent was here done'
 stop_daemon

@@ -1,4 +1,4 @@
-# git= on a branch that exists, a new one, and an empty repository.
+# git= on a branch that exists, a new one, and an empty repository, and what push=on waits for.
 . "$E2E/outside.bash"
 git init -q -b trunk seed
 commit_file seed trunk
@@ -38,6 +38,22 @@ echo close >"$H/$BOX/ctl"
 is "$(remote rev-parse new)" "$(remote rev-parse trunk)"
 move_on new
 gets 200 DELETE "/sandboxes/$BOX"
+
+# Removing and closing wait until all the work is on the server, and push no conflict marker.
+clone app --branch all >/dev/null
+inside() { harness exec -- sh -ec "$1" </dev/null; }
+inside 'git checkout -qb fix; echo fix >file; git commit -qam fix
+	git checkout -q all; echo all >file; git commit -qam all; ! git merge -q fix' >/dev/null
+refused "$H/ctl" "rm $BOX" 'format error' 'an unfinished merge'
+inside 'git reset -q'
+refused "$H/$BOX/ctl" close 'format error' 'conflict markers'
+not remote rev-parse -q --verify all
+inside 'git stash -q; git init -q nested; cd nested; touch file; git add file; git commit -qm nested'
+refused "$H/ctl" "rm $BOX" 'format error' 'a stash in /workspace'
+has "$(cat "$H/err")" 'in /workspace/nested'
+inside 'git stash drop -q; rm -rf nested/.git'
+harness rm
+is "$(remote show fix:file all:file all:nested/file | xargs)" 'fix all'
 
 clone empty >/dev/null
 harness rm
