@@ -87,9 +87,6 @@ func (s *seed) addIndex(ctx context.Context) error {
 			}
 		}
 	}
-	if at := slices.IndexFunc(index, isOmitted); at >= 0 {
-		s.note("%q is left out but committed, so the guest can read it, and any like it, in git's history", path.Join(s.dir, index[at].path))
-	}
 	var records, skipped, assumed, intended []string
 	for _, e := range index {
 		_, isChanged := changed[e.path]
