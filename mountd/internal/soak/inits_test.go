@@ -16,7 +16,8 @@ func testOldInits(t *testing.T, current *daemon) {
 	}
 	for _, recording := range recordings {
 		t.Run(strings.TrimSuffix(filepath.Base(recording), ".txt"), func(t *testing.T) {
-			commit, err := exec.Command("git", "log", "-1", "--format=format:%H", "--", recording).Output()
+			// A commit that only moved the recording has a later init.
+			commit, err := exec.Command("git", "log", "-1", "--follow", "--diff-filter=AM", "--format=format:%H", "--", recording).Output()
 			if err != nil || len(commit) == 0 {
 				t.Fatalf("git does not know %s; commit it, or use a full clone: %v", recording, err)
 			}
