@@ -27,7 +27,7 @@ type member struct {
 	*crowd
 	dice    *rand.Rand
 	name    string
-	turn    int
+	round   int
 	commits []string // their messages
 }
 
@@ -75,7 +75,7 @@ func buildWithRaceDetector(t *testing.T, plain string) string {
 func (m *member) live() error {
 	light := []func(view) error{m.writeAndRead, m.writeAndRead, m.writeAndRead, m.echo, m.echo, m.look, m.look, m.look, m.readCommit, m.runJob, m.braveRough, m.braveRough}
 	heavy := []func(view) error{m.commit, m.commit, m.branch, m.pause, m.fork, m.collect, m.upsetRough, m.upsetRough, m.typeKeys}
-	for m.turn = range rounds(2, 16) {
+	for m.round = range rounds(2, 16) {
 		deeds := light
 		if m.dice.IntN(8) == 0 {
 			deeds = heavy
@@ -88,7 +88,7 @@ func (m *member) live() error {
 	return nil
 }
 
-func (m *member) word() string { return fmt.Sprint(m.name, "-", m.turn) }
+func (m *member) word() string { return fmt.Sprint(m.name, "-", m.round) }
 
 func (m *member) writeAndRead(v view) error {
 	data := noise(m.dice, m.dice.IntN(20_000))

@@ -50,7 +50,7 @@ func (d *daemon) killVMM(r *rand.Rand) bool {
 	return true
 }
 
-// settle lets each sandbox take its turn, in which it learns of a crash. The
+// settle lets each sandbox take its command lock, and so learn of a crash. The
 // command is refused, and changes nothing.
 func (d *daemon) settle() {
 	time.Sleep(20 * time.Millisecond)

@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// lessonTime is how long after a restore reads count as part of it.
-	lessonTime = 2 * time.Second
-	maxSets    = 16
+	// recordingTime is how long after a restore reads count as part of it.
+	recordingTime = 2 * time.Second
+	maxSets       = 16
 )
 
 // A memoryFile may be opened for writing, as QEMU does, but not written.
@@ -20,8 +20,8 @@ type memoryFile struct {
 	store *cas.Store
 	root  cas.Root
 
-	lesson *lesson
-	until  time.Time // the lesson's end
+	recording *recording
+	until     time.Time // the recording's end
 }
 
 // newMemoryFile also tells the VMM what to load ahead. It is called with f.mu held.
@@ -36,8 +36,8 @@ func (f *Files) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
 		}
 		f.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
 	}
-	spec.Prefetch, file.lesson = f.sets[root.Size].begin()
-	file.until = time.Now().Add(lessonTime)
+	spec.Prefetch, file.recording = f.sets[root.Size].begin()
+	file.until = time.Now().Add(recordingTime)
 	return file
 }
 
@@ -57,7 +57,7 @@ type memoryReader struct {
 func (r memoryReader) ReadAt(p []byte, off int64) (int, error) {
 	n, err := r.Tree.ReadAt(p, off)
 	if time.Now().Before(r.file.until) {
-		r.file.lesson.note(off, int64(n))
+		r.file.recording.note(off, int64(n))
 	}
 	return n, err
 }

@@ -15,8 +15,8 @@ const (
 	furtherPages = 256
 	maxPages     = 6144
 
-	// A page that is loaded ahead never shows whether it is still needed. So the
-	// restores take turns in leaving one part out, which must then be read again
+	// A page that is loaded ahead never shows whether it is still needed. So each
+	// restore leaves a different part out, which must then be read again
 	// to stay. A part is made of stripes, to keep neighbours together.
 	parts       = 16
 	stripePages = 64
@@ -33,8 +33,8 @@ type workingSet struct {
 
 func partOf(page int64) int64 { return page / stripePages % parts }
 
-// A lesson adds to a set the pages that one restore reads.
-type lesson struct {
+// A recording adds to a set the pages that one restore reads.
+type recording struct {
 	set     *workingSet
 	leftOut int64
 	// These are guarded by the set's lock.
@@ -43,7 +43,7 @@ type lesson struct {
 }
 
 // begin returns what to load ahead of a restore.
-func (s *workingSet) begin() ([]vmm.Extent, *lesson) {
+func (s *workingSet) begin() ([]vmm.Extent, *recording) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var ahead []vmm.Extent
@@ -56,31 +56,31 @@ func (s *workingSet) begin() ([]vmm.Extent, *lesson) {
 			ahead = append(ahead, vmm.Extent{Offset: page * vmm.PageSize, Length: vmm.PageSize})
 		}
 	}
-	return ahead, &lesson{set: s, leftOut: s.next, room: max(furtherPages, firstPages-len(s.pages))}
+	return ahead, &recording{set: s, leftOut: s.next, room: max(furtherPages, firstPages-len(s.pages))}
 }
 
-// note learns from a read of the memory file.
-func (l *lesson) note(offset, length int64) {
-	s := l.set
+// note records a read of the memory file.
+func (r *recording) note(offset, length int64) {
+	s := r.set
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for page := offset / vmm.PageSize; page*vmm.PageSize < offset+length; page++ {
 		if _, known := s.pages[page]; known {
-			l.test(page)
-		} else if l.room > 0 && len(s.pages) < maxPages {
+			r.test(page)
+		} else if r.room > 0 && len(s.pages) < maxPages {
 			s.pages[page] = struct{}{}
-			l.room--
+			r.room--
 		}
 	}
 }
 
 // test waits for a read of what was to be loaded ahead. Without one the host
 // has this memory cached, and the part left out would not be read either.
-func (l *lesson) test(known int64) {
-	if l.tested || partOf(known) == l.leftOut {
+func (r *recording) test(known int64) {
+	if r.tested || partOf(known) == r.leftOut {
 		return
 	}
-	s, before := l.set, len(l.set.pages)
-	maps.DeleteFunc(s.pages, func(page int64, _ struct{}) bool { return partOf(page) == l.leftOut })
-	l.tested, l.room, s.next = true, l.room+before-len(s.pages), (l.leftOut+1)%parts
+	s, before := r.set, len(r.set.pages)
+	maps.DeleteFunc(s.pages, func(page int64, _ struct{}) bool { return partOf(page) == r.leftOut })
+	r.tested, r.room, s.next = true, r.room+before-len(s.pages), (r.leftOut+1)%parts
 }

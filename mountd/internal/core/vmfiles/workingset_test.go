@@ -9,19 +9,19 @@ import (
 // restore plays a guest that touches pages, and counts those it had to wait for.
 // If the host has the memory cached, nothing is read at all.
 func (s *workingSet) restore(touched []int64, cached bool) (loaded, missed int) {
-	ahead, lesson := s.begin()
+	ahead, recording := s.begin()
 	present := map[int64]bool{}
 	for _, extent := range ahead {
 		for offset := extent.Offset; offset < extent.Offset+extent.Length; offset += vmm.PageSize {
 			present[offset/vmm.PageSize] = true
 		}
 		if !cached {
-			lesson.note(extent.Offset, extent.Length)
+			recording.note(extent.Offset, extent.Length)
 		}
 	}
 	for _, page := range touched {
 		if !present[page] && !cached {
-			lesson.note(page*vmm.PageSize, vmm.PageSize)
+			recording.note(page*vmm.PageSize, vmm.PageSize)
 			missed++
 		}
 	}
