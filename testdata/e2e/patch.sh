@@ -26,6 +26,12 @@ is "$(harness diff HEAD -- /root)" $'A\t/root/outside'
 has "$(exits 1 harness diff -- typo 2>&1)" /workspace/typo
 exits 2 harness diff HEAD HEAD last
 
+# The host's rules count, for as long as its folder is there.
+harness exec -- rm /workspace/.gitignore
+is "$(harness diff --workspace -q | grep 'log\|ignore')" .gitignore
+mv project moved
+is "$(harness diff --workspace -q | grep 'log\|ignore' | xargs)" '.gitignore new.log'
+
 harness exec -- truncate -s 200M /workspace/huge
 is "$(exits 1 harness diff --workspace -p 2>said)" ''
 has "$(cat said)" /workspace/huge

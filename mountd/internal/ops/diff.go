@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"syscall"
 
@@ -45,7 +46,12 @@ func (r Diff) run(c *call) (wire.Diff, error) {
 	if err != nil {
 		return wire.Diff{}, err
 	}
-	picked, err := diff.Compare(c.ctx, from.Root, to.Root, changes, diff.Options{Selection: c.selection(r.Paths), Workspace: r.Workspace, Patch: r.Patch})
+	options := diff.Options{Selection: c.selection(r.Paths), Workspace: r.Workspace, Patch: r.Patch}
+	// Only those who may sync learn anything of the host's folder.
+	if c.sandbox.Info().Settings.Workspace != "" && c.caller.unlimited() {
+		options.Rules = c.rulesOfSync
+	}
+	picked, err := diff.Compare(c.ctx, from.Root, to.Root, changes, options)
 	if err != nil {
 		return wire.Diff{}, err
 	}
@@ -56,6 +62,16 @@ func (r Diff) run(c *call) (wire.Diff, error) {
 
 func (c *call) selection(paths []string) diff.Selection {
 	return diff.Selection{Paths: paths, Dir: c.sandbox.Info().Shape.WorkDir}
+}
+
+// rulesOfSync keep out of a patch what a sync would not bring, whatever the guest
+// has done to its rule files. A patch is also the way out when the folder is gone.
+func (c *call) rulesOfSync(ctx context.Context, workspace fs.Dir) (diff.Filter, func(), error) {
+	filter, release, err := c.features.Workspace.Filter(ctx, c.sandbox, workspace)
+	if fs.Errno(err) == syscall.ENOENT {
+		return diff.OwnRules(ctx, workspace)
+	}
+	return filter, release, err
 }
 
 // resolveOrLive is resolve that also takes NAME or NAME@ for a sandbox's live disk, and

@@ -52,13 +52,12 @@ func TestTheClientHasEveryOperation(t *testing.T) {
 	for method := range reflect.TypeFor[*client.Client]().Methods() {
 		methods[method.Name] = true
 	}
-	check(t, methods, ofTheTreeAlone(), exception{"Ctl reaches it", "Merge"}, exception{"only a guest asks", "CheckToolCall"})
+	check(t, methods, ofTheTreeAlone(), exception{"only a guest asks", "CheckToolCall"})
 }
 
 func TestTheCLIHasEveryOperation(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness"), ofTheTreeAlone(), forOtherServersClients(),
 		exception{"only a guest asks", "CheckToolCall"},
-		exception{"harness ctl reaches it", "Merge"},
 		exception{"sync prints its own result", "LastSync"},
 		exception{"a list shows it", "Resolve Branch Job Session Ports"},
 		exception{"get, settings and doctor show it", "Describe DescribeHost DescribeDesktop"},
@@ -78,7 +77,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 			Prompt Answer CancelTurn CheckToolCall`},
 		exception{"the user decides what runs", "Pause Resume Stop Start"},
 		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs Job WaitJob JobOutput KillJob MakeJob StartJob RemoveJob
-			Merge RemoveFile Resolve Branch Console Resize DescribeDesktop`})
+			RemoveFile Resolve Branch Console Resize DescribeDesktop`})
 }
 
 // check wants each operation to be either in a view or excepted from it.
