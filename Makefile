@@ -36,8 +36,8 @@ run: setup
 
 # No VM, no mount and no setup: with -short, a test that needs mountd/rig is skipped.
 # TOO_SLOW matches the packages that don't fit in a minute. make test runs those.
-QUICK = ./vmm/inprocess ./mountd/internal/... ./guest/internal/...
-TOO_SLOW = /soak$$|/workspace|/depot$$
+QUICK = ./vmm/inprocess ./mountd/internal/...
+TOO_SLOW = /(soak|workspace|depot|egress|sshd)(/|$$)
 
 quick:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -vet off -count 1 -timeout 5m $$(go list $(QUICK) | grep -Ev '$(TOO_SLOW)')
