@@ -172,6 +172,7 @@ func TestTheNextDaemonGoesOn(t *testing.T) {
 		}
 		w.Must(w.Get("stopped").Stop(t.Context()))
 		old := w.Get("busy")
+		time.Sleep(time.Second) // jobs are listed by age, and this clock stands still
 		start(func() error { return errOf(coretest.Exec(t.Context(), old, "echo before; sleep 2; echo after")) })
 
 		w.Restart()
