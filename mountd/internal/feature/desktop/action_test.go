@@ -110,3 +110,13 @@ func TestOnlyADumpOfTheRightShapeIsAPicture(t *testing.T) {
 		}
 	}
 }
+
+// Over HTTP no verb has counted an action's words before Parse gets them.
+func TestParseRefusesTooFewAndTooManyWords(t *testing.T) {
+	for _, line := range []string{"move", "move 1 2 3", "click 1 2 left double more", "scroll", "scroll 1 2 up 3 more", "key", "open", "open a b", "type a b", "wave"} {
+		words := strings.Fields(line)
+		if _, err := Parse(words[0], words[1:]); !errors.Is(err, syscall.EINVAL) {
+			t.Errorf("%q gave %v", line, err)
+		}
+	}
+}
