@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,11 +13,11 @@ import (
 )
 
 func syncCommand() command {
-	return command{name: "sync", args: "[NAME] [OPTION…]", most: 1, run: syncWorkspace, suggest: []suggester{sandboxNames},
+	return command{name: "sync", args: "[NAME] [OPTION…] [-- PATH…]", most: -1, run: syncWorkspace, suggest: []suggester{sandboxNames},
 		flags: outputFlags("the paths, and no notes", switchFlag("dry-run", "n", "change nothing"),
 			switchFlag("in", "", "only take the host's changes into the guest"),
-			switchFlag("ours", "", "settle each conflict with the host's file"),
-			switchFlag("theirs", "", "settle each conflict with the guest's file"),
+			switchFlag("ours", "", "settle each conflict, or those at PATH…, with the host's file"),
+			switchFlag("theirs", "", "settle them with the guest's file"),
 			switchFlag("undo", "", "put back what the last sync replaced on the host"),
 			switchFlag("redo", "", "take back the last undo"),
 			switchFlag("force", "f", "go on though most files would be deleted, or the host has switched branch")),
@@ -27,24 +28,40 @@ code is 1. Ignored files and git's folders stay on their side. The guest's commi
 fetched to harness/NAME/BRANCH.
 
 --undo works for 30 days, also after close. Run it in the folder, or name the sandbox.`,
-		examples: "harness sync -n\nharness sync\nharness sync --theirs\nharness sync --undo"}
+		examples: "harness sync -n\nharness sync\nharness sync --theirs -- src/main.c\nharness sync --undo"}
 }
 
 func syncWorkspace(c *call) error {
-	if c.Bool("undo") || c.Bool("redo") {
-		return undoSync(c)
+	var paths []string
+	settles := c.Bool("ours") || c.Bool("theirs")
+	if settles && c.hasDashes {
+		c.args, paths = c.args[:c.beforeDashes], c.args[c.beforeDashes:]
 	}
-	if c.Bool("ours") && c.Bool("theirs") {
+	switch {
+	case len(c.args) > 1:
+		return c.misuse("there are too many arguments; paths go with --ours or --theirs, after --")
+	case c.Bool("undo") || c.Bool("redo"):
+		return undoSync(c)
+	case c.Bool("ours") && c.Bool("theirs"):
 		return c.misuse("give --ours or --theirs, but not both")
 	}
 	s, err := c.connectTo(c.arg(0))
 	if err != nil {
 		return err
 	}
+	if settles && len(c.args) > 0 {
+		if _, err := s.Sandbox(c.ctx(), s.sandbox); errors.Is(err, syscall.ENOENT) {
+			return c.misuse(fmt.Sprintf("there is no sandbox %q; put -- before a path", s.sandbox))
+		}
+	}
 	progress := c.progress("syncing")
 	synced, err := s.Sync(c.ctx(), s.sandbox, wire.Sync{DryRun: c.Bool("dry-run"), In: c.Bool("in"), Ours: c.Bool("ours"), Theirs: c.Bool("theirs"),
-		Force: c.Bool("force"), From: c.place(s, c.arg(0))})
-	if progress.stop(); err != nil {
+		Paths: paths, Force: c.Bool("force"), From: c.place(s, c.arg(0))})
+	progress.stop()
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w; the sync may be half done, and another finishes it", err)
+	}
+	if err != nil {
 		return err
 	}
 	if c.Bool("in") {

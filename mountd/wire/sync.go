@@ -5,9 +5,10 @@ type Sync struct {
 	DryRun bool `json:"dry_run,omitempty"`
 	In     bool `json:"in,omitempty"` // only take the host's changes into the guest
 	// Ours settles each conflict with the host's file, and Theirs with the guest's.
-	Ours   bool `json:"ours,omitempty"`
-	Theirs bool `json:"theirs,omitempty"`
-	Force  bool `json:"force,omitempty"` // though most files would go, or the host has switched branch
+	Ours   bool     `json:"ours,omitempty"`
+	Theirs bool     `json:"theirs,omitempty"`
+	Paths  []string `json:"paths,omitempty"` // whose conflicts they settle, relative to the folder; none for all
+	Force  bool     `json:"force,omitempty"` // though most files would go, or the host has switched branch
 	// From is the folder that a user stands in who has not named the sandbox. If
 	// that is another sandbox's workspace, the request is refused.
 	From string `json:"from,omitempty"`
@@ -54,6 +55,7 @@ type FetchedRef struct {
 	Repository string `json:"repository"` // relative to the folder, which is "."
 	Ref        string `json:"ref"`
 	Commit     string `json:"commit"`
+	Ahead      bool   `json:"ahead"` // it descends from the host's HEAD
 }
 
 // Close is the body of POST /sandboxes/{id}/close. From is as in Sync.

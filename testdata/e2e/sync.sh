@@ -28,7 +28,7 @@ is "$(harness sync -q | xargs)" '.gitignore model.dat sub'
 is "$(harness sync -q) $(cat .env .venv/python model.dat | xargs) $(ls -A sub)" ' host host guest '
 not test -e .git/config.bak
 is "$(inside 'cat .env')" guest
-harness sync --undo -q >/dev/null
+echo sync --undo >"$H/$BOX/ctl"
 
 # After a checkout the host has what the guest has, and its own edits.
 inside 'sed -i s/^1$/bad/ f; echo junk >junk'
@@ -50,12 +50,23 @@ echo branch -f main "$BOX-try@main" >"$H/$BOX/ctl"
 is "$(harness sync 2>/dev/null | xargs) $(cat g)" 'M g D junk try'
 harness rm -q "$BOX-try"
 
+# A fork goes on with work that was never synced, and its source does too.
+inside 'seq 9 >g'
+echo fork "$BOX-try" >"$H/$BOX/ctl"
+sed -i s/1/fork/ "$H/$BOX-try/fs/workspace/g"
+inside 'sed -i s/9/source/ g'
+harness sync -q "$BOX-try" >/dev/null
+harness sync -q >/dev/null
+is "$(sed -n '1p;$p' g | xargs)" 'fork source'
+harness rm -q "$BOX-try"
+
 # A true conflict changes neither side, in the tree as on the command line.
 inside 'echo guest | tee a b'
 echo host | tee a b >/dev/null
 refused "$H/$BOX/ctl" sync busy '"a", "b"'
 is "$(cat "$H/$BOX/synced" | xargs) $(cat a "$H/$BOX/fs/workspace/a" | xargs)" 'host C a host C b host guest'
-echo guest >a
+has "$(said harness sync --theirs a)" 'put -- before a path'
+is "$(harness sync --theirs -- ./a 2>/dev/null | xargs) $(cat a)" 'M a C b guest'
 exits 2 harness sync --ours --theirs 2>/dev/null
 echo sync --ours >"$H/$BOX/ctl"
 is "$(cat "$H/$BOX"/{head/,}fs/workspace/b | xargs)" 'guest host'

@@ -17,7 +17,7 @@ import (
 type Settings struct {
 	Excludes   []byte // core.excludesFile or its default, and then info/exclude
 	IgnoreCase bool
-	// Trusted has the files and folders that git reads as configuration or runs
+	// Trusted has the files and folders that git reads settings or excludes from, or runs
 	// hooks from, whether or not they exist. They are absolute and sorted. One
 	// that leads through a link is there both as named and as resolved.
 	Trusted     []string
@@ -94,6 +94,7 @@ func (g Git) settings(ctx context.Context, config Config, r *Repo) (Settings, er
 		s.Trusted = append(s.Trusted, hooks(filepath.Join(r.CommonDir, "hooks"))...)
 	}
 	for _, name := range excludes {
+		s.Trusted = append(s.Trusted, g.path(g.dir, name))
 		rules, err := g.ReadFile(ctx, g.path(g.dir, name))
 		if err != nil {
 			return Settings{}, err

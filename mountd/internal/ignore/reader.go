@@ -13,7 +13,7 @@ import (
 // Every path is tried against every pattern above it, so their size is bounded.
 const (
 	MaxFileSize = 256 << 10
-	maxAllFiles = 4 << 20
+	MaxAllFiles = 4 << 20
 )
 
 // A Reader returns a rule file, or nil if the path is not a regular file's.
@@ -22,7 +22,7 @@ type Reader func(path string) ([]byte, error)
 // TooLarge is the error for a rule file of more than MaxFileSize.
 func TooLarge(path string) error {
 	return fs.Errorf(syscall.EFBIG, "%.200q is too large: a file of ignore rules holds at most %d KiB, and all together %d MiB",
-		path, MaxFileSize>>10, maxAllFiles>>20)
+		path, MaxFileSize>>10, MaxAllFiles>>20)
 }
 
 // TreeReader reads rule files from a project that is not trusted. Like git, it
@@ -48,7 +48,7 @@ func TreeReader(ctx context.Context, root fs.Dir) Reader {
 		if !ok || attr.Type() != syscall.S_IFREG || attr.Size <= 0 {
 			return nil, nil
 		}
-		if attr.Size > MaxFileSize || total.Add(attr.Size) > maxAllFiles {
+		if attr.Size > MaxFileSize || total.Add(attr.Size) > MaxAllFiles {
 			return nil, TooLarge(path)
 		}
 		handle, err := file.Open(ctx, syscall.O_RDONLY)

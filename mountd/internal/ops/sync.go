@@ -41,6 +41,14 @@ func (r Sync) run(c *call) (wire.Synced, error) {
 		options.Winner = mirror.HostSide
 	case r.Theirs:
 		options.Winner = mirror.GuestSide
+	case len(r.Paths) > 0:
+		return wire.Synced{}, fs.Errorf(syscall.EINVAL, "paths say only which conflicts to settle, and a sync takes all files; give ours or theirs too")
+	}
+	for _, name := range r.Paths {
+		if name = strings.TrimPrefix(name, "/workspace/"); !filepath.IsLocal(name) {
+			return wire.Synced{}, fs.Errorf(syscall.EINVAL, "%.200q is not a path in the workspace; give it as sync lists it", name)
+		}
+		options.Paths = append(options.Paths, filepath.Clean(name))
 	}
 	if err := c.features.Workspace.CheckPlace(c.sandbox, r.From); err != nil {
 		return wire.Synced{}, err
@@ -120,7 +128,7 @@ func describeSync(r workspace.Report) wire.Synced {
 		synced.Notes = append(synced.Notes, fmt.Sprintf("the guest's change to %q is held back, as %s", held.Path, held.Why))
 	}
 	for _, moved := range r.Fetched {
-		synced.Fetched = append(synced.Fetched, wire.FetchedRef{Repository: moved.Dir, Ref: moved.Ref, Commit: moved.New})
+		synced.Fetched = append(synced.Fetched, wire.FetchedRef{Repository: moved.Dir, Ref: moved.Ref, Commit: moved.New, Ahead: moved.Ahead})
 		synced.Notes = append(synced.Notes, describeFetch(moved, r.DryRun))
 	}
 	synced.Notes = append(synced.Notes, r.Notes...)
@@ -138,6 +146,11 @@ func describeFetch(moved repo.Moved, dryRun bool) string {
 	}
 	if moved.Dir != "." {
 		note += fmt.Sprintf(", in %q", moved.Dir)
+	}
+	if moved.Ahead {
+		note += ", ahead of your HEAD"
+	} else {
+		note += ", which lacks some of your commits"
 	}
 	if len(moved.Kept) > 0 && !dryRun {
 		note += "; what it replaced is at " + shellquote.Join(moved.Kept...)

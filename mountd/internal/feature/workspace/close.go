@@ -55,8 +55,17 @@ func (c *session) syncAll(ctx context.Context, force bool) (Report, error) {
 	if err != nil {
 		r.Notes = []string{err.Error()}
 	}
-	r.Result, err = c.ledgers.Sync(ctx, &c.pair, mirror.Options{Force: force})
-	return r, cmp.Or(err, c.save(true), checkWhole(r.Result, force))
+	// What the guest's programs wrote after the last look would be lost.
+	if err := c.guest.s.Pause(ctx); err != nil {
+		return Report{}, err
+	}
+	c.guest.generation = c.guest.s.Info().Generation // a container's pause ends its processes
+	c.pair.Guest, c.unfetched = c.guest, true
+	if c.pair.Rewound, err = lastRewound(c.guest.s); err != nil {
+		return Report{}, err
+	}
+	r.Result, err = c.ledgers.Sync(ctx, &c.pair, mirror.Options{Force: force, OutOnly: true})
+	return r, cmp.Or(err, c.save(), checkWhole(r.Result, force))
 }
 
 func checkWhole(r mirror.Result, force bool) error {

@@ -32,7 +32,7 @@ func (c *session) copy(ctx context.Context) error {
 		return fmt.Errorf("copying the workspace: %w", err)
 	}
 	c.remember(c.guest.s, r)
-	return c.save(false)
+	return c.save()
 }
 
 func describeLeftOut(layout mirror.Layout, left mirror.LeftOut) (notes []string) {
@@ -44,6 +44,7 @@ func describeLeftOut(layout mirror.Layout, left mirror.LeftOut) (notes []string)
 		notes = append(notes, fmt.Sprintf("left out %s%s (%s): %s; --include PATTERN takes some in",
 			over, english.Plural(left.Files, "ignored file", ""), humanize.IBytes(uint64(left.Bytes)), mirror.List(layout.LeftOut)))
 	}
+	notes = append(notes, describeGuarded(layout)...)
 	if len(left.Tracked) > 0 && !layout.NoGit {
 		notes = append(notes, fmt.Sprintf("git tracks %s, so the guest can still read that in the history; add .git to .harnessignore to give it none",
 			mirror.List(left.Tracked)))

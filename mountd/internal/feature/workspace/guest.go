@@ -19,8 +19,6 @@ const (
 
 	// gitTime is how long the guest's git may take over a task of the daemon's.
 	gitTime = 10 * time.Minute
-	// pastCommits is how many of the newest are searched for an older text.
-	pastCommits = 20
 )
 
 // A guest is a running sandbox as packages mirror and repo see it. After a
@@ -55,24 +53,8 @@ func workspaceIn(ctx context.Context, root fs.Dir) (fs.Dir, error) {
 func (g guest) Live(ctx context.Context) (fs.Dir, error) { return workspaceIn(ctx, g.root) }
 
 func (g guest) Commit(ctx context.Context) error {
-	_, err := g.s.Commit(ctx, sandbox.CommitOptions{Message: "before sync --ours"})
+	_, err := g.s.Commit(ctx, sandbox.CommitOptions{Message: "before sync"})
 	return err
-}
-
-// Past gives the newest commits, and the first.
-func (g guest) Past(ctx context.Context) (past []fs.Dir) {
-	commits := slices.SortedFunc(slices.Values(g.s.Commits()), func(a, b *sandbox.Commit) int { return b.Time.Compare(a.Time) })
-	if len(commits) > pastCommits {
-		commits = slices.Delete(commits, pastCommits, len(commits)-1)
-	}
-	for _, commit := range commits {
-		if disk, err := g.host.OpenDisk(commit); err == nil {
-			if folder, err := workspaceIn(ctx, disk.Root()); err == nil {
-				past = append(past, folder)
-			}
-		}
-	}
-	return past
 }
 
 func (g guest) Root(context.Context) (fs.Dir, error) { return g.root, nil }

@@ -49,6 +49,9 @@ func (*Service) Name() string { return "workspace" }
 
 // Started implements sandbox.Extension.
 func (v *Service) Started() {
+	for _, s := range v.host.List() {
+		v.finishKilled(s)
+	}
 	v.sweeper.Go(func() {
 		for v.life.Err() == nil {
 			if err := v.sweep(); err != nil && v.life.Err() == nil {

@@ -45,14 +45,6 @@ func (g guest) Snapshot(ctx context.Context) (mirror.Snapshot, error) {
 	return s, nil
 }
 
-func (s *snapshot) open(ctx context.Context, disk *sandbox.Commit) (fs.Dir, error) {
-	image, err := s.host.OpenDisk(disk)
-	if err != nil {
-		return nil, err
-	}
-	return workspaceIn(ctx, image.Root())
-}
-
 func (s *snapshot) Root() fs.Dir { return s.folder }
 func (s *snapshot) Close()       { s.release() }
 

@@ -32,6 +32,8 @@ type state struct {
 	mirror.State
 	// Unfetched says that the guest may have commits which the host lacks.
 	Unfetched bool
+	// Unseeded says that the host has a repository which the guest was never offered.
+	Unseeded bool
 }
 
 // readOwn returns nil for a file that is missing.
@@ -91,5 +93,5 @@ func inherit(fork, source sandbox.Handle) error {
 		return err
 	}
 	// Its commits go to refs of its own name.
-	return state{State: kept.ForFork(source.ID()), Unfetched: true}.save(fork)
+	return state{State: kept.ForFork(source.ID()), Unfetched: true, Unseeded: kept.Unseeded}.save(fork)
 }

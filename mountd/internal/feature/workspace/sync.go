@@ -54,6 +54,8 @@ type session struct {
 	guest guest
 	pair  mirror.Pair
 	kept  state // as it is stored
+
+	unfetched, unseeded bool
 }
 
 func errNoWorkspace(s *sandbox.Sandbox) error {
@@ -77,6 +79,7 @@ func (v *Service) inSession(ctx context.Context, s *sandbox.Sandbox, work func(*
 	if c.kept, err = load(s); err != nil {
 		return err
 	}
+	c.unfetched, c.unseeded = c.kept.Unfetched, c.kept.Unseeded
 	c.pair = mirror.Pair{Folder: settings.Workspace, ID: s.ID(), Name: s.Name(), Include: settings.Include, Guest: c.guest, State: c.kept.State}
 	if c.pair.Rewound, err = lastRewound(s); err != nil {
 		return err
@@ -87,8 +90,8 @@ func (v *Service) inSession(ctx context.Context, s *sandbox.Sandbox, work func(*
 	return work(c)
 }
 
-func (c *session) save(unfetched bool) error {
-	next := state{stateFormat, c.pair.State, unfetched}
+func (c *session) save() error {
+	next := state{stateFormat, c.pair.State, c.unfetched, c.unseeded}
 	if next.Family == "" || reflect.DeepEqual(next, c.kept) {
 		return nil
 	}
@@ -119,33 +122,56 @@ func (v *Service) Sync(ctx context.Context, s *sandbox.Sandbox, options mirror.O
 func (c *session) sync(ctx context.Context, options mirror.Options) (r Report, err error) {
 	r = Report{Sandbox: c.pair.Name, Folder: c.pair.Folder, DryRun: options.DryRun}
 	hadGit := c.pair.State.Branch != ""
-	r.Result, err = c.ledgers.Sync(ctx, &c.pair, options)
-	unfetched := c.kept.Unfetched || r.MovedAll || slices.ContainsFunc(r.Moved, repo.MovesRefs)
-	if err = errors.Join(err, c.save(unfetched)); err != nil {
+	busyErr := whileBusy(c.guest.s, options, func() { r.Result, err = c.ledgers.Sync(ctx, &c.pair, options) })
+	c.unfetched = c.unfetched || r.MovedAll || slices.ContainsFunc(r.Moved, repo.MovesRefs)
+	// The user has made a repository since, or the first release made the sandbox.
+	c.unseeded = c.unseeded || !hadGit && c.pair.State.Branch != ""
+	if err = errors.Join(err, busyErr, c.save()); err != nil {
 		return r, err
 	}
-	defer func() { c.remember(c.guest.s, r) }()
-	if r.Layout.NoGit {
-		return r, nil
+	if r.Committed {
+		r.Notes = append(r.Notes, "the sandbox was committed first, so HEAD has the files that the guest has lost")
 	}
-	// The user has made a repository since, or the first release made the sandbox.
-	if !hadGit && c.pair.State.Branch != "" {
-		r.Notes, err = repo.Seed(ctx, c.guest, c.project(r.Layout))
+	if len(r.Host)+len(r.Guest) > 0 {
+		r.Notes = append(r.Notes, describeGuarded(r.Layout)...)
+	}
+	err = c.syncCommits(ctx, options, &r)
+	c.remember(c.guest.s, r)
+	if err != nil && !options.DryRun {
+		err = fmt.Errorf("the files are synced, but %w", err)
+	}
+	return r, err
+}
+
+func (c *session) syncCommits(ctx context.Context, options mirror.Options, r *Report) (err error) {
+	if r.Layout.NoGit {
+		return nil
+	}
+	project := c.project(r.Layout)
+	if c.unseeded && !options.DryRun {
+		notes, err := repo.Seed(ctx, c.guest, project)
+		if err != nil {
+			return err
+		}
+		r.Notes, c.unseeded = append(r.Notes, notes...), false
 	}
 	switch {
-	case err != nil || !unfetched || options.InOnly:
+	case !c.unfetched || options.InOnly:
 	case options.DryRun:
-		r.Fetched, err = repo.DryFetch(ctx, c.guest, c.project(r.Layout))
-		return r, err
+		r.Fetched, err = repo.DryFetch(ctx, c.guest, project)
 	default:
-		if r.Fetched, err = repo.Fetch(ctx, c.guest, c.project(r.Layout)); err == nil {
-			err = c.save(false)
-		}
+		r.Fetched, err = repo.Fetch(ctx, c.guest, project)
+		c.unfetched = err != nil
 	}
-	if err != nil {
-		return r, fmt.Errorf("the files are synced, but %w", err)
+	return errors.Join(err, c.save())
+}
+
+func describeGuarded(layout mirror.Layout) []string {
+	if len(layout.Guarded) == 0 {
+		return nil
 	}
-	return r, nil
+	return []string{fmt.Sprintf("still left out, though no longer ignored, as a guest has edited the rules here: %s; git add or include what should go in",
+		mirror.List(layout.Guarded))}
 }
 
 // CheckPlace refuses a sandbox that was not named, if the user stands in the folder of another.

@@ -17,7 +17,7 @@ func (v *Service) Undo(ctx context.Context, u mirror.Undo) (Report, error) {
 		u.Sandbox = ""
 	} else if u.Sandbox == "" {
 		return Report{}, fs.Errorf(syscall.ENOENT, "no sync has written here; go to the project's folder, or name the sandbox")
-	} else if u.Folder = v.folderOf(u.Sandbox); u.Folder == "" {
+	} else if u.Sandbox, u.Folder = v.folderOf(u.Sandbox); u.Folder == "" {
 		return Report{}, fs.Errorf(syscall.ENOENT, "no sandbox %.80q has synced anything that can still be undone", u.Sandbox)
 	}
 	done, err := v.ledgers.Undo(ctx, u)
@@ -39,9 +39,9 @@ func (v *Service) Undo(ctx context.Context, u mirror.Undo) (Report, error) {
 	return r, nil
 }
 
-func (v *Service) folderOf(name string) string {
-	if s, err := v.host.Find(name); err == nil && s.Info().Settings.Workspace != "" {
-		return s.Info().Settings.Workspace
+func (v *Service) folderOf(idOrName string) (name, folder string) {
+	if s, err := v.host.Find(idOrName); err == nil && s.Info().Settings.Workspace != "" {
+		return s.Name(), s.Info().Settings.Workspace
 	}
-	return v.ledgers.LastFolder(name)
+	return idOrName, v.ledgers.LastFolder(idOrName)
 }

@@ -11,8 +11,8 @@ import (
 
 func syncVerbs() []verb {
 	return []verb{
-		{usage: "sync [-n] [-f] [--in] [--ours|--theirs], or sync --undo|--redo [-n] [-f]", request: syncWorkspace,
-			flags: []string{"-n", "--dry-run", "-f", "--force", "--in", "--ours", "--theirs", "--undo", "--redo"}},
+		{usage: "sync [-n] [-f] [--in] [--ours|--theirs [PATH…]], or sync --undo|--redo [-n] [-f]", most: -1, request: syncWorkspace,
+			flags: []string{"-n", "--dry-run", "-f", "--force", "--in", "--ours", "--theirs", "--undo", "--redo", "--"}},
 		{usage: "close [-f]", flags: []string{"-f", "--force"}, request: func(c call) (ops.Request, error) {
 			return ops.Close{On: c.on, Close: wire.Close{Force: c.has("-f", "--force")}}, nil
 		}},
@@ -31,11 +31,14 @@ func rootSyncVerb() verb {
 }
 
 func syncWorkspace(c call) (ops.Request, error) {
+	if len(c.words) > 0 && !c.has("--ours", "--theirs") {
+		return nil, c.misuse("there are too many arguments")
+	}
 	if c.has("--undo", "--redo") {
 		return undoSync(c, wire.UndoSync{Name: c.on.Sandbox})
 	}
 	return ops.Sync{On: c.on, Strict: true, Sync: wire.Sync{DryRun: c.has("-n", "--dry-run"), Force: c.has("-f", "--force"),
-		In: c.has("--in"), Ours: c.has("--ours"), Theirs: c.has("--theirs")}}, nil
+		In: c.has("--in"), Ours: c.has("--ours"), Theirs: c.has("--theirs"), Paths: c.words}}, nil
 }
 
 func undoSync(c call, body wire.UndoSync) (ops.Request, error) {

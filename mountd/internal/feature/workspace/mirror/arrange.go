@@ -20,8 +20,8 @@ func (p *plan) requireFolders() {
 			parent.verdict, parent.goal = agreed, parent.host
 		case parent.guest.isFolder():
 			parent.verdict, parent.goal = agreed, parent.guest
-		default:
-			p.clash(parent)
+		default: // a checkout brings back a file of the user's that neither side has
+			parent.verdict, parent.goal = agreed, plainFolder()
 		}
 	}
 }

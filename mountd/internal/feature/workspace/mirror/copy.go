@@ -35,7 +35,7 @@ func (all *Ledgers) Copy(ctx context.Context, pair *Pair, filled func(Layout, Le
 	}
 	s := &scan{host: at.host, filter: filter, first: true}
 	if err = s.run(ctx); err == nil {
-		err = at.guardRules(ctx, filter, nil, nil)
+		err = at.guardRules(ctx, s, nil, nil)
 	}
 	release()
 	if err != nil {

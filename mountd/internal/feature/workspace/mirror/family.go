@@ -18,10 +18,23 @@ type family struct {
 
 // An entry of the log has edits that one author made to the host's folder.
 type entry struct {
+	Author
 	Seq   uint64
-	By    string // a sandbox's ID, or "" for the user
 	Time  time.Time
 	Edits []edit
+}
+
+// An Author made an entry. The zero value is the user.
+type Author struct {
+	By     string // a sandbox's ID
+	Origin string // see Snapshot
+	// Undoes is set for an undo or a redo, and TakesBack for a sync that took
+	// work off the host after a checkout.
+	Undoes, TakesBack bool
+	// Overruled has the conflicts that the guest won, each with the version that the
+	// host's edit had started from. Reopens makes them conflicts again.
+	Overruled map[string]version
+	Reopens   bool
 }
 
 // familyIn returns nil if there is none of that name.
@@ -86,13 +99,13 @@ func (f *family) remember(files map[string]record) error {
 }
 
 // note logs edits, unless there are none, and remembers their outcome.
-func (f *family) note(by string, edits []edit) error {
+func (f *family) note(by Author, edits []edit) error {
 	if len(edits) == 0 {
 		return nil
 	}
 	seq, err := f.log.NextSequence()
 	if err == nil {
-		err = set(f.log, numbered(seq), entry{seq, by, time.Now(), edits})
+		err = set(f.log, numbered(seq), entry{by, seq, time.Now(), edits})
 	}
 	if err != nil {
 		return err

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -36,7 +35,7 @@ func check(t tester, err error) {
 	}
 }
 
-func wantKind(t tester, err error, kind syscall.Errno, words string) {
+func wantKind(t tester, err, kind error, words string) {
 	t.Helper()
 	if !errors.Is(err, kind) || !strings.Contains(err.Error(), words) {
 		t.Fatalf("got %v, want %q with %q", err, kind, words)
@@ -130,6 +129,7 @@ type world struct {
 	t         tester
 	top, host string
 	ledgers   *Ledgers
+	lines     map[string][]string // by commit
 }
 
 func newWorld(t tester, files listing) *world {
@@ -145,7 +145,7 @@ func newWorld(t tester, files listing) *world {
 }
 
 func worldAt(t tester, top string) *world {
-	return &world{t, top, top + "/host", NewLedgers(top + "/ledgers")}
+	return &world{t, top, top + "/host", NewLedgers(top + "/ledgers"), map[string][]string{}}
 }
 
 func (w *world) put(files listing)       { files.put(w.t, w.host) }
@@ -171,6 +171,7 @@ type box struct {
 	Pair
 	dir     string
 	commits []string
+	line    []string // the commits that its files descend from
 	// These let a test come between the sync and the guest.
 	wrapLive, wrapSnapshot func(fs.Dir) fs.Dir
 }
@@ -209,13 +210,15 @@ func (b *box) clone(from string) string {
 }
 
 func (b *box) commit() string {
-	b.commits = append(b.commits, b.clone(b.dir))
-	return b.commits[len(b.commits)-1]
+	commit := b.clone(b.dir)
+	b.commits, b.line = append(b.commits, commit), append(slices.Clip(b.line), commit)
+	b.lines[commit] = b.line
+	return commit
 }
 
 func (b *box) checkout(commit string) {
 	check(b.t, errors.Join(os.RemoveAll(b.dir), os.Rename(b.clone(commit), b.dir)))
-	b.Rewound = time.Now()
+	b.Rewound, b.line = time.Now(), b.lines[commit]
 }
 
 func (b *box) fork(name, commit string) *box {
@@ -239,6 +242,15 @@ func (b *box) Past(context.Context) (past []fs.Dir) {
 	return past
 }
 
+func (c copied) Common(_ context.Context, origin string) fs.Dir {
+	for _, commit := range slices.Backward(c.b.line) {
+		if strings.Contains(origin, commit) {
+			return c.b.open(commit)
+		}
+	}
+	return nil
+}
+
 func (b *box) Snapshot(context.Context) (Snapshot, error) {
 	dir := b.clone(b.dir)
 	return copied{b, dir, b.wrapSnapshot(b.open(dir))}, nil
@@ -250,6 +262,7 @@ type copied struct {
 	root fs.Dir
 }
 
+func (c copied) Origin() string        { return strings.Join(c.b.line, " ") }
 func (c copied) Root() fs.Dir          { return c.root }
 func (c copied) Keep() (string, error) { return c.dir, nil }
 func (copied) Close()                  {}

@@ -3,7 +3,6 @@ package mirror
 import (
 	"maps"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -79,55 +78,21 @@ func TestNoGitFolderIsWrittenOrMade(t *testing.T) {
 	}
 }
 
-func TestIgnoredFilesStayOnTheirSide(t *testing.T) {
-	w := inRepository(t, listing{".gitignore": ".env\n.venv/\n*.log\ndata/\n", ".harnessignore": "private\n", "private": "host"})
-	w.put(listing{".env": "host", ".venv/python": "host", "kept.log": "1", "data/small": "1", "data/large": "host", "local": "host"})
-	w.sh("git add -f kept.log; echo local >>.git/info/exclude")
-	b := w.box("b")
-	b.Include = []string{"data/small"}
-	var layout Layout
-	var left LeftOut
-	check(t, w.ledgers.Copy(t.Context(), &b.Pair, func(l Layout, sum LeftOut) error {
-		layout, left = l, sum
-		return nil
-	}))
-	if got := strings.Join(layout.LeftOut, " "); got != ".env .venv/ data/large local private" || left.Files != 5 || left.Bytes != 20 || !slices.Equal(left.Tracked, []string{"private"}) {
-		t.Errorf("left out %s: %+v", got, left)
-	}
-	host := list(t, w.host)
-	b.put(listing{".env": "guest", ".venv": "-> /opt", "new.log": "guest", "private": "guest", "kept.log": "2", "data/small": "2", "cache/.gitignore": "\n*", "cache/x": "1"})
-	b.wantSync("M:data/small M:kept.log")
-	host["kept.log"], host["data/small"] = "2", "2"
-	w.want(host)
-
-	// What the user stops ignoring takes part at once.
-	w.put(listing{".gitignore": ".env\n.venv/\ndata/\n"})
-	b.wantSync("<M:.gitignore")
-	b.wantSync("A:new.log")
+func TestAnUndoBringsTheRefusalBack(t *testing.T) {
+	w := newWorld(t, listing{"a": "a", "b": "b", "c": "c"})
+	b := w.create("b")
+	sh(t, b.dir, "rm *")
+	b.sync(Options{Force: true})
+	w.wantUndo(Undo{}, "A:a A:b A:c")
+	_, err := b.try(Options{})
+	wantKind(t, err, syscall.EBUSY, "3 of the 3")
 }
 
-func TestGuestGainsNothingByTheRules(t *testing.T) {
-	w := inRepository(t, listing{".gitignore": ".env\n", "f": "1", "d/x": "1"})
-	w.put(listing{".env": "secret", "d/.env": "secret"})
-	b := w.create("b")
-	b.put(listing{".gitignore": "token\nf\n", "d/.gitignore": "!.env", ".env": "planted", "f": "2"})
-	b.wantSync("M:.gitignore A:d/.gitignore M:f")
-	// The user relies on the guest's rule, which then goes.
-	w.put(listing{"token": "secret"})
-	b.put(listing{".gitignore": "\n"})
-	b.wantSync("M:.gitignore")
-	b.wantSync("")
-	w.sh("echo other >>.gitignore")
-	b.wantSync("<M:.gitignore")
-	for _, guest := range []*box{b, w.create("next")} {
-		if slices.Contains(slices.Collect(maps.Values(list(t, guest.dir))), "secret") {
-			t.Errorf("%s has %q", guest.Name, list(t, guest.dir))
-		}
-	}
-	if got := list(t, w.host)[".env"]; got != "secret" {
-		t.Errorf(".env is %q", got)
-	}
-	// A file that the user gives to git is theirs to share.
-	w.sh("git add token")
-	b.wantSync("<A:token")
+func TestWhatACheckoutTakesBackIsNoLoss(t *testing.T) {
+	b := newWorld(t, listing{"f": "1"}).create("b")
+	b.put(listing{"a": "a", "b": "b", "c": "c"})
+	b.sync(Options{})
+	b.checkout(b.commits[0])
+	b.wantSyncWith(Options{InOnly: true}, "")
+	b.wantSync("D:a D:b D:c")
 }

@@ -10,10 +10,11 @@ import (
 
 // Why a change is held back.
 const (
-	isGitFolder = "it is a git folder"
-	makesGit    = "it would make a git folder"
-	gitTrusts   = "the host's git runs it, or reads settings from it"
-	isOwnRules  = "only the host's .harnessignore counts"
+	isGitFolder    = "it is a git folder"
+	makesGit       = "it would make a git folder"
+	gitTrusts      = "the host's git runs it, or reads settings from it"
+	isOwnRules     = "only the host's .harnessignore counts"
+	passesForRules = "some filesystems take it for a .gitignore"
 )
 
 // gitMarkers are the names by which git knows its folders, in lower case.
@@ -53,6 +54,8 @@ func (p *plan) whyHeld(s *step, made map[string]bool) string {
 		return makesGit
 	case base == ignore.HarnessFile:
 		return isOwnRules
+	case base == ignore.GitFile && !isRuleFile(s.path):
+		return passesForRules
 	}
 	for _, trusted := range p.project.trusted {
 		// A link on the way to it would lead git to a file of the guest's choice.

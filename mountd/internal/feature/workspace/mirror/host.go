@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path"
@@ -23,6 +24,9 @@ type hostFolder struct {
 
 func openHostFolder(dir string) (*hostFolder, error) {
 	top, err := hostdir.OpenPath(dir)
+	if errors.Is(err, syscall.ENOENT) {
+		err = fmt.Errorf("%w; put it back, or take the guest's work with diff --workspace -p", err)
+	}
 	return &hostFolder{dir, top}, err
 }
 
@@ -122,6 +126,10 @@ func (h *hostFolder) version(ctx context.Context, name string) (version, error) 
 // ruleFile is an ignore.Reader.
 func (h *hostFolder) ruleFile(name string) ([]byte, error) {
 	st, err := h.stat(name)
+	// git skips a .gitignore that is a link, so nobody relies on one.
+	if st.Mode&syscall.S_IFMT == syscall.S_IFLNK && path.Base(name) == ignore.HarnessFile {
+		return nil, about(name, fs.Errorf(syscall.EINVAL, "it is a link, which might lead to a file that a guest can change; make it a plain file"))
+	}
 	if err != nil || st.Mode&syscall.S_IFMT != syscall.S_IFREG {
 		return nil, about(name, err)
 	}

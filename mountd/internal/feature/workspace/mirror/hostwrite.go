@@ -47,16 +47,34 @@ func (h hostWriter) write(ctx context.Context, w *write) error {
 	return err
 }
 
-func (h hostWriter) expect(ctx context.Context, w *write) error {
-	now, err := h.version(ctx, w.Path)
-	if err == nil && now != w.From {
-		return errChanged
+// expect reads the file, and returns a quick check that it has not changed since.
+func (h hostWriter) expect(ctx context.Context, w *write) (still func() error, err error) {
+	before, err := h.stat(w.Path)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	if now, err := h.version(ctx, w.Path); err != nil || now != w.From {
+		return nil, cmp.Or(err, errChanged)
+	}
+	return func() error {
+		now, err := h.stat(w.Path)
+		if err != nil || now.Ino != before.Ino || now.Size != before.Size || now.Mtim != before.Mtim {
+			return cmp.Or(err, errChanged)
+		}
+		return nil
+	}, nil
+}
+
+func (h hostWriter) expectNow(ctx context.Context, w *write) error {
+	still, err := h.expect(ctx, w)
+	if err != nil {
+		return err
+	}
+	return still()
 }
 
 func (h hostWriter) remove(ctx context.Context, dir int, name string, w *write) error {
-	if err := h.expect(ctx, w); err != nil {
+	if err := h.expectNow(ctx, w); err != nil {
 		return err
 	}
 	if w.From.isFolder() {
@@ -132,15 +150,14 @@ func (h hostWriter) place(ctx context.Context, dir int, name string, w *write, l
 		return link(name)
 	}
 	// Reading a large file takes long, and the draft should not have a name meanwhile.
-	before, err := h.stat(w.Path)
-	if err = errors.Join(err, h.expect(ctx, w)); err != nil {
+	still, err := h.expect(ctx, w)
+	if err != nil {
 		return err
 	}
 	h.naming.Lock()
 	defer h.naming.Unlock()
-	now, err := h.stat(w.Path)
-	if err != nil || now.Ino != before.Ino || now.Size != before.Size || now.Mtim != before.Mtim {
-		return cmp.Or(err, errChanged)
+	if err := still(); err != nil {
+		return err
 	}
 	if err := link(w.draft); err != nil {
 		return err
@@ -156,7 +173,7 @@ func (h hostWriter) replace(ctx context.Context, dir int, name string, w *write)
 	if !w.From.exists() && h.has(w.Path) {
 		return errChanged
 	}
-	if err := h.expect(ctx, w); err != nil {
+	if err := h.expectNow(ctx, w); err != nil {
 		return err
 	}
 	return unix.Renameat(dir, w.draft, dir, name)

@@ -21,11 +21,11 @@ import (
 
 // A receipt lists what a sync, an undo or a redo wrote to the host's folder.
 type receipt struct {
-	ID                    string
-	Sandbox, Name, Family string
-	Branch                string
-	Time                  time.Time
-	Edits                 []edit
+	Author
+	ID, Name, Family string
+	Branch           string
+	Time             time.Time
+	Edits            []edit
 
 	// Stack is the bucket that it goes to. An undo or a redo also takes the receipt
 	// with the key Reverses from the other, once all of that is reversed.
@@ -47,52 +47,44 @@ const (
 //  4. The receipt is cut to those that were made, which the log takes in.
 //
 // It returns the edits that were made, also with an error.
-func (l *ledger) writeHost(ctx context.Context, host *hostFolder, r receipt, content func(edit) source) ([]edit, error) {
+func (at *site) writeHost(ctx context.Context, r receipt, content func(edit) source) ([]edit, error) {
 	if len(r.Edits) == 0 {
 		return nil, nil
 	}
 	r.ID, r.Time = rand.Text(), time.Now()
-	edits, err := l.storeReplaced(ctx, host, r.Edits)
+	edits, err := at.storeReplaced(ctx, r.Edits)
 	if err != nil {
 		return nil, err
 	}
 	if len(edits) < len(r.Edits) {
 		r.Reverses = ""
 	}
-	room, err := roomOn(host.top)
-	if err != nil {
-		return nil, err
-	}
-	progress, err := os.OpenFile(filepath.Join(l.dir, progressFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+	progress, err := os.OpenFile(filepath.Join(at.dir, progressFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
 	defer progress.Close()
 	r.Edits = edits
-	if err := l.begin(r); err != nil {
+	if err := at.begin(r); err != nil {
 		return nil, err
 	}
 	b := newBatch(r.ID, r.Edits, content)
 	// A line that is lost only leaves the question to the file itself.
-	failure := b.run(ctx, hostWriter{host, room, &sync.Mutex{}}, func(w *write) { _, _ = fmt.Fprintln(progress, w.draft) })
-	return b.outcome(), errors.Join(failure, l.settle(host, r, b))
+	failure := b.run(ctx, hostWriter{at.host, at.hostRoom, &sync.Mutex{}}, func(w *write) { _, _ = fmt.Fprintln(progress, w.draft) })
+	return b.outcome(), errors.Join(failure, at.settle(at.host, r, b))
 }
 
 // storeReplaced returns the edits whose files were still as planned.
-func (l *ledger) storeReplaced(ctx context.Context, host *hostFolder, edits []edit) ([]edit, error) {
-	room, err := l.objects.room()
-	if err != nil {
-		return nil, err
-	}
+func (at *site) storeReplaced(ctx context.Context, edits []edit) ([]edit, error) {
 	writes := make(batch, len(edits))
 	for i, e := range edits {
 		writes[i] = &write{edit: e, done: !e.From.hasContent()}
 	}
-	err = each(ctx, writes, func(ctx context.Context, w *write) error {
+	err := each(ctx, writes, func(ctx context.Context, w *write) error {
 		if w.done {
 			return nil
 		}
-		err := l.objects.store(ctx, w.From, host.source(w.Path, w.From), room)
+		err := at.objects.store(ctx, w.From, at.host.source(w.Path, w.From), at.homeRoom)
 		w.done = err == nil
 		if errors.Is(err, errChanged) {
 			return nil
@@ -156,7 +148,7 @@ func logWrites(tx *bolt.Tx, r receipt) error {
 			unseen = append(unseen, edit{e.Path, known, e.From})
 		}
 	}
-	return errors.Join(f.note("", unseen), f.note(r.Sandbox, r.Edits))
+	return errors.Join(f.note(Author{}, unseen), f.note(r.Author, r.Edits))
 }
 
 // recover settles the receipt of a sync that was killed, if there is one.

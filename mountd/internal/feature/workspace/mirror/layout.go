@@ -16,6 +16,8 @@ type Layout struct {
 	Nested []string // the folders below the top that are repositories
 	// LeftOut has the paths that the rules keep from the guest. A folder ends with a slash.
 	LeftOut []string
+	// Guarded are those of LeftOut that only the guards keep out.
+	Guarded []string
 	NoGit   bool // a .harnessignore names .git
 }
 
@@ -29,7 +31,11 @@ type LeftOut struct {
 
 func (s *scan) layout() (Layout, error) {
 	noGit, err := s.filter.user.Names(".git", true)
-	return Layout{s.filter.project.nested(), s.leftOut, noGit}, err
+	if err != nil {
+		return Layout{}, err
+	}
+	guarded, err := s.guardedOnly()
+	return Layout{s.filter.project.nested(), s.leftOut, guarded, noGit}, err
 }
 
 // measureLeftOut counts what it can read.

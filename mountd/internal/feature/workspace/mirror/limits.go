@@ -44,6 +44,7 @@ func (c *census) add(name string, size int64) error {
 // room is how much may still be written to a disk of the host. A guest can fill
 // nine tenths of what is free, and no more.
 type room struct {
+	disk unix.Fsid
 	left atomic.Int64
 	full error
 }
@@ -57,7 +58,7 @@ func roomOn(disk *os.File) (*room, error) {
 	if st.Blocks == 0 { // some filesystems do not say
 		free = 2 * maxBytes
 	}
-	r := &room{full: fs.Errorf(syscall.ENOSPC, "the sync would fill the disk of %s, which has %d MiB free", disk.Name(), free>>20)}
+	r := &room{disk: st.Fsid, full: fs.Errorf(syscall.ENOSPC, "the sync would fill the disk of %s, which has %d MiB free", disk.Name(), free>>20)}
 	r.left.Store(free - free/10)
 	return r, nil
 }

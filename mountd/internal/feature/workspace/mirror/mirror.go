@@ -43,6 +43,11 @@ type Guest interface {
 // A Snapshot is the guest's copy of the folder at one instant.
 type Snapshot interface {
 	Root() fs.Dir
+	// Origin names its place in the sandbox's history.
+	Origin() string
+	// Common returns the newest copy that it and a snapshot of that Origin both
+	// descend from, or nil.
+	Common(ctx context.Context, origin string) fs.Dir
 	// Since returns the snapshot that Keep gave a name, and the paths at which this
 	// one differs. If it fails, all files are compared.
 	Since(ctx context.Context, name string) (then fs.Dir, changed []string, err error)
@@ -103,10 +108,12 @@ const (
 
 // Options say how to sync.
 type Options struct {
-	DryRun bool
-	InOnly bool // leave the host's folder as it is
-	Force  bool // though most files would go, or the host is on another branch
-	Winner Side // whose file settles a conflict
+	DryRun  bool
+	InOnly  bool     // leave the host's folder as it is
+	OutOnly bool     // leave the guest as it is, which need not run
+	Force   bool     // though most files would go, or the host is on another branch
+	Winner  Side     // whose file settles a conflict
+	Paths   []string // at or below which Winner counts; none for all
 }
 
 // A Result says what was done, or would be. Paths are relative and sorted.
@@ -116,6 +123,8 @@ type Result struct {
 	Conflicts []string
 	// Held are the guest's changes that a sync never brings to the host.
 	Held []Held
+	// Committed says that the guest was saved first, as it has lost work.
+	Committed bool
 	// Refusal is why a dry run would not go through.
 	Refusal error
 	// Moved lists the guest's paths that changed since the last sync, also ignored

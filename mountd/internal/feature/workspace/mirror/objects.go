@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -33,27 +34,19 @@ func (o objects) has(ctx context.Context, v version) bool {
 	return o.source(v).verified(ctx, v, nil) == nil
 }
 
-func (o objects) room() (*room, error) {
-	dir, err := os.Open(o.dir)
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	return roomOn(dir)
-}
-
 // store is durable when it returns.
 func (o objects) store(ctx context.Context, v version, from source, room *room) error {
 	return atomicfile.Fill(o.path(v), 0o600, func(file *os.File) error { return rationedFile{file, room}.fill(ctx, v, from) })
 }
 
-// stash is store for a small file that may be lost. It does not wait for the disk.
+// stash is store for a small text that may be lost. It does not wait for the disk,
+// and passes over a file with a zero in it, which may be mostly holes.
 func (o objects) stash(ctx context.Context, v version, from source, room *room) error {
 	if o.has(ctx, v) {
 		return os.Chtimes(o.path(v), time.Time{}, time.Now())
 	}
 	content, err := from.bytes(ctx, v)
-	if err != nil {
+	if err != nil || bytes.IndexByte(content, 0) >= 0 {
 		return err
 	}
 	// It is not truncated first, as another worker may be writing the same.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"harness/fs"
+	"harness/mountd/internal/ignore"
 )
 
 // A step is what a sync does about one path.
@@ -27,12 +28,6 @@ type step struct {
 	hostSpared, guestSpared bool
 }
 
-// A loggedEdit that is not replayed is the guest's own, or one that it has turned its back on.
-type loggedEdit struct {
-	edit
-	replayed bool
-}
-
 type verdict int
 
 const (
@@ -46,22 +41,24 @@ func (s *step) isOpen() bool       { return s.verdict == conflict || s.verdict =
 func (s *step) changesHost() bool  { return !s.isOpen() && !s.hostSpared && s.goal != s.host }
 func (s *step) changesGuest() bool { return !s.isOpen() && !s.guestSpared && s.goal != s.guest }
 
+// hasLogged reports whether any edit that the guest has not seen is such.
+func (s *step) hasLogged(such func(loggedEdit) bool) bool { return slices.ContainsFunc(s.since, such) }
+
 // A plan has a step for each path that may differ, and for the folders above it.
 type plan struct {
 	*site
 	winner Side
+	winsAt []string // nothing for everywhere
 	// older yields copies of the folder that may hold a file's earlier content.
 	older func(yield func(fs.Dir) bool)
-	room  *room // for objects
 
 	byPath map[string]*step
 	steps  []*step // sorted by path, so a folder comes before all that it holds
 	held   []Held
 }
 
-func (at *site) newPlan(winner Side) (*plan, error) {
-	room, err := at.objects.room()
-	return &plan{site: at, winner: winner, room: room, byPath: map[string]*step{}, older: func(func(fs.Dir) bool) {}}, err
+func (at *site) newPlan(winner Side) *plan {
+	return &plan{site: at, winner: winner, byPath: map[string]*step{}, older: func(func(fs.Dir) bool) {}}
 }
 
 // decide gives each step its goal and its verdict.
@@ -83,7 +80,11 @@ func (p *plan) decide(ctx context.Context) error {
 
 // clash gives a step to the winner, or else makes it a conflict.
 func (p *plan) clash(s *step) {
-	switch p.winner {
+	winner := p.winner
+	if len(p.winsAt) > 0 && !slices.ContainsFunc(p.winsAt, func(dir string) bool { return ignore.Within(s.path, dir) }) {
+		winner = Neither
+	}
+	switch winner {
 	case HostSide:
 		s.verdict, s.goal, s.fromGoal = won, s.host, p.host.source(s.path, s.host)
 	case GuestSide:

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"syscall"
 
@@ -10,11 +9,14 @@ import (
 
 // checkBranch refuses to mix the work on one branch into another.
 func (at *site) checkBranch(was string) error {
-	if now := at.project.branch(); was != "" && now != was {
-		return fs.Errorf(syscall.EBUSY, "%q was on %s at the last sync, and is on %s now; switch back, or give -f to go on there",
-			at.host.path, was, cmp.Or(now, "no branch"))
+	switch now := at.project.branch(); {
+	case was == "" || now == was:
+		return nil
+	case now == "":
+		return fs.Errorf(syscall.EBUSY, "%q was a git repository at the last sync, and is none now; put the project back, or look with -n and then give -f", at.host.path)
+	default:
+		return fs.Errorf(syscall.EBUSY, "%q was on %s at the last sync, and is on %s now; switch back, or give -f to go on there", at.host.path, was, now)
 	}
-	return nil
 }
 
 // checkLosses refuses to delete most of the project on either side. The host has
@@ -27,7 +29,7 @@ func (p *plan) checkLosses(hostFiles int) error {
 	// Files that the guest itself had brought, before a checkout, are no loss.
 	takenBack := func(e edit) bool {
 		since := p.byPath[e.Path].since
-		return len(since) > 0 && !since[0].From.exists() && !since[0].replayed
+		return len(since) > 0 && !since[0].From.exists() && !since[0].replayed && !since[0].entry.Undoes
 	}
 	if lost, most := losesMost(p.hostEdits(), hostFiles, takenBack); most {
 		return fs.Errorf(syscall.EBUSY, "the sync would delete or empty %d of the %d files in %q; look with sync -n, and give -f if that is meant",

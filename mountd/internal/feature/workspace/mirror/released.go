@@ -77,7 +77,7 @@ func (f *family) takeBaseline(stored []byte, sandbox string, filter *filter) err
 		}
 		if i == 0 {
 			err = f.remember(outcomeOf(edits))
-		} else if err = f.note(sandbox, edits); err == nil {
+		} else if err = f.note(Author{By: sandbox}, edits); err == nil {
 			err = set(f.marks, g.ID, position{Seq: f.log.Sequence()})
 		}
 		if err != nil {

@@ -5,8 +5,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"path"
-	"slices"
 
+	"harness/fs"
 	"harness/mountd/internal/textmerge"
 )
 
@@ -15,32 +15,52 @@ func (p *plan) resolve(ctx context.Context, s *step) (err error) {
 	if isDraft(path.Base(s.path)) {
 		return nil // a killed sync left it, and it goes
 	}
-	goal, clean, err := p.replay(ctx, s)
+	goal, clean, err := p.replay(ctx, s, isReplayed)
+	if !clean && err == nil {
+		// A sync that was killed may have given the guest a merge, but not the mark.
+		goal, clean, err = p.replay(ctx, s, func(loggedEdit) bool { return true })
+	}
 	if err != nil {
 		return err
 	}
-	// Whatever happened on the host meanwhile, it is back at what the guest was given.
-	if !clean && s.host == s.since[0].From {
-		goal, clean = s.guest, true
-	}
-	s.goal = goal
 	if clean && goal.hasContent() {
 		s.fromGoal = p.find(ctx, s, goal)
 		clean = s.fromGoal != nil
 	}
-	if !clean {
+	switch {
+	case clean:
+		s.goal = goal
+	case s.host == s.guest || s.host == s.since[0].From: // the host is back at what the guest was given
+		s.goal, s.fromGoal = s.guest, s.fromGuest
+	default:
 		p.clash(s)
 	}
 	return ctx.Err()
 }
 
-// replay applies to the guest's file the edits that it has not seen.
-func (p *plan) replay(ctx context.Context, s *step) (goal version, clean bool, err error) {
-	goal = s.guest
-	if goal == s.host {
-		return goal, true, nil
+// replay applies to the guest's file the edits that it has not seen. It starts
+// after the last one that is telling, and whose outcome the guest has.
+func (p *plan) replay(ctx context.Context, s *step, telling func(loggedEdit) bool) (goal version, clean bool, err error) {
+	var edits []edit
+	for _, e := range s.since {
+		last := len(edits) - 1
+		switch {
+		case e.To == s.guest && telling(e):
+			edits = nil
+			continue
+		case !e.replayed:
+			continue
+		case last >= 0 && edits[last].To == e.From:
+			edits[last].To = e.To
+		default:
+			edits = append(edits, e.edit)
+		}
+		if base, ok := e.unsyncedBase(ctx); ok {
+			edits[len(edits)-1].From = base
+		}
 	}
-	for _, e := range s.unseen() {
+	goal = s.guest
+	for _, e := range edits {
 		if goal, clean, err = p.merge(ctx, s, e.From, goal, e.To); !clean || err != nil {
 			return goal, false, err
 		}
@@ -48,21 +68,18 @@ func (p *plan) replay(ctx context.Context, s *step) (goal version, clean bool, e
 	return goal, true, nil
 }
 
-// unseen joins the edits to replay wherever one follows on another.
-func (s *step) unseen() (edits []edit) {
-	for _, e := range s.since {
-		last := len(edits) - 1
-		switch {
-		case e.To == s.guest:
-			edits = nil // a sync that was killed gave it this, but not the mark
-		case !e.replayed:
-		case last >= 0 && edits[last].To == e.From:
-			edits[last].To = e.To
-		default:
-			edits = append(edits, e.edit)
-		}
+// unsyncedBase returns the version that the guest and the edit's author both
+// started from, if the host never had it.
+func (e loggedEdit) unsyncedBase(ctx context.Context) (base version, ok bool) {
+	if e.common == nil {
+		return base, false
 	}
-	return slices.DeleteFunc(edits, func(e edit) bool { return e.From == e.To })
+	file, err := topOf(e.common).find(ctx, e.Path)
+	if size := file.shape().Size; err != nil || size < 0 || size > maxBytes {
+		return base, false
+	}
+	base, err = file.version(ctx)
+	return base, err == nil && base != e.synced
 }
 
 // merge takes to the guest's version what the host did to base.
@@ -132,7 +149,7 @@ func (p *plan) mergeText(ctx context.Context, s *step, base, guest, host version
 		return merged, false, err
 	}
 	merged = version{host.Mode, int64(len(text)), sha256.Sum256(text)}
-	return merged, true, p.objects.stash(ctx, merged, fromBytes(text), p.room)
+	return merged, true, p.objects.stash(ctx, merged, fromBytes(text), p.homeRoom)
 }
 
 // find returns where a version's content can be read, or nil.
@@ -145,9 +162,15 @@ func (p *plan) find(ctx context.Context, s *step, v version) source {
 	case p.objects.has(ctx, v):
 		return p.objects.source(v)
 	}
+	has := func(root fs.Dir) bool { return root != nil && sourceIn(root, s.path).verified(ctx, v, nil) == nil }
+	for _, e := range s.since {
+		if has(e.common) {
+			return sourceIn(e.common, s.path)
+		}
+	}
 	for root := range p.older {
-		if from := sourceIn(root, s.path); from.verified(ctx, v, nil) == nil {
-			return from
+		if has(root) {
+			return sourceIn(root, s.path)
 		}
 	}
 	return nil
@@ -172,7 +195,7 @@ func (p *plan) stash(ctx context.Context) error {
 				continue
 			}
 			if from := p.find(ctx, s, v); from != nil {
-				_ = p.objects.stash(ctx, v, from, p.room)
+				_ = p.objects.stash(ctx, v, from, p.homeRoom)
 			}
 		}
 		return nil

@@ -115,7 +115,7 @@ func (s *scan) entry(ctx context.Context, name string, was, now record) (bool, e
 	if now.hasContent() && now.stamp != (stamp{}) && now.stamp == was.stamp && now.Mode == was.Mode && now.Size == was.Size {
 		return true, s.census.add(name, now.Size)
 	}
-	if out, err := s.leavesOut(name, was, now); out || err != nil {
+	if out, err := s.leavesOut(ctx, name, was, now); out || err != nil {
 		return false, err
 	}
 	err := s.census.add(name, now.Size)
@@ -142,12 +142,18 @@ func (s *scan) entry(ctx context.Context, name string, was, now record) (bool, e
 	return true, err
 }
 
-func (s *scan) leavesOut(name string, was, now record) (bool, error) {
+func (s *scan) leavesOut(ctx context.Context, name string, was, now record) (bool, error) {
 	// A mount point looks absent from here.
 	if (now.isFolder() || !was.exists()) && !s.host.has(name) {
 		return true, nil
 	}
-	out, err := s.filter.hostExcludes(name, now.isFolder(), was.exists())
+	out, err := s.filter.hostExcludes(name, now.isFolder(), func() bool {
+		if was.Mode != now.Mode || was.Size != now.Size {
+			return was.isFolder() && now.isFolder()
+		}
+		v, err := s.host.source(name, now.version).summed(ctx, now.version)
+		return err == nil && v == was.version
+	})
 	if out && !ignore.InGitFolder(name) {
 		if now.isFolder() {
 			name += "/"

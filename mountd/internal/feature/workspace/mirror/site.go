@@ -2,6 +2,8 @@ package mirror
 
 import (
 	"context"
+	"errors"
+	"os"
 	"path/filepath"
 	"syscall"
 
@@ -14,6 +16,8 @@ type site struct {
 	*ledger
 	host    *hostFolder
 	project *project
+	// These are the same if the folder and the ledger are on one disk.
+	hostRoom, homeRoom *room
 }
 
 // visit waits for the other commands on a folder, and ends one that was killed.
@@ -29,7 +33,7 @@ func (all *Ledgers) visit(ctx context.Context, folder string) (at *site, err err
 		at.host.close()
 		return nil, err
 	}
-	if err = at.recover(ctx, at.host); err == nil {
+	if err = errors.Join(at.recover(ctx, at.host), at.measureRoom()); err == nil {
 		at.project, err = openProject(ctx, at.host)
 	}
 	if err != nil {
@@ -37,6 +41,21 @@ func (all *Ledgers) visit(ctx context.Context, folder string) (at *site, err err
 		return nil, err
 	}
 	return at, nil
+}
+
+func (at *site) measureRoom() error {
+	home, err := os.Open(at.objects.dir)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	if at.hostRoom, err = roomOn(at.host.top); err != nil {
+		return err
+	}
+	if at.homeRoom, err = roomOn(home); err == nil && at.homeRoom.disk == at.hostRoom.disk {
+		at.homeRoom = at.hostRoom
+	}
+	return err
 }
 
 func (at *site) close() {

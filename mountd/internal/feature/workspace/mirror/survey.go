@@ -19,6 +19,8 @@ type survey struct {
 	changed census           // of the files that the host has too
 	// skipped has the paths that both sides once shared, and that are left out now.
 	skipped map[string]bool
+	since   map[string][]loggedEdit
+	walked  map[string]bool
 }
 
 type place struct {
@@ -27,7 +29,7 @@ type place struct {
 }
 
 func newSurvey(p *plan, f *family, s *scan, snapshot Snapshot) *survey {
-	v := &survey{plan: p, family: f, scan: s, leftOut: map[string]bool{}, skipped: map[string]bool{},
+	v := &survey{plan: p, family: f, scan: s, leftOut: map[string]bool{}, skipped: map[string]bool{}, walked: map[string]bool{},
 		folders: map[string]place{".": {file: topOf(snapshot.Root())}}}
 	for _, name := range s.leftOut {
 		v.leftOut[strings.TrimSuffix(name, "/")] = true
@@ -65,10 +67,13 @@ func (v *survey) visit(ctx context.Context, name string) (place, error) {
 	switch {
 	case at.out && host.exists():
 		v.skipped[name] = true
-	case at.out || !host.exists() && !guest.exists():
+	case at.out || !host.exists() && !guest.exists() && !v.isOwed(name):
 	default:
-		v.plan.byPath[name] = &step{path: name, host: host, file: at.file, fromGuest: at.file.open}
-		if host.exists() {
+		v.plan.byPath[name] = &step{path: name, host: host, file: at.file, fromGuest: at.file.open, since: v.since[name]}
+		for dir := path.Dir(name); dir != "." && v.plan.byPath[dir] == nil; dir = path.Dir(dir) {
+			v.plan.byPath[dir] = &step{path: dir} // neither side has it
+		}
+		if host.exists() || !guest.exists() {
 			return at, v.changed.add(name, guest.Size)
 		}
 		return at, v.scan.census.add(name, guest.Size)
@@ -76,13 +81,19 @@ func (v *survey) visit(ctx context.Context, name string) (place, error) {
 	return at, ctx.Err()
 }
 
+// isOwed reports whether there is an edit to replay on a path.
+func (v *survey) isOwed(name string) bool {
+	return slices.ContainsFunc(v.since[name], isReplayed)
+}
+
 func (v *survey) excludes(name string, host, guest version) (bool, error) {
+	shared := host.exists() || v.isOwed(name)
 	switch {
 	case isDraft(path.Base(name)):
 		return !guest.hasContent(), nil
 	case guest.exists():
-		return v.scan.filter.guestExcludes(name, guest.isFolder(), host.exists())
-	case host.exists():
+		return v.scan.filter.guestExcludes(name, guest.isFolder(), shared)
+	case shared:
 		return v.scan.filter.guestExcludes(name, host.isFolder(), true)
 	}
 	return false, nil
@@ -91,9 +102,10 @@ func (v *survey) excludes(name string, host, guest version) (bool, error) {
 // walk visits the guest's paths that the host lacks or, with all, every path of both.
 func (v *survey) walk(ctx context.Context, dir string, all bool) error {
 	at, err := v.folder(ctx, dir)
-	if err != nil || at.out {
+	if err != nil || at.out || v.walked[dir] {
 		return err
 	}
+	v.walked[dir] = true
 	names, err := at.file.list(ctx)
 	if err != nil {
 		return about(dir, err)

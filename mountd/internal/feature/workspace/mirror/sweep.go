@@ -52,7 +52,7 @@ func (all *Ledgers) sweep(ctx context.Context, folder string, oldest time.Time, 
 		var pending receipt
 		err = errors.Join(err, get(meta, pendingKey, &pending))
 		_, gone := os.Lstat(folder)
-		needed = pending.Time.After(oldest) || gone == nil && len(g.Edited)+len(g.Withheld) > 0
+		needed = pending.Time.After(oldest) || gone == nil && g.Armed
 		for _, name := range []string{familiesBucket, undoBucket, redoBucket} {
 			first, _ := tx.Bucket([]byte(name)).Cursor().First()
 			needed = needed || first != nil

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"maps"
 	"path"
 	"slices"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"harness/fs"
-	"harness/mountd/internal/ignore"
 )
 
 // A run is one sync.
@@ -124,7 +122,7 @@ func (r *run) scanHost(ctx context.Context) error {
 	}
 	return r.update(func(tx *bolt.Tx) error {
 		f := familyIn(tx, r.pair.State.Family)
-		return errors.Join(f.note("", r.scan.edits), f.remember(r.scan.fresh))
+		return errors.Join(f.note(Author{}, r.scan.edits), f.remember(r.scan.fresh))
 	})
 }
 
@@ -159,9 +157,8 @@ func (r *run) makePlan(ctx context.Context) (err error) {
 	if r.pair.State.Snapshot == "" {
 		r.guest.before, r.guest.changed = nil, nil
 	}
-	if r.plan, err = r.newPlan(r.options.Winner); err != nil {
-		return err
-	}
+	r.plan = r.newPlan(r.options.Winner)
+	r.plan.winsAt = r.options.Paths
 	past := sync.OnceValue(func() []fs.Dir { return r.pair.Guest.Past(ctx) })
 	r.plan.older = func(yield func(fs.Dir) bool) {
 		if r.guest.before == nil || yield(r.guest.before) {
@@ -181,17 +178,14 @@ func (r *run) makePlan(ctx context.Context) (err error) {
 		return err
 	}
 	r.skipped = v.skipped
-	for name, s := range r.plan.byPath {
-		s.since = r.since[name]
-	}
 	if err := r.plan.decide(ctx); err != nil {
 		return err
 	}
 	if r.options.InOnly {
 		r.plan.held = nil
-		for _, s := range r.plan.steps {
-			s.hostSpared = true
-		}
+	}
+	for _, s := range r.plan.steps {
+		s.hostSpared, s.guestSpared = s.hostSpared || r.options.InOnly, r.options.OutOnly
 	}
 	return r.plan.spareFolders(r.plan.hostSide(), guestSide(ctx))
 }
@@ -203,141 +197,20 @@ func (r *run) survey(ctx context.Context, v *survey) error {
 	if err != nil {
 		return err
 	}
+	v.since = r.since
 	for _, name := range slices.Concat(r.guest.changed, state.Unequal, logged) {
 		if _, err := v.visit(ctx, name); err != nil {
 			return err
 		}
 	}
-	isRules := func(name string) bool { return path.Base(name) == ignore.GitFile && r.plan.byPath[name] != nil }
-	if r.guest.before == nil || r.rules != state.Rules || slices.ContainsFunc(r.guest.changed, isRules) {
+	if r.guest.before == nil || r.rules != state.Rules {
 		return v.walk(ctx, ".", r.guest.before == nil)
 	}
-	return nil
-}
-
-// readLog finds what the guest has not seen. It returns those paths, and the
-// others that have changed on the host since the last snapshot.
-func (r *run) readLog(ctx context.Context, f *family) (paths []string, err error) {
-	state := r.pair.State
-	mark, err := readMark(ctx, r.guest.Root())
-	if err != nil {
-		return nil, err
-	}
-	r.isMarked = mark != ""
-	// The guest has put a new folder in the place of the old.
-	if !r.isMarked && r.pair.Rewound.Before(state.Time) {
-		mark = state.Mark
-	}
-	if r.position, err = f.position(mark); err != nil {
-		return nil, err
-	}
-	entries, err := f.since(min(r.position.earliest(), state.Seq))
-	r.since = map[string][]loggedEdit{}
-	for _, entry := range entries {
-		replayed := r.pair.replays(entry)
-		for _, e := range entry.Edits {
-			unseen := entry.Seq > r.position.at(e.Path)
-			if unseen {
-				r.since[e.Path] = append(r.since[e.Path], loggedEdit{e, replayed})
-			}
-			if unseen || entry.Seq > state.Seq {
-				paths = append(paths, e.Path)
-			}
+	// A rule that has gone may have hidden files.
+	for _, name := range r.guest.changed {
+		if err == nil && isRuleFile(name) {
+			err = v.walk(ctx, path.Dir(name), false)
 		}
-	}
-	return paths, err
-}
-
-// replays reports whether an entry that the guest has not seen is owed to it.
-func (p *Pair) replays(e entry) bool {
-	return e.By == "" || e.By != p.ID && e.Time.After(p.Rewound) && e.Time.After(p.State.Forked[e.By])
-}
-
-// apply changes the host first. Whatever fails, the guest's mark and the state
-// then say what was done.
-func (r *run) apply(ctx context.Context, result Result) (Result, error) {
-	p := r.plan
-	toHost, toGuest := p.hostEdits(), p.guestEdits()
-	if slices.ContainsFunc(p.steps, func(s *step) bool { return s.verdict == won && s.changesGuest() }) {
-		if err := r.pair.Guest.Commit(ctx); err != nil {
-			return Result{}, err
-		}
-	}
-	if err := errors.Join(r.guardRules(ctx, r.scan.filter, toHost, p.content), p.stash(ctx)); err != nil {
-		return Result{}, err
-	}
-	madeOnHost, err := r.writeHost(ctx, r.host, receipt{Sandbox: r.pair.ID, Name: r.pair.Name, Family: r.pair.State.Family,
-		Branch: r.project.branch(), Edits: toHost, Stack: undoBucket}, p.content)
-	var madeInGuest []edit
-	if err == nil {
-		madeInGuest, err = r.writeGuest(ctx, toGuest)
-	}
-	result.Host, result.Guest = changesOf(madeOnHost), changesOf(madeInGuest)
-	notOnHost, notInGuest := missed(toHost, madeOnHost), missed(toGuest, madeInGuest)
-	if err == nil {
-		result.Conflicts = slices.Compact(slices.Sorted(slices.Values(slices.Concat(result.Conflicts, notOnHost, notInGuest))))
-	}
-	return result, errors.Join(err, r.advance(ctx, notOnHost, notInGuest))
-}
-
-func (r *run) writeGuest(ctx context.Context, edits []edit) ([]edit, error) {
-	if len(edits) == 0 {
-		return nil, nil
-	}
-	root, err := r.pair.Guest.Live(ctx)
-	if err != nil {
-		return nil, err
-	}
-	b := newBatch(rand.Text(), edits, r.plan.content)
-	err = b.run(ctx, guestWriter{root}, func(*write) {})
-	return b.outcome(), err
-}
-
-// advance marks the guest, and keeps the snapshot to compare the next one with.
-func (r *run) advance(ctx context.Context, notOnHost, notInGuest []string) error {
-	unequal := slices.AppendSeq(slices.Clone(notOnHost), maps.Keys(r.skipped))
-	behind := slices.AppendSeq(slices.Clone(notInGuest), maps.Keys(r.skipped))
-	for _, s := range r.plan.steps {
-		if s.isOpen() || s.guestSpared {
-			behind = append(behind, s.path)
-		}
-		if s.host != s.guest && (!s.changesHost() || s.goal != s.guest) {
-			unequal = append(unequal, s.path)
-		}
-	}
-	next := position{Behind: map[string]uint64{}}
-	for _, name := range behind {
-		if len(r.since[name]) > 0 {
-			next.Behind[name] = r.position.at(name)
-		}
-	}
-	err := r.view(func(tx *bolt.Tx) error {
-		next.Seq = familyIn(tx, r.pair.State.Family).log.Sequence()
-		return nil
-	})
-	if err == nil && (!r.isMarked || !next.equals(r.position)) {
-		err = r.mark(ctx, r.pair, next)
-	}
-	if err == nil && !r.isMarked {
-		err = flush(ctx, r.pair.Guest) // or a crash could leave State.Mark to vouch for files that were lost
-	}
-	if err != nil {
-		return err
-	}
-	state := &r.pair.State
-	name, err := r.guest.Keep()
-	if err == nil {
-		slices.Sort(unequal)
-		state.Snapshot, state.Seq, state.Unequal, state.Rules = name, next.Seq, slices.Compact(unequal), r.rules
-		state.Branch, state.Time = r.project.branch(), r.started
-	}
-	return err
-}
-
-func flush(ctx context.Context, guest Guest) error {
-	snapshot, err := guest.Snapshot(ctx)
-	if err == nil {
-		snapshot.Close()
 	}
 	return err
 }

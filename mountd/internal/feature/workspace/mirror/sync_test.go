@@ -127,6 +127,45 @@ func TestCheckoutTakesBackOnlyTheGuestsWork(t *testing.T) {
 	w.want(listing{"f": text("XbU"), "junk": "1", "mine": "1"})
 }
 
+func TestCheckoutBringsBackTheUsersEditsThatTheGuestWiped(t *testing.T) {
+	w := newWorld(t, listing{"f": text("abc"), "g": "1", "h": "1"})
+	b := w.create("b")
+	b.put(listing{"d": "/"})
+	b.wantSync("A:d")
+	w.put(listing{"f": text("abU"), "d/mine": "1"})
+	edited := list(t, w.host)
+	b.sync(Options{InOnly: true})
+	b.put(listing{"f": text("abc"), "d": ""})
+	b.wantSync("D:d D:d/mine M:f")
+	b.checkout(b.commits[0])
+	b.wantSync("A:d A:d/mine M:f <A:d <A:d/mine <M:f")
+	w.want(edited)
+	b.wantSync("")
+}
+
+func TestForksOfUnsyncedWork(t *testing.T) {
+	w := newWorld(t, listing{"f": text("abc")})
+	b := w.create("b")
+	b.put(listing{"new": text("abc"), "f": text("Xbc"), "tmp": "1"})
+	at := b.commit()
+	one, two := b.fork("one", at), b.fork("two", at)
+	one.put(listing{"new": text("1bc")})
+	two.put(listing{"new": text("ab2"), "f": text("Ybc"), "tmp": ""})
+	one.wantSync("M:f A:new A:tmp")
+	two.wantSync("M:f M:new D:tmp <M:new")
+	b.wantSync("<M:f <M:new <D:tmp")
+	b.want(listing{"new": text("1b2"), "f": text("Ybc")})
+}
+
+func TestAGuestIsCommittedBeforeAnotherTakesItsWorkBack(t *testing.T) {
+	b := newWorld(t, listing{"f": "1", "g": "1"}).create("b")
+	b.put(listing{"work": "1"})
+	b.wantSync("A:work")
+	b.fork("old", b.commits[0]).wantSync("D:work")
+	b.wantSync("<D:work")
+	wantListing(t, b.commits[len(b.commits)-1], listing{"f": "1", "g": "1", "work": "1"})
+}
+
 func TestForks(t *testing.T) {
 	w := newWorld(t, listing{"f": text("abc")})
 	b := w.create("b")
@@ -240,8 +279,8 @@ func TestHolesStayHoles(t *testing.T) {
 	w := newWorld(t, nil)
 	w.sh("truncate -s 40M in; echo x >>in")
 	b := w.create("b")
-	sh(t, b.dir, "truncate -s 40M out")
-	b.wantSync("A:out")
+	sh(t, b.dir, "truncate -s 40M out; echo 1 >small; truncate -s 15M small")
+	b.wantSync("A:out A:small")
 	w.sh("truncate -s 50M in")
 	sh(t, b.dir, "truncate -s 50M out")
 	b.wantSync("M:out <M:in")

@@ -69,16 +69,35 @@ func (all *Ledgers) Undo(ctx context.Context, u Undo) (Undone, error) {
 	if len(r.Edits) == 0 {
 		return done, at.settle(at.host, r, nil)
 	}
-	filter.withheld = filter.guards.Withheld // no scan has said otherwise
-	if err := errors.Join(at.guardRules(ctx, filter, r.Edits, p.content), p.stash(ctx)); err != nil {
+	if err := errors.Join(at.guardUndo(ctx, filter, r, p), p.stash(ctx)); err != nil {
 		return Undone{}, err
 	}
-	made, err := at.writeHost(ctx, at.host, r, p.content)
+	r.Author = Author{By: r.By, Undoes: true, Overruled: r.Overruled, Reopens: !u.Redo}
+	made, err := at.writeHost(ctx, r, p.content)
 	done.Host = changesOf(made)
 	if err == nil {
 		done.Conflicts = missed(r.Edits, made)
 	}
 	return done, err
+}
+
+// guardUndo finds what the rules ignore, before an undo changes them.
+func (at *site) guardUndo(ctx context.Context, filter *filter, r receipt, p *plan) error {
+	if !slices.ContainsFunc(r.Edits, func(e edit) bool { return isRuleFile(e.Path) }) {
+		return nil
+	}
+	s := &scan{ledger: at.ledger, family: r.Family, host: at.host, filter: filter}
+	err := at.view(func(tx *bolt.Tx) error {
+		s.first = familyIn(tx, r.Family) == nil
+		return nil
+	})
+	if err == nil {
+		err = s.run(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return at.guardRules(ctx, s, r.Edits, p.content)
 }
 
 func (l *ledger) lastReceipt(u Undo) (key string, r receipt, err error) {
@@ -102,10 +121,7 @@ func (l *ledger) lastReceipt(u Undo) (key string, r receipt, err error) {
 
 // planUndo plans a sync with a guest that has the files as they were before the receipt.
 func (at *site) planUndo(ctx context.Context, r receipt, filter *filter, force bool) (*plan, error) {
-	p, err := at.newPlan(Neither)
-	if err != nil {
-		return nil, err
-	}
+	p := at.newPlan(Neither)
 	if force {
 		p.winner = GuestSide
 	}
@@ -115,8 +131,7 @@ func (at *site) planUndo(ctx context.Context, r receipt, filter *filter, force b
 	}
 	for _, e := range r.Edits {
 		for dir := path.Dir(e.Path); !listed[dir]; dir = path.Dir(dir) {
-			folder := shape(syscall.S_IFDIR|0o755, 0)
-			edits, listed[dir] = append(edits, edit{dir, folder, folder}), true
+			edits, listed[dir] = append(edits, edit{dir, plainFolder(), plainFolder()}), true
 		}
 	}
 	for _, e := range edits {
@@ -129,7 +144,7 @@ func (at *site) planUndo(ctx context.Context, r receipt, filter *filter, force b
 			return nil, about(e.Path, err)
 		}
 		p.byPath[e.Path] = &step{path: e.Path, host: now, guest: e.From, fromGuest: at.objects.source(e.From),
-			since: []loggedEdit{{edit{e.Path, e.To, now}, true}}}
+			since: []loggedEdit{{edit: edit{e.Path, e.To, now}, replayed: true}}}
 	}
 	if err := p.decide(ctx); err != nil {
 		return nil, err

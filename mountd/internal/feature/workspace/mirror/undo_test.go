@@ -48,6 +48,20 @@ func TestUndoKeepsTheUsersLaterEdits(t *testing.T) {
 	w.want(edited)
 }
 
+func TestUndoOpensASettledConflictAgain(t *testing.T) {
+	w := newWorld(t, listing{"f": text("abc"), "g": text("abc")})
+	b := w.create("b")
+	w.put(listing{"f": text("Ubc"), "g": text("Ubc")})
+	b.put(listing{"f": text("Gbc"), "g": text("Gbc")})
+	b.wantSyncWith(Options{Winner: GuestSide, Paths: []string{"f"}}, "M:f !g")
+	w.wantUndo(Undo{}, "M:f")
+	b.wantSync("!f !g")
+	w.wantUndo(Undo{Redo: true}, "M:f")
+	b.wantSync("!g")
+	w.wantUndo(Undo{}, "M:f")
+	b.wantSyncWith(Options{Winner: HostSide}, "<M:f <M:g")
+}
+
 func TestSweep(t *testing.T) {
 	w := newWorld(t, listing{"f": "1"})
 	b := w.create("b")

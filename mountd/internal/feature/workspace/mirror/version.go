@@ -35,6 +35,8 @@ func shape(mode uint32, size int64) version {
 	return v
 }
 
+func plainFolder() version { return shape(syscall.S_IFDIR|0o755, 0) }
+
 func (v version) kind() uint32     { return v.Mode & syscall.S_IFMT }
 func (v version) perm() uint32     { return v.Mode & 0o777 }
 func (v version) exists() bool     { return v.Mode != 0 }
