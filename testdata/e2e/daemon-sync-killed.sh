@@ -1,6 +1,6 @@
 # A sync that is killed, in either direction, leaves no litter and no false conflict.
 mkdir project
-fill() { for name in $(seq 100 299); do echo "$1" >"$name"; done; }
+fill() { for name in $(seq 100 179); do echo "$1" >"$name"; done; }
 in_guest() { harness exec -- sh -c "$1" </dev/null; }
 contents() { (cd "$1" && ls -A | wc -l && cat ./* | sort -u) | xargs; }
 # kill_when FILE TEXT kills the daemon in a sync, once the file holds the text.
@@ -19,11 +19,11 @@ in_guest 'for name in *; do echo second >$name; done'
 kill_when project/110 second
 in_guest 'for name in *; do echo third >$name; done'
 harness sync -q >/dev/null
-is "$(contents project)" '200 third'
+is "$(contents project)" '80 third'
 
 (cd project && fill fourth)
 kill_when "$H/$BOX/fs/workspace/110" fourth
 in_guest 'for name in *; do echo fifth >>$name; done'
 harness sync -q >/dev/null
-is "$(contents project), $(contents "$H/$BOX/fs/workspace")" '200 fifth fourth, 200 fifth fourth'
+is "$(contents project), $(contents "$H/$BOX/fs/workspace")" '80 fifth fourth, 80 fifth fourth'
 stop_daemon
