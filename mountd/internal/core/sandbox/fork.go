@@ -9,7 +9,7 @@ import (
 type ForkOptions struct {
 	Ref string // empty for this instant
 	// Settings edits the fork's copy of the source's settings, whose slices it
-	// must replace and not write. Nil leaves out what two sandboxes cannot both have.
+	// must replace and not write. It may be nil.
 	Settings func(*Settings)
 	// ForkedBy is what the fork's method of that name returns.
 	ForkedBy []string
@@ -19,9 +19,6 @@ type ForkOptions struct {
 // leads to where it starts.
 func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*Sandbox, error) {
 	ref := options.Ref
-	if options.Settings == nil {
-		options.Settings = (*Settings).forFork
-	}
 	if err := s.AwaitCreation(ctx); err != nil {
 		return nil, err
 	}
@@ -39,7 +36,9 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 	return fork, fork.make(Forked, first, func(_ context.Context, c *change) (commit *Commit, err error) {
 		err = s.do(ctx, func(ctx context.Context) (err error) {
 			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
-			options.Settings(&c.record.Settings)
+			if options.Settings != nil {
+				options.Settings(&c.record.Settings)
+			}
 			if err := cmp.Or(c.record.Settings.check(), fork.setForkedBy(options.ForkedBy)); err != nil {
 				return err
 			}

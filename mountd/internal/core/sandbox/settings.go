@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -50,15 +49,6 @@ type Git struct {
 	Depth      int    `json:"depth,omitempty"`
 	Secret     string `json:"secret,omitempty"` // the name of the one that holds the token
 	PushOnExit bool   `json:"push_on_exit,omitempty"`
-}
-
-// forFork leaves out what two sandboxes cannot both have.
-func (s *Settings) forFork() {
-	s.Forwards, s.Git.PushOnExit, s.Key, s.Disposable = nil, false, "", false
-	s.Shares = slices.Clone(s.Shares)
-	for i := range s.Shares {
-		s.Shares[i].ReadOnly = true
-	}
 }
 
 const maxEnv = 128 << 10
