@@ -49,11 +49,12 @@ func ask[Out any](u user, request ops.Typed[Out]) Out {
 // not named need an unlimited caller.
 func TestWhoMayAskForWhat(t *testing.T) {
 	const (
-		looking = `Sandboxes Sandbox Describe Console Commits Resolve Branches Branch Diff Jobs Job WaitJob ReadFile Download CommitFiles
+		looking = `Sandboxes Sandbox Describe Console Commits Resolve Branches Branch Diff ReadFile Download CommitFiles
 			Harnesses Sessions Session Conversation Events Workspaces Workspace DescribeDesktop Screenshot Capabilities `
-		acting = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Merge Remove Exec Run JobOutput KillJob
+		inspecting = `Jobs Job WaitJob `
+		acting     = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Merge Remove Exec Run
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
-		managing = `Create Open MakeWorkspace Set Env MakeJob StartJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
+		managing = `Create Open MakeWorkspace Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
 			Agent MakeSession SetSession RemoveSession Prompt Answer CancelTurn `
 	)
 	env := opstest.New(t, ops.Limits{})
@@ -63,10 +64,10 @@ func TestWhoMayAskForWhat(t *testing.T) {
 		may    string
 	}{
 		{ops.Caller{}, ""},
-		{ops.Holder("t", token.Rights{ReadOnly: true, Sandboxes: []string{"box"}}), looking},
-		{ops.Holder("t", token.Rights{ReadOnly: true}), looking + "DescribeHost"},
+		{ops.Holder("t", token.Rights{ReadOnly: true, Sandboxes: []string{"box"}}), looking + inspecting},
+		{ops.Holder("t", token.Rights{ReadOnly: true}), looking + inspecting + "DescribeHost"},
 		{ops.Guest(box.ID()), looking + acting},
-		{named("box"), looking + acting + managing},
+		{named("box"), looking + inspecting + acting + managing},
 	} {
 		for _, operation := range ops.Operations() {
 			_, err := env.Ops.Admit(test.caller, operation.Request, on("box"))

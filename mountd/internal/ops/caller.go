@@ -63,6 +63,7 @@ const (
 	Managing                    // all but guests and those who may only read
 	Writing                     // all but those who may only read
 	Monitoring                  // those from whom no sandbox is hidden
+	Inspecting                  // all but guests
 	Reading                     // every caller
 )
 
@@ -72,7 +73,7 @@ func (c Caller) Check(needed Access) error {
 	switch {
 	case c.Kind != ownerKind && c.Kind != tokenKind && c.Kind != guestKind:
 		return fs.Errorf(syscall.EACCES, "the request has no caller")
-	case c.unlimited() || needed == Reading || needed == Monitoring && c.seesAll():
+	case c.unlimited() || needed == Reading || needed == Monitoring && c.seesAll() || needed == Inspecting && !c.IsGuest():
 		return nil
 	case c.IsGuest() && needed != Writing:
 		return fs.Errorf(syscall.EPERM, "a guest may not do this; it may act on itself and on the forks it made")

@@ -13,14 +13,16 @@ import (
 	"harness/mountd/wire"
 )
 
+// No guest may use these. The host keeps what a job printed and how it ended, even
+// after a checkout has taken every trace of it from the guest.
 func jobRows() []Operation {
 	return []Operation{
-		row(Jobs{}, Reading),
-		row(Job{}, Reading),
-		row(WaitJob{}, Reading),
+		row(Jobs{}, Inspecting),
+		row(Job{}, Inspecting),
+		row(WaitJob{}, Inspecting),
 		// Output may hold the sandbox's variables, so it is for those who could print them.
-		row(JobOutput{}, Writing),
-		row(KillJob{}, Writing),
+		row(JobOutput{}, Managing),
+		row(KillJob{}, Managing),
 		row(MakeJob{}, Managing),
 		row(StartJob{}, Managing),
 		row(RemoveJob{}, Managing),

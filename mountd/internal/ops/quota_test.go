@@ -89,8 +89,10 @@ func TestAGuestsJobsAreBounded(t *testing.T) {
 		start(guest, "self")
 	}
 	guest.gets(syscall.EDQUOT, sleep("self"))
-	ask(guest, ops.KillJob{OnJob: first})
-	ask(guest, ops.WaitJob{OnJob: first})
+	owner := as(t, env, ops.Owner())
+	first.On = on("box")
+	ask(owner, ops.KillJob{OnJob: first})
+	ask(owner, ops.WaitJob{OnJob: first})
 	start(guest, "self")
-	start(as(t, env, ops.Owner()), "box")
+	start(owner, "box")
 }

@@ -66,6 +66,10 @@ func (s site) reaches(other string) []string {
 func (v visitor) cannotReach(s site, status int, others ...string) {
 	v.t.Helper()
 	for i, absent := range s.reaches("absent") {
+		status := status
+		if strings.Contains(absent, "/jobs") {
+			status = 403 // a guest is refused these for any sandbox
+		}
 		want := v.gets(status, absent).body
 		for _, other := range others {
 			v.gets(status, s.reaches(other)[i], strings.ReplaceAll(want, "absent", other))
