@@ -19,6 +19,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"strings"
 	"syscall"
 	"time"
@@ -117,7 +118,7 @@ func (c *Client) sendWith(ctx context.Context, method, path string, header http.
 	}
 	if response.StatusCode/100 != 2 {
 		defer response.Body.Close()
-		return nil, refusal(response)
+		return nil, c.refusal(response)
 	}
 	return response, nil
 }
@@ -186,7 +187,7 @@ func (c *Client) dialSocket(ctx context.Context, path string) (*websocket.Conn, 
 	}
 	if response != nil {
 		defer response.Body.Close()
-		return nil, refusal(response)
+		return nil, c.refusal(response)
 	}
 	return nil, c.unreachable(err)
 }
@@ -207,7 +208,7 @@ func (c *Client) unreachable(err error) error {
 	return fs.Errorf(fs.Errno(err), "the daemon at %s did not answer: %w", c.base, err)
 }
 
-func refusal(response *http.Response) error {
+func (c *Client) refusal(response *http.Response) error {
 	var body wire.Error
 	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(&body) != nil || body.Sentence == "" {
 		return fs.Errorf(syscall.EIO, "the server answered %s; check the URL, and whether it needs https", response.Status)
@@ -215,5 +216,20 @@ func refusal(response *http.Response) error {
 	if response.StatusCode == http.StatusUnauthorized {
 		body.Sentence += " (the token comes from --token, HARNESS_TOKEN or config.toml, in that order)"
 	}
+	if isFromOlderDaemon(response, body.Sentence) {
+		remedy := "run harness shutdown, and try again"
+		if c.home == "" {
+			remedy = "upgrade and restart the daemon at " + c.base
+		}
+		body.Sentence = "the daemon seems older than this program; " + remedy + " (it said: " + body.Sentence + ")"
+	}
 	return body.Err()
+}
+
+// isFromOlderDaemon goes by the fact that this client asks only for the routes and
+// fields of its own release. But no release routes a path that has an empty part.
+func isFromOlderDaemon(response *http.Response, sentence string) bool {
+	asked := response.Request.URL.EscapedPath()
+	unrouted := response.StatusCode == http.StatusMethodNotAllowed || strings.HasPrefix(sentence, "there is no route ")
+	return unrouted && path.Clean(asked) == asked || strings.HasPrefix(sentence, "unknown field ")
 }
