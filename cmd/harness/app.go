@@ -121,8 +121,21 @@ func (c command) invoke(context *cli.Context) error {
 	return c.run(call)
 }
 
+// badFlag words a mistake before a command's name as parse words one after it.
 func badFlag(c *cli.Context, err error, _ bool) error {
+	if name, ok := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); ok {
+		err = fmt.Errorf("unknown option %s; a command's options go after its name", dashed(name))
+	} else if name, ok := strings.CutPrefix(err.Error(), "flag needs an argument: -"); ok {
+		err = fmt.Errorf("%s lacks its value", dashed(name))
+	}
 	return exitError{misused, fmt.Errorf("%w; see %s --help", err, c.Command.HelpName)}
+}
+
+func dashed(flag string) string {
+	if len(flag) == 1 {
+		return "-" + flag
+	}
+	return "--" + flag
 }
 
 func noCommand(c *cli.Context) error {
