@@ -228,7 +228,7 @@ func (w writer) setAttrs(node fs.Node, v version, dropOtherXattrs bool) error {
 	if err := node.(fs.Changer).SetAttr(w.ctx, change); err != nil {
 		return err
 	}
-	xattrs, err := v.xattrs.Xattrs(w.ctx)
+	xattrs, err := v.mergedXattrs(w.ctx)
 	if err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ func (w writer) setAttrs(node fs.Node, v version, dropOtherXattrs bool) error {
 			return err
 		}
 		for _, name := range present {
-			if _, wanted := xattrs[name]; !wanted {
+			if _, wanted := xattrs[name]; !wanted && !isDaemons(name) {
 				if err := node.(fs.XattrWriter).RemoveXattr(w.ctx, name); err != nil {
 					return err
 				}

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"harness/mountd/internal/entry"
 	. "harness/mountd/internal/entry/entrytest"
 )
 
@@ -73,5 +74,35 @@ func TestHolesAttributesAndSpecialFiles(t *testing.T) {
 	tag := make([]byte, len("theirs"))
 	if _, err := unix.Getxattr(live+"/workspace/tagged", "user.tag", tag); hasXattrs && string(tag) != "theirs" {
 		t.Errorf("the attribute is %q: %v", tag, err)
+	}
+}
+
+// With their side's mark, a sync would take the host's edits that were not merged for seen, and undo them.
+func TestEachSideKeepsTheMarkOfItsSync(t *testing.T) {
+	const name = "user.harness.sync"
+	for _, mark := range []string{"base", "ours"} {
+		w := newWorld(t)
+		marked := func(tree Tree, mark string, others ...string) string {
+			dir := w.write(tree)
+			for _, name := range append(others, name) {
+				if err := unix.Setxattr(dir+"/workspace", name, []byte(mark), 0); err != nil {
+					t.Skip("this needs extended attributes: ", err)
+				}
+			}
+			return dir
+		}
+		main := w.create(project(nil))
+		fork := w.fork(main, Tree{"/workspace": folder(0o700)})
+		w.commits[fork.head].root = Open(t, marked(main.tree, "base"))
+		ours, theirs, live := w.commit(main), w.commit(fork), marked(main.tree, mark)
+		w.commits[ours].root = Open(t, marked(main.tree, mark))
+		w.commits[theirs].root = Open(t, marked(fork.tree, "theirs", "user.tag"))
+		p, err := makePlan(t.Context(), w, ours, theirs, Options{}, newLimits())
+		Must(t, err)
+		Must(t, p.apply(t.Context(), Open(t, live)))
+		got, err := entry.Entry{Node: Open(t, live+"/workspace")}.Xattrs(t.Context())
+		if err != nil || summary(p.result()) != "M:/workspace" || got[name] != mark || got["user.tag"] != "theirs" {
+			t.Errorf("with the mark %q: got %q, %q, %v", mark, summary(p.result()), got, err)
+		}
 	}
 }

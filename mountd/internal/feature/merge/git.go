@@ -7,6 +7,7 @@ import (
 
 	"harness/cas"
 	"harness/mountd/internal/feature/diff"
+	"harness/mountd/internal/ignore"
 )
 
 // The files of a git folder make sense only together, so no merge mixes those of two sides.
@@ -23,6 +24,8 @@ func (p *planner) visitGitFolder(at *place) int {
 	p.ok(p.leaveOut(at.path))
 	return 0
 }
+
+func (s step) changesGitFolder() bool { return s.was.exists() && ignore.InGitFolder(s.path) }
 
 // headLast orders names so that a git folder whose copying was cut short has no HEAD.
 // It is then no repository, and the next merge completes it.

@@ -39,6 +39,7 @@ func TestExamples(t *testing.T) {
 		"named output":         {base: Tree{".gitignore": ignore}, theirs: Tree{"dist/a.o": z, "a.o": z}, options: paths(".", "dist"), want: "A:dist A:dist/a.o !:a.o"},
 		"their new rule":       {base: Tree{"a.o": x}, theirs: Tree{".gitignore": ignore, "a.o": y, "b.o": y}, want: "A:.gitignore M:a.o !:b.o"},
 		"a deleted repository": {base: Tree{"d/.git/HEAD": x, "d/a": x}, theirs: Tree{"d": gone}, want: "D:d/a !:d/.git"},
+		"a repository of ours": {base: Tree{"d/a": x}, ours: Tree{"d/e/.git/HEAD": x}, theirs: Tree{"d": Link("e")}, options: Options{Settle: Theirs}, want: "C:d"},
 		"a submodule's file":   {theirs: Tree{"d/.git": Text("gitdir: ../.git/modules/d"), "d/a": x}, want: "A:d A:d/a !:d/.git"},
 		"a bare repository":    {base: repository, theirs: Tree{"r.git/objects/2": y, "r.git/refs/a": y}, want: "A:r.git/objects/2 M:r.git/refs/a"},
 		"one that both use":    {base: repository, ours: Tree{"r.git/refs/b": x}, theirs: Tree{"r.git/objects/1": gone}, want: "C:r.git"},

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"harness/fs"
 	"harness/mountd/internal/entry"
@@ -22,6 +23,7 @@ const (
 	otherType    = "it is another kind of file on each side"
 	otherMode    = "both changed its mode, owner or extended attributes"
 	bothInGit    = "both changed this git repository"
+	holdsGit     = "their file would replace a folder that holds a git repository; move or delete that first"
 	crossed      = "earlier merges settled it differently on each side"
 	stillInUse   = "it changed here while the merge ran"
 )
@@ -56,6 +58,16 @@ func (v version) kind() uint32 {
 		return 0
 	}
 	return v.content.Type()
+}
+
+// isDaemons is true of the extended attributes in which the daemon says something
+// of one sandbox, such as how far it has synced. Each side keeps its own.
+func isDaemons(xattr string) bool { return strings.HasPrefix(xattr, "user.harness.") }
+
+func (v version) mergedXattrs(ctx context.Context) (map[string]string, error) {
+	xattrs, err := v.xattrs.Xattrs(ctx)
+	maps.DeleteFunc(xattrs, func(name, _ string) bool { return isDaemons(name) })
+	return xattrs, err
 }
 
 // A combiner merges the versions of one path. It remembers its first error, after
@@ -166,8 +178,8 @@ func (c *combiner) sameContent(a, b version) bool {
 }
 
 func (c *combiner) sameXattrs(a, b version) bool {
-	x, errA := a.xattrs.Xattrs(c.ctx)
-	y, errB := b.xattrs.Xattrs(c.ctx)
+	x, errA := a.mergedXattrs(c.ctx)
+	y, errB := b.mergedXattrs(c.ctx)
 	return c.ok(errA) && c.ok(errB) && maps.Equal(x, y)
 }
 

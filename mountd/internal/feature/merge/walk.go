@@ -96,7 +96,11 @@ func (p *planner) conflict(start mark, at *place, reason string) int {
 	p.steps, p.conflicts = p.steps[:start.steps], p.conflicts[:start.conflicts]
 	switch p.settle {
 	case Theirs:
-		return p.takeTheirs(at)
+		grown := p.takeTheirs(at)
+		if !slices.ContainsFunc(p.steps[start.steps:], step.changesGitFolder) {
+			return grown
+		}
+		p.steps, p.conflicts = p.steps[:start.steps], append(p.conflicts, Conflict{at.path, holdsGit})
 	case Neither:
 		p.conflicts = append(p.conflicts, Conflict{at.path, reason})
 	}
