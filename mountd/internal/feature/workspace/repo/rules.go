@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -36,11 +37,11 @@ func (s *seed) addRules(ctx context.Context) error {
 // addInheritedRules gives a subfolder the rules of the folders above it.
 func (s *seed) addInheritedRules(ctx context.Context) error {
 	for dir, rest := s.Top, s.prefix; rest != ""; {
-		ignores, err := s.ReadFile(ctx, filepath.Join(dir, ".gitignore"))
+		ignores, err := s.readUnlessLink(ctx, filepath.Join(dir, ".gitignore"))
 		if err != nil {
 			return err
 		}
-		attributes, err := s.ReadFile(ctx, filepath.Join(dir, ".gitattributes"))
+		attributes, err := s.readUnlessLink(ctx, filepath.Join(dir, ".gitattributes"))
 		if err != nil {
 			return err
 		}
@@ -50,6 +51,15 @@ func (s *seed) addInheritedRules(ctx context.Context) error {
 		dir, rest = filepath.Join(dir, step), below
 	}
 	return nil
+}
+
+// readUnlessLink reads a work tree's rules as git does. A link could lead to any
+// of the user's files, and so hand that to the guest.
+func (s *seed) readUnlessLink(ctx context.Context, name string) ([]byte, error) {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return nil, nil
+	}
+	return s.ReadFile(ctx, name)
 }
 
 // ruleLines leaves out comments and empty lines.

@@ -91,6 +91,12 @@ func TestSubfolder(t *testing.T) {
 	want(t, "the picked file", r.host("git cherry-pick -Xsubtree=apps/web harness/box/main >&2; cat g"), "work")
 }
 
+// The guest of another sandbox, or anyone's commit, may have made the links.
+func TestRulesAboveASubfolderAreNotReadThroughLinks(t *testing.T) {
+	r := seeded(t, `echo 'SECRET text' >key; repo p; cd p; mkdir web; commit web/f two; ln -s ../key .gitignore; ln -s ../key .gitattributes; cd web`)
+	r.wantAbsent("SECRET")
+}
+
 func TestFolderThatARepositoryAboveDoesNotTrack(t *testing.T) {
 	r := seeded(t, "repo .; mkdir p; cd p; touch g")
 	want(t, "the guest's files", r.inGuest("ls -A"), "g")
