@@ -106,6 +106,29 @@ func TestSettings(t *testing.T) {
 	}
 }
 
+func TestWhatGitRunsOrObeysIsTrusted(t *testing.T) {
+	home := gittest.Home(t)
+	gittest.Sh(t, home, `repo p; cd p; mkdir tools; touch tools/strip.py tools/show tools/join 'tools/a b' tools/other
+		git config filter.strip.clean 'python3 tools/strip.py tools/ %f'
+		git config diff.show.textconv '"$(git rev-parse --show-toplevel)"/tools/show'
+		git config merge.join.driver './tools/join %O %A %B'
+		git config diff.external '"tools/a b"'
+		git config alias.other '!tools/other'
+		git config --global init.templateDir '~/p/template'
+		git config --global core.attributesFile '~/.attributes'; ln -s p/attributes ~/.attributes
+		ln -s ../../local .git/info/attributes; ln -s ../../sparse .git/info/sparse-checkout`)
+	s, err := open(t, home+"/p").Settings(t.Context())
+	var got []string
+	for _, name := range s.Trusted {
+		if inside, ok := strings.CutPrefix(name, home+"/p/"); ok && !strings.HasPrefix(inside, ".git") {
+			got = append(got, inside)
+		}
+	}
+	if want := []string{"attributes", "local", "sparse", "template", "tools/a b", "tools/join", "tools/show", "tools/strip.py"}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
 func TestRunsAsTheOwner(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("needs root")

@@ -9,17 +9,21 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kballard/go-shellquote"
 )
 
 // Settings are what the user's configuration says about a folder.
 type Settings struct {
 	Excludes   []byte // core.excludesFile or its default, and then info/exclude
 	IgnoreCase bool
-	// Trusted has the files and folders that git reads settings or excludes from, or runs
-	// hooks from, whether or not they exist. They are absolute and sorted. One
-	// that leads through a link is there both as named and as resolved.
+	// Trusted has the files and folders that git reads settings or rules from, or runs
+	// hooks from, whether or not they exist, and the scripts of its filters and drivers.
+	// They are absolute and sorted. One that leads through a link is there both as
+	// named and as resolved.
 	Trusted     []string
 	Name, Email string
 	Config      Config
@@ -88,9 +92,11 @@ func (g Git) settings(ctx context.Context, config Config, r *Repo) (Settings, er
 	s := Settings{IgnoreCase: config.Bool("core.ignorecase"), Name: config.Get("user.name"), Email: config.Get("user.email"), Config: config}
 	excludes := []string{g.rulesFile(config, "core.excludesfile", "ignore")}
 	s.Trusted = []string{g.path(g.dir, "~/.gitconfig"), g.path(g.dir, g.userFile("config")), g.path(g.dir, g.getenv("GIT_CONFIG_GLOBAL"))}
+	s.Trusted = append(s.Trusted, g.path(g.dir, g.rulesFile(config, "core.attributesfile", "attributes")))
 	if r != nil {
 		excludes = append(excludes, filepath.Join(r.CommonDir, "info/exclude"))
-		s.Trusted = append(s.Trusted, r.GitDir, r.CommonDir, filepath.Join(r.CommonDir, "config"))
+		s.Trusted = append(s.Trusted, r.GitDir, r.CommonDir, filepath.Join(r.CommonDir, "config"),
+			filepath.Join(r.CommonDir, "info/attributes"), filepath.Join(r.GitDir, "info/sparse-checkout"))
 		s.Trusted = append(s.Trusted, hooks(filepath.Join(r.CommonDir, "hooks"))...)
 	}
 	for _, name := range excludes {
@@ -129,6 +135,10 @@ func (g Git) named(ctx context.Context, config Config) []string {
 			names = append(names, hooks(g.path(g.dir, s.Value))...)
 		case s.Key == "core.fsmonitor" && strings.Contains(s.Value, "/"):
 			names = append(names, g.path(g.dir, s.Value))
+		case s.Key == "init.templatedir":
+			names = append(names, g.path(g.dir, s.Value))
+		case commandKeys.MatchString(s.Key):
+			names = append(names, g.scripts(s.Value)...)
 		case s.Key == "include.path" || strings.HasPrefix(s.Key, "includeif.") && strings.HasSuffix(s.Key, ".path"):
 			file := g.path(filepath.Dir(s.File), s.Value)
 			names = append(names, file)
@@ -141,6 +151,26 @@ func (g Git) named(ctx context.Context, config Config) []string {
 		}
 	}
 	return names
+}
+
+// commandKeys match the settings whose command git runs unasked, as in a status or a diff.
+var commandKeys = regexp.MustCompile(`^(filter\..*\.(clean|smudge|process)|diff\..*\.(textconv|command)|diff\.external|merge\..*\.driver|hook\..*\.command)$`)
+
+// scripts returns the files that a shell command names. What those run in turn cannot be told.
+func (g Git) scripts(command string) []string {
+	words, _ := shellquote.Split(command)
+	var files []string
+	for _, word := range words {
+		// What a substitution gives is taken for the work tree, where git runs the command.
+		if end := strings.LastIndex(word, ")/"); end >= 0 {
+			word = word[end+len(")/"):]
+		}
+		name := g.path(g.dir, os.Expand(word, g.getenv))
+		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
+			files = append(files, name)
+		}
+	}
+	return files
 }
 
 // hooks returns a folder of hooks, and the links in it.
