@@ -86,6 +86,8 @@ func TestPushAll(t *testing.T) {
 		{"a removed submodule", "(cd lib; git checkout -qb fix; commit g WORK); git rm -qf lib", "the branch fix in /workspace/.git/modules/lib",
 			"git --git-dir=.git/modules/lib --work-tree=. push -q origin fix"},
 		{"an empty submodule", "git submodule -q deinit lib; echo WORK >lib/g", "the files in /workspace/lib", "mv lib/g ."},
+		{"a file assumed unchanged", "git update-index --assume-unchanged f manual; echo WORK >>f", "the changes to /workspace/f, which", "git update-index --no-assume-unchanged f"},
+		{"a file that git skips", "git update-index --skip-worktree f manual; rm manual; echo WORK >>f", "the changes to /workspace/f, which", "git update-index --no-skip-worktree f"},
 		{"a merge", conflict, "an unfinished merge", "echo WORK >f; git commit -qam merged"},
 		{"markers in a file", conflict + "git reset -q", "f, which has conflict markers", "echo WORK >f"},
 		{"markers in a commit", conflict + "git commit -qam merged", "puts conflict markers in f", "echo WORK >f; git commit -qa --amend -m merged"},

@@ -175,11 +175,23 @@ check_empty() {
 	done
 }
 
+# git add and git status pass over a file that is marked assume-unchanged or
+# skip-worktree. It may be hidden for a reason, so it is named and not pushed.
+check_hidden() {
+	git -C "$1" ls-files -v >"$out/index"
+	sed -n 's/^[Ssh] //p' "$out/index" | while IFS= read -r path; do
+		[ -f "$1/$path" ] && [ ! -L "$1/$path" ] || continue
+		[ "$(git -C "$1" hash-object -- "$path")" = "$(git -C "$1" rev-parse ":0:$path")" ] ||
+			say "the changes to ${1#"$root"}/$path, which git was told to overlook (undo them, or clear the mark with git update-index --no-assume-unchanged or --no-skip-worktree)"
+	done
+}
+
 check_trees() {
 	sort -u "$out/trees" "$out/linked" >"$out/found"
 	while IFS= read -r tree <&3; do
 		git rev-parse --resolve-git-dir "$tree/.git" >/dev/null 2>&1 || continue
 		check_empty "$tree"
+		check_hidden "$tree"
 		[ "$tree" != "$workspace" ] || continue
 		changes=$(git -C "$tree" status --porcelain --untracked-files=normal --ignore-submodules=dirty)
 		[ -z "$changes" ] || say "uncommitted changes in ${tree#"$root"} (commit and push them, or delete them)"
