@@ -30,6 +30,11 @@ type template struct {
 
 // Template returns a booted machine of that shape, after handing it to pin.
 func (p *Pool) Template(shape Shape, backendName string, pin func(Snapshot)) (Snapshot, error) {
+	// A wrong back end is refused before the image, which may take minutes to fetch.
+	backend, err := p.config.Backends.Backend(p.ctx, backendName)
+	if err != nil {
+		return Snapshot{}, err
+	}
 	image, err := p.config.Images.Image(p.ctx, shape.Image, shape.Capabilities)
 	if err != nil {
 		return Snapshot{}, err
@@ -40,10 +45,6 @@ func (p *Pool) Template(shape Shape, backendName string, pin func(Snapshot)) (Sn
 	if shape.Disk < image.MinDisk {
 		return Snapshot{}, fs.Errorf(syscall.EINVAL, "disk is %s, and the image %s needs at least %s",
 			FormatSize(shape.Disk), shape.Image, FormatSize(roundUp(image.MinDisk)))
-	}
-	backend, err := p.config.Backends.Backend(p.ctx, backendName)
-	if err != nil {
-		return Snapshot{}, err
 	}
 	kernel, err := p.kernelDigest()
 	if err != nil {

@@ -113,6 +113,7 @@ func TestMalformedInputIsNamed(t *testing.T) {
 		admin.gets(400, "POST /sandboxes "+body, part, `"code":"EINVAL"`)
 	}
 	admin.gets(422, `POST /sandboxes {"metadata_json":"{\"runtime_backend\":\"tee\"}"}`, "tee")
+	admin.gets(400, `POST /sandboxes {"backend":"qmeu","image":"absent"}`, "no back end") // before any image is sought
 	admin.gets(413, `POST /sandboxes {"name":"`+strings.Repeat("a", 1024)+`"}`, "limits.body")
 	admin.gets(400, `POST /tokens {"sandboxes":[]}`, "sandboxes")
 	admin.gets(400, `POST /tokens {"sandboxes":["a b"]}`, "sandboxes")
