@@ -13,9 +13,17 @@ import (
 
 // BenchmarkSync takes turns with git status, in a repository of 50,000 files in
 // 1,000 folders. Both are timed as commands.
-func BenchmarkSync(tb *testing.B) {
-	b := newBench(tb)
-	b.write("ctl", "rm box")
+func BenchmarkSync(b *testing.B) {
+	b.Run("vm", func(b *testing.B) { benchmarkSync(b) })
+	if os.Geteuid() == 0 {
+		b.Run("container", func(b *testing.B) { benchmarkSync(b, "--backend", "container") })
+	}
+}
+
+func benchmarkSync(tb *testing.B, options ...string) {
+	b := bench{B: tb, site: newSite(tb)}
+	b.start(tb)
+	fmt.Printf("\n%s, and git; medians\n", tb.Name())
 	project := b.TempDir()
 	for i := range 50_000 {
 		dir := filepath.Join(project, fmt.Sprint("part", i/2500), fmt.Sprint("package", i/50))
@@ -35,7 +43,7 @@ func BenchmarkSync(tb *testing.B) {
 	}
 	run("", "sh", "-c", "git init -q && git add -A && git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm one && git gc -q && sync")()
 	harness := rig.Binary(b, "harness")
-	create := timed(run("box\n", harness, "create", "box", "--workspace", "."))
+	create := timed(run("box\n", harness, append([]string{"create", "box", "--workspace", "."}, options...)...))
 	runTool(b, "sync")
 
 	const theirs, ours = "part3/package150/file7500.txt", "part9/package450/file22500.txt"
