@@ -76,6 +76,14 @@ func runAgent(c *call) error {
 			delete(keys, key.Name)
 		}
 	}
+	if network := keys["network"]; network != nil { // set does not take it
+		delete(keys, "network")
+		var change wire.AgentSettings
+		change.SecurityPolicy.DenyNetwork = new(network[0] == "off")
+		if err := s.SetAgent(c.ctx(), s.sandbox, change); err != nil {
+			return err
+		}
+	}
 	if len(keys) > 0 {
 		if err := s.Set(c.ctx(), s.sandbox, keys); err != nil {
 			return err

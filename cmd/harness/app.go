@@ -21,6 +21,10 @@ type command struct {
 	least, most         int // arguments; most is unlimited if negative
 	// verbatim ends the flags at the first argument, as the rest is not ours.
 	verbatim bool
+	// dashedArgs takes an unknown option of one dash for an argument, as in kill -9.
+	dashedArgs bool
+	// hint follows the complaint about a word too many, or an unknown subcommand.
+	hint string
 	// failure, if set, is the exit code of every error.
 	failure     int
 	suggest     []suggester // for each argument; the last one repeats
@@ -63,7 +67,7 @@ func globalFlags() []cli.Flag {
 func newApp() *cli.App {
 	app := &cli.App{Name: "harness", Usage: appSummary, Version: mountd.Version(), Flags: globalFlags(),
 		UsageText: "harness COMMAND [OPTION…] [ARGUMENT…]", Description: describe(appAbout, appExamples),
-		Action: noCommand, OnUsageError: badFlag, ExitErrHandler: func(*cli.Context, error) {}}
+		Action: command{}.noCommand, OnUsageError: badFlag, ExitErrHandler: func(*cli.Context, error) {}}
 	for _, c := range commands() {
 		app.Commands = append(app.Commands, c.build("harness"))
 	}
@@ -81,7 +85,7 @@ func (c command) usage(parent string) string {
 func (c command) build(parent string) *cli.Command {
 	built := &cli.Command{Name: c.name, Aliases: c.aliases, Usage: c.summary, UsageText: c.usage(parent), Flags: c.flags,
 		Description: describe(c.about, c.examples), Category: c.group, Hidden: c.group == "" && parent == "harness",
-		HideHelpCommand: true, OnUsageError: badFlag, Action: noCommand}
+		HideHelpCommand: true, OnUsageError: badFlag, Action: c.noCommand}
 	for _, sub := range c.subcommands {
 		built.Subcommands = append(built.Subcommands, sub.build(parent+" "+c.name))
 	}
@@ -103,8 +107,10 @@ func (c command) build(parent string) *cli.Command {
 
 func (c command) invoke(context *cli.Context) error {
 	call := &call{Context: context}
-	err := call.parse(c.verbatim)
+	err := call.parse(c)
 	switch {
+	case err != nil && len(call.args) >= c.most:
+		return call.misuse(c.hinted(err.Error()))
 	case err != nil:
 		return call.misuse(err.Error())
 	case call.Bool("help"):
@@ -116,9 +122,16 @@ func (c command) invoke(context *cli.Context) error {
 		// An unset variable in a script must not come to mean the current sandbox.
 		return call.misuse("an argument is empty")
 	case c.most >= 0 && len(call.args) > c.most:
-		return call.misuse(fmt.Sprintf("%q is one argument too many", call.args[c.most]))
+		return call.misuse(c.hinted(fmt.Sprintf("%q is one argument too many", call.args[c.most])))
 	}
 	return c.run(call)
+}
+
+func (c command) hinted(complaint string) string {
+	if c.hint == "" {
+		return complaint
+	}
+	return complaint + "; " + c.hint
 }
 
 // badFlag words a mistake before a command's name as parse words one after it.
@@ -138,9 +151,10 @@ func dashed(flag string) string {
 	return "--" + flag
 }
 
-func noCommand(c *cli.Context) error {
-	if !c.Args().Present() {
-		return exitError{misused, fmt.Errorf("give a command; %s --help lists them", c.Command.HelpName)}
+func (c command) noCommand(context *cli.Context) error {
+	complaint := "give a command"
+	if context.Args().Present() {
+		complaint = fmt.Sprintf("unknown command %q", context.Args().First())
 	}
-	return exitError{misused, fmt.Errorf("unknown command %q; %s --help lists them", c.Args().First(), c.Command.HelpName)}
+	return exitError{misused, errors.New(c.hinted(complaint + "; " + context.Command.HelpName + " --help lists them"))}
 }

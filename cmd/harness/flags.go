@@ -11,7 +11,7 @@ import (
 // parse applies the flags, wherever they stand, and keeps the arguments. The
 // library stops at the first argument, and people do not. With verbatim, flags
 // end at the first argument, unless that is a name that "--" follows.
-func (c *call) parse(verbatim bool) error {
+func (c *call) parse(of command) error {
 	flags := slices.Concat(c.Command.Flags, c.App.Flags)
 	for words := c.Args().Slice(); len(words) > 0; {
 		switch word := words[0]; {
@@ -19,13 +19,13 @@ func (c *call) parse(verbatim bool) error {
 			c.hasDashes, c.beforeDashes = true, len(c.args)
 			c.args = append(c.args, words[1:]...)
 			return nil
-		case isFlag(word):
+		case isFlag(word) && (!of.dashedArgs || isOption(flags, word)):
 			used, err := c.applyFlag(flags, words)
 			if err != nil {
 				return err
 			}
 			words = words[used:]
-		case verbatim && (len(c.args) > 0 || !onlyFlagsBeforeDashes(flags, words[1:])):
+		case of.verbatim && (len(c.args) > 0 || !onlyFlagsBeforeDashes(flags, words[1:])):
 			c.args = append(c.args, words...)
 			return nil
 		default:
@@ -36,6 +36,12 @@ func (c *call) parse(verbatim bool) error {
 }
 
 func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
+
+// isOption tells a flag, or a long one that is misspelt, from a word such as -9.
+func isOption(flags []cli.Flag, word string) bool {
+	flag, _ := findFlag(flags, word)
+	return flag != nil || strings.HasPrefix(word, "--")
+}
 
 // findFlag also tells whether the next word is the flag's value.
 func findFlag(flags []cli.Flag, word string) (flag cli.Flag, takesNext bool) {

@@ -155,7 +155,8 @@ func dropCommand() command {
 }
 
 func pruneCommand() command {
-	return command{name: "prune", summary: "delete the commits that no branch or head leads to", flags: quietFlags(),
+	return command{name: "prune", args: "[NAME]", most: 1, suggest: []suggester{sandboxNames},
+		summary: "delete the commits that no branch or head leads to", flags: quietFlags(),
 		about: "gc gives their space back.", examples: "harness prune && harness gc",
-		run: func(c *call) error { return c.onSandbox("", "pruning", (*client.Client).Prune) }}
+		run: func(c *call) error { return c.onSandbox(c.arg(0), "pruning", (*client.Client).Prune) }}
 }

@@ -12,16 +12,19 @@ import (
 )
 
 func jobsCommand() command {
-	return command{name: "jobs", run: listJobs, flags: outputFlags("their names"), summary: "list the commands that a sandbox runs or has run",
-		about: "Each harness exec is a job, and so is each harness job start.", examples: "harness jobs"}
+	return command{name: "jobs", args: "[NAME]", most: 1, run: listJobs, flags: outputFlags("their names"), suggest: []suggester{sandboxNames},
+		summary: "list the commands that a sandbox runs or has run",
+		about:   "Each harness exec is a job, and so is each harness job start.", examples: "harness jobs"}
 }
 
 func jobCommand() command {
 	names := []suggester{jobNames, oneOf()}
 	return command{name: "job", args: "start|output|wait|kill|rm", summary: "run a command in the background, and look after it",
-		about: "harness jobs lists them.", examples: "harness job start build 'make -j4'\nharness job wait build\nharness job output build",
+		hint: "to list the jobs, use harness jobs", about: "harness jobs lists them.",
+		examples: "harness job start build 'make -j4'\nharness job wait build\nharness job output build",
 		subcommands: []command{
 			{name: "start", args: "JOB SCRIPT", least: 2, most: 2, run: startJob, summary: "start an sh script as a named job",
+				hint:  "quote the script, as in harness job start build 'make -j4'",
 				about: "It returns at once.", examples: "harness job start build 'make -j4' --cwd /workspace",
 				flags: []cli.Flag{&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`"},
 					&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}},
@@ -29,8 +32,9 @@ func jobCommand() command {
 				about: "Its stdout goes to stdout, and then its stderr to stderr.", examples: "harness job output build"},
 			{name: "wait", args: "JOB", least: 1, most: 1, run: waitJob, suggest: names, failure: harnessFailed, flags: quietFlags(),
 				summary: "wait for a job to end", about: "The exit code is the job's, as with harness exec.", examples: "harness job wait build"},
-			{name: "kill", args: "JOB [SIGNAL]", least: 1, most: 2, run: killJob, suggest: names, summary: "send a signal to all of a job's processes",
-				about: "SIGNAL is a name or a number, and TERM if it is left out.", examples: "harness job kill build\nharness job kill build KILL"},
+			{name: "kill", args: "JOB [SIGNAL]", least: 1, most: 2, dashedArgs: true, run: killJob, suggest: names,
+				summary: "send a signal to all of a job's processes",
+				about:   "SIGNAL is a name or a number, and TERM if it is left out.", examples: "harness job kill build\nharness job kill build KILL\nharness job kill -9 build"},
 			{name: "rm", args: "JOB", least: 1, most: 1, run: removeJob, suggest: names, summary: "remove a job and its output",
 				about: "One that is running is killed.", examples: "harness job rm build"},
 		}}
@@ -42,7 +46,7 @@ func jobNames(q query) []string {
 }
 
 func listJobs(c *call) error {
-	s, err := c.connectTo("")
+	s, err := c.connectTo(c.arg(0))
 	if err != nil {
 		return err
 	}
@@ -87,6 +91,8 @@ func waitJob(c *call) error {
 	return c.onChosen("waiting for the job", func(s session) error {
 		j, err := s.WaitJob(c.ctx(), s.sandbox, c.arg(0))
 		switch {
+		case err != nil && c.ctx().Err() != nil:
+			return fmt.Errorf("interrupted; job %s is left as it was", c.arg(0))
 		case err != nil:
 			return err
 		case j.ExitCode == nil || j.Status == "lost" || strings.HasPrefix(j.Status, "error"):
@@ -97,7 +103,14 @@ func waitJob(c *call) error {
 }
 
 func killJob(c *call) error {
-	return c.onChosen(waiting, func(s session) error { return s.KillJob(c.ctx(), s.sandbox, c.arg(0), wire.KillJob{Signal: c.arg(1)}) })
+	job, signal := c.arg(0), c.arg(1)
+	if isFlag(job) && !c.hasDashes {
+		job, signal = signal, job
+	}
+	if job == "" {
+		return c.misuse("the job is missing")
+	}
+	return c.onChosen(waiting, func(s session) error { return s.KillJob(c.ctx(), s.sandbox, job, wire.KillJob{Signal: signal}) })
 }
 
 func removeJob(c *call) error {

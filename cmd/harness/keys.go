@@ -106,23 +106,15 @@ func onOrOff(on bool) string {
 
 func setCommand() command {
 	var names []string
-	about := "A switch is on or off, and a time may be off. none clears a key of the agents. The keys are:\n"
+	about := "A switch is on or off, and a time may be off. none clears an agents' setting, such as model. The keys are:\n"
 	for _, key := range mountd.Keys() {
 		if key.Set {
 			names = append(names, key.Name)
-			about += fmt.Sprintf("\n    %-13s %s", key.Name, setHelp(key))
+			about += fmt.Sprintf("\n    %-13s %s", key.Name, strings.ReplaceAll(strings.TrimSuffix(key.Help, "; may be repeated"), "`", ""))
 		}
 	}
 	return command{name: "set", args: "KEY VALUE", least: 1, most: 2, run: set, summary: "change a sandbox's setting", about: about,
 		examples: "harness set autocommit on\nharness set idle 10m", suggest: []suggester{oneOf(names...), oneOf("on", "off")}}
-}
-
-func setHelp(key wire.Key) string {
-	help := strings.ReplaceAll(strings.TrimSuffix(key.Help, "; may be repeated"), "`", "")
-	if strings.HasPrefix(key.Flag, "no-") {
-		return "if off, " + help
-	}
-	return help
 }
 
 func set(c *call) error {

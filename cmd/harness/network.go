@@ -27,7 +27,7 @@ func networkCommands() []command {
 			examples: "harness deny '*.example.com' 203.0.113.0/24"},
 		{name: "netlog", run: netlog, flags: outputFlags("the targets"), summary: "list what a sandbox was allowed and denied",
 			about: "It has the last 1,000 entries, oldest first.", examples: "harness netlog"},
-		{name: "settings", run: settings, summary: "print a sandbox's policy, variables, shares and ports as JSON",
+		{name: "settings", run: settings, summary: "print a sandbox's keys, shares and ports as JSON",
 			about: "harness secret lists its secrets.", examples: "harness settings | jq -r .net"},
 		{name: "env", args: "KEY=VALUE…", least: 1, most: -1, run: env, flags: []cli.Flag{deleteFlag("unset each KEY")},
 			summary: "set variables for a sandbox's commands", about: "The guest sees them, and commits may hold them. For a credential use harness secret.",

@@ -12,7 +12,7 @@ func (c *Client) Keys(ctx context.Context) ([]wire.Key, error) {
 	return ask[[]wire.Key](ctx, c, http.MethodGet, "/keys", nil)
 }
 
-// Settings returns a sandbox's network policy, variables, shares and ports.
+// Settings returns the values of a sandbox's keys, its shares and its ports.
 func (c *Client) Settings(ctx context.Context, sandbox string) (wire.Settings, error) {
 	return ask[wire.Settings](ctx, c, http.MethodGet, sandboxPath(sandbox, "/settings"), nil)
 }

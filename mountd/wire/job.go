@@ -13,7 +13,7 @@ type Job struct {
 // NewJob is the body of POST /sandboxes/{id}/jobs.
 type NewJob struct {
 	Name    string            `json:"name"`
-	Command string            `json:"command,omitempty"` // a script for sh
+	Command string            `json:"command"` // a script for sh
 	Cwd     string            `json:"cwd,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Stdin   string            `json:"stdin,omitempty"`

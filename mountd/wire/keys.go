@@ -43,14 +43,11 @@ type Key struct {
 	Create  bool    `json:"create"`
 	Set     bool    `json:"set"`
 	Limited bool    `json:"limited"` // a token for named sandboxes may give it, at least to create
-	Agent   bool    `json:"agent"`   // it says how agents are run, and an empty value clears it
+	Agent   bool    `json:"agent"`   // it says how agents are run, and "none" or an empty value clears it
 }
 
-// Parse reads the key's value as people write it. To a key of the agents, "none" is the empty value.
+// Parse reads the key's value as people write it.
 func (k Key) Parse(typed string) Values {
-	if k.Agent && typed == "none" {
-		return Values{""}
-	}
 	if items := strings.FieldsFunc(typed, func(r rune) bool { return r == ',' || r == ' ' }); k.Kind == ListKey && len(items) > 0 {
 		return items
 	}
@@ -85,14 +82,16 @@ type Env struct {
 	Unset []string `json:"unset,omitempty"` // KEY
 }
 
-// Settings is the answer to GET /sandboxes/{id}/settings.
+// Settings is the answer to GET /sandboxes/{id}/settings. A token for named
+// sandboxes gets only Env, TimeoutMS, Persist and the keys that it may give.
 type Settings struct {
-	Net       string   `json:"net"`
+	Keys      Keys     `json:"keys"` // each that has a value
+	Net       string   `json:"net,omitempty"`
 	Env       []string `json:"env,omitempty"`
 	TimeoutMS int64    `json:"timeout_ms"`
 	Workspace string   `json:"workspace,omitempty"`
-	Shares    []Share  `json:"shares"`
-	Ports     []Port   `json:"ports"`
+	Shares    []Share  `json:"shares,omitzero"`
+	Ports     []Port   `json:"ports,omitzero"`
 	Git       Git      `json:"git,omitzero"`
 	Key       string   `json:"key,omitempty"`
 	Persist   string   `json:"persist"`

@@ -54,7 +54,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 		inspecting = `Jobs Job WaitJob `
 		acting     = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Merge Remove Exec Run
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
-		managing = `Create Open MakeWorkspace Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
+		managing = `Create Open MakeWorkspace Settings Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
 			Agent MakeSession SetSession RemoveSession Prompt Answer CancelTurn `
 	)
 	env := opstest.New(t, ops.Limits{})
@@ -72,7 +72,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 		for _, operation := range ops.Operations() {
 			_, err := env.Ops.Admit(test.caller, operation.Request, on("box"))
 			if may := slices.Contains(strings.Fields(test.may), operation.Name); may != (err == nil) {
-				t.Errorf("%s by %+v: got %v, want allowed to be %t", operation.Name, test.caller, err, may)
+				t.Errorf("%s by %+v: got %v, want allowed to be %t; if its row is right, edit the lists in this test", operation.Name, test.caller, err, may)
 			} else if !may {
 				as(t, env, test.caller).gets(fs.Errno(err), operation.Request)
 			}

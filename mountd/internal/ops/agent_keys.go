@@ -2,10 +2,14 @@ package ops
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/kballard/go-shellquote"
 
+	"harness/fs"
 	"harness/mountd/wire"
 )
 
@@ -24,7 +28,11 @@ func agentKeys() []key {
 		{name: "deny-command", kind: wire.RepeatedKey, help: "deny its agents commands like `PATTERN`; may be repeated",
 			apply: replacing(func(d *draft) *[]string { return &d.agent.SecurityPolicy.DeniedBashPatterns })},
 		{name: "network", kind: wire.SwitchKey, flag: "no-network", help: "deny its agents the tools and commands that use the network",
+			instead: "to cut the guest off, use set net none; to deny only its agents' tools the network, use the ctl line agent network=off, or harness agent --no-network",
 			apply: func(d *draft, value string) error {
+				if value == "" { // to clear it would open the network to one who wrote none
+					return fs.Errorf(syscall.EINVAL, "give on or off, for the agents' tools; to cut the guest off, give net none")
+				}
 				on, err := parseSwitch(value)
 				d.agent.SecurityPolicy.DenyNetwork = new(!on)
 				return err
@@ -32,10 +40,34 @@ func agentKeys() []key {
 		{name: "guards", kind: wire.ListKey, help: "keep only the credential guards `A,B`, or turn them off", usual: "on",
 			apply: replacing(func(d *draft) *[]string { return (*[]string)(&d.agent.SecurityPolicy.CredentialGuards) })},
 	}
-	for i := range keys {
-		keys[i].use, keys[i].open = atCreate|bySet, atCreate
+	for i, k := range keys {
+		keys[i].use, keys[i].open, keys[i].value = atCreate|byAgent, atCreate, agentValue(k.name)
+		if k.instead == "" {
+			keys[i].use |= bySet
+		}
 	}
 	return append(keys, key{name: "agent", show: always(func(s *shown) string { return agentWords(s.team().Settings()) })})
+}
+
+func agentValue(name string) func(*shown) []string {
+	return func(s *shown) []string {
+		values := slices.DeleteFunc(agentKeysOf(s.team().Settings())[name], func(value string) bool { return value == "" })
+		if name == "guards" && len(values) == 0 {
+			return []string{"off"}
+		}
+		return values
+	}
+}
+
+// withNoneEmpty reads keys as people write them: to a key of the agents, "none" is the empty value.
+func withNoneEmpty(typed wire.Keys) wire.Keys {
+	keys := maps.Clone(typed)
+	for _, k := range agentKeys() {
+		if values, isGiven := keys[k.name]; isGiven {
+			keys[k.name] = describeAll(values, func(value string) string { return when(value != "none", value) })
+		}
+	}
+	return keys
 }
 
 func given(field func(*draft) **string) func(*draft, string) error {

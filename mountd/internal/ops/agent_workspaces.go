@@ -71,7 +71,7 @@ func (r MakeWorkspace) run(c *call) (wire.Workspace, error) {
 		// A workspace that was there must not keep a laxer policy, or an old key.
 		keys := agentKeysOf(r.agentSettings())
 		keys.Add("net", unlessEmpty(d.Settings.Net)...)
-		err = cmp.Or(c.set(keys), c.give(c.ctx, c.sandbox, secrets))
+		err = cmp.Or(c.set(keys, bySet|byAgent), c.give(c.ctx, c.sandbox, secrets))
 	}
 	if err != nil {
 		return wire.Workspace{}, err

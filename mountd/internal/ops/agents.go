@@ -53,7 +53,7 @@ type SetAgent struct {
 }
 
 func (r SetAgent) run(c *call) (wire.AgentSettings, error) {
-	err := c.set(agentKeysOf(r.AgentSettings))
+	err := c.set(agentKeysOf(r.AgentSettings), byAgent)
 	return c.team().Settings(), err
 }
 

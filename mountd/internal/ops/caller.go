@@ -77,7 +77,12 @@ func (c Caller) Check(needed Access) error {
 		return nil
 	case c.IsGuest() && needed != Writing:
 		return fs.Errorf(syscall.EPERM, "a guest may not do this; it may act on itself and on the forks it made")
-	case c.Rights.ReadOnly && needed != Monitoring:
+	case c.Rights.ReadOnly && needed == Administering:
+		return fs.Errorf(syscall.EPERM, "this token is limited to reading, and this needs an unlimited token")
+	case c.Rights.ReadOnly && needed == Managing:
+		return fs.Errorf(syscall.EPERM, "this token is limited to reading, and may neither change things nor see what may hold secrets, "+
+			"such as settings and jobs' output; use one that is not read-only")
+	case c.Rights.ReadOnly && needed == Writing:
 		return fs.Errorf(syscall.EPERM, "this token is limited to reading; use one that may write")
 	case needed == Administering:
 		return fs.Errorf(syscall.EPERM, "this token is limited to the sandboxes named %s, and this needs an unlimited token",

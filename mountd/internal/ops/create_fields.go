@@ -47,7 +47,7 @@ func keysOf(body wire.Create) (wire.Keys, error) {
 	add("depth", when(body.Git.Depth != 0, fmt.Sprint(body.Git.Depth)))
 	add("token", body.Git.Secret)
 	add("push", when(body.Git.PushOnExit, "on"))
-	for name, values := range body.Keys {
+	for name, values := range withNoneEmpty(body.Keys) {
 		keys.Add(name, values...)
 	}
 	return keys, cmp.Or(operatorErr, timeoutErr, envErr)

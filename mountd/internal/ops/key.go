@@ -29,6 +29,8 @@ type key struct {
 
 	// apply is called for each value, in order.
 	apply func(d *draft, value string) error
+	// instead says what to do, where set does not take the key and create is not the only way.
+	instead string
 	// changed, if set, makes a running sandbox follow a value that set has stored.
 	changed func(*call)
 	// forFork, if set, edits a fork's copy of the settings. Else it gets the value as it is.
@@ -36,7 +38,9 @@ type key struct {
 
 	// show returns the values of the key's lines in ctl.
 	show func(*shown) []string
-	// public shows them to limited callers too.
+	// value, if set, reads the key for Settings, in place of show.
+	value func(*shown) []string
+	// public shows its lines to limited callers too.
 	public bool
 }
 
@@ -46,6 +50,7 @@ type use int
 const (
 	atCreate use = 1 << iota
 	bySet
+	byAgent // those that are about agents alone
 )
 
 // A draft is a sandbox as keys change it, before anything is made or stored.
@@ -115,9 +120,11 @@ func (c *call) errUnknownKey(name string, where use) error {
 	for _, k := range c.keys {
 		if k.use&where != 0 {
 			known = append(known, k.name)
+		} else if k.name == name && k.use&atCreate != 0 {
+			return fs.Errorf(syscall.EINVAL, "set does not take %s; %s", name, cmp.Or(k.instead, "it can be given only at create"))
 		}
 	}
-	if where == bySet {
+	if where != atCreate {
 		return fs.Errorf(syscall.EINVAL, "unknown setting %.40q; set takes %s", name, strings.Join(known, ", "))
 	}
 	return fs.Errorf(syscall.EINVAL, "unknown key %.40q; create takes %s", name, strings.Join(known, ", "))
@@ -147,6 +154,19 @@ func (s *Service) inherit(settings *sandbox.Settings) {
 	}
 }
 
+// read returns the values that a key has, as create or set would take them.
+func (k key) read(s *shown) []string {
+	switch {
+	case k.value != nil:
+		return k.value(s)
+	case k.show != nil:
+		return slices.DeleteFunc(slices.Clone(k.show(s)), func(value string) bool { return value == noValue })
+	}
+	return nil
+}
+
+const noValue = "-"
+
 // parsed makes the apply of a key whose value is read into one field.
 func parsed[T any](parse func(string) (T, error), field func(*draft) *T) func(*draft, string) error {
 	return func(d *draft, value string) (err error) {
@@ -162,7 +182,7 @@ func text(field func(*draft) *string) func(*draft, string) error {
 
 // always shows one line, with "-" for an empty value.
 func always(value func(*shown) string) func(*shown) []string {
-	return func(s *shown) []string { return []string{cmp.Or(value(s), "-")} }
+	return func(s *shown) []string { return []string{cmp.Or(value(s), noValue)} }
 }
 
 // ifSet shows one line, or none for an empty value.

@@ -52,6 +52,7 @@ func shapeKeys() []key {
 			public: true, show: always(func(s *shown) string { return fmt.Sprint(s.Shape.Disk) })},
 		{name: "capabilities", use: atCreate, open: atCreate, kind: wire.ListKey, help: "give it the capabilities `A,B`, such as computer_use",
 			apply:  appended(func(d *draft) *[]string { return &d.Shape.Capabilities }),
+			value:  func(s *shown) []string { return s.Shape.Capabilities },
 			public: true, show: always(func(s *shown) string { return strings.Join(s.Shape.Capabilities, ",") })},
 		{name: "used", public: true, show: always(func(s *shown) string {
 			bytes, err := s.sandbox.Used(s.ctx)
@@ -76,6 +77,7 @@ func settingKeys() []key {
 			apply: parsed(parseLimit, func(d *draft) *time.Duration { return &d.Settings.Timeout }),
 			show:  ifSet(func(s *shown) string { return formatLimit(s.Settings.Timeout) })},
 		{name: "env", use: atCreate, open: atCreate, kind: wire.PairKey, short: "e", help: "set `KEY=VALUE` for its commands; may be repeated",
+			instead: "use env KEY=VALUE, or POST /sandboxes/{id}/env",
 			apply: func(d *draft, pair string) error {
 				d.Settings.Env = append(withoutVariable(d.Settings.Env, pair), pair)
 				return nil

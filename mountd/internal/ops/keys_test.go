@@ -53,11 +53,11 @@ func TestWhoMayGiveWhichKey(t *testing.T) {
 		// The name is taken, so even a request that is allowed makes nothing.
 		_, err := limited(t.Context(), ops.Create{Create: opstest.Small("box", key.Name, "1")})
 		if key.Create && slices.Contains(toCreate, key.Name) == errors.Is(err, syscall.EPERM) {
-			t.Errorf("create %s: %v", key.Name, err)
+			t.Errorf("create %s: %v; if its row is right, edit the list toCreate in this test", key.Name, err)
 		}
 		_, err = limited(t.Context(), set("box", key.Name, "1"))
 		if key.Set && slices.Contains(toSet, key.Name) == errors.Is(err, syscall.EPERM) || !key.Set && !errors.Is(err, syscall.EINVAL) {
-			t.Errorf("set %s: %v", key.Name, err)
+			t.Errorf("set %s: %v; if its row is right, edit the list toSet in this test", key.Name, err)
 		}
 	}
 }
@@ -103,4 +103,49 @@ func TestAForkGetsAllButWhatOnlyOneCanHave(t *testing.T) {
 	ask(u, ops.Fork{On: on(source), Fork: wire.Fork{Name: "fork"}})
 	u.wantShown("fork", map[string]string{"timeout": "1h", "env": "A=b", "net": "public", "share": "/absent /data ro", "key": "", "forward": "", "persist": "", "push": ""})
 	u.wantShown(source, map[string]string{"share": "/absent /data", "key": "ticket", "forward": before["forward"], "persist": "workspace", "push": "on"})
+}
+
+func TestSetSaysWhereItsNeighboursGo(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	env.Create("box")
+	u := as(t, env, ops.Owner())
+	for line, want := range map[string]string{"network off": "set net none", "network none": "agent network=off", "env A=b": "use env", "memory 1G": "only at create"} {
+		if got := u.gets(syscall.EINVAL, set("box", strings.Fields(line)...)); !strings.Contains(got, want) {
+			t.Errorf("set %s: got %q, want %q in it", line, got, want)
+		}
+	}
+	ofAgents := set("box", "network", "off")
+	ofAgents.OfAgents = true
+	ask(u, ofAgents)
+	if !*ask(u, ops.Agent{On: on("box")}).SecurityPolicy.DenyNetwork {
+		t.Error("agent network=off changed nothing")
+	}
+}
+
+func TestKeysAreReadBack(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	owner := as(t, env, ops.Owner())
+	ask(owner, ops.Create{Create: opstest.Small("box", "idle", "10m", "timeout", "1h", "env", "A=b", "model", "none", "deny-tool", "Bash")})
+	reads := func(u user, want map[string]string) wire.Settings {
+		t.Helper()
+		settings := ask(u, ops.Settings{On: on("box")})
+		for key, value := range want {
+			if got := strings.Join(settings.Keys[key], ","); got != value {
+				t.Errorf("%s is %q, want %q", key, got, value)
+			}
+		}
+		return settings
+	}
+	all := reads(owner, map[string]string{"idle": "10m", "autocommit": "off", "net": "none", "model": "", "deny-tool": "Bash", "capabilities": "", "state": ""})
+	if all.Shares == nil || all.Ports == nil {
+		t.Errorf("an empty list is left out of %+v", all)
+	}
+	ask(owner, set("box", "model", "big"))
+	reads(owner, map[string]string{"model": "big"})
+	ask(owner, set("box", "model", "none"))
+	ask(owner, ops.Forward{On: on("box"), Port: wire.Port{Guest: 80}})
+	limited := reads(as(t, env, named("box")), map[string]string{"idle": "10m", "timeout": "1h", "env": "A=b", "model": "", "net": ""})
+	if limited.Net != "" || limited.Ports != nil {
+		t.Errorf("a token for named sandboxes reads %+v", limited)
+	}
 }

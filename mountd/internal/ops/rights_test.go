@@ -90,7 +90,7 @@ func TestANewKeyIsRefusedAndHiddenUntilItIsAllowed(t *testing.T) {
 		return slices.Contains(lines, Line{"novel", "private"})
 	}
 	keys := wire.Keys{"novel": {"x"}, "autocommit": {"on"}}
-	set, create := Set{on, wire.Set{Keys: keys}}, Create{Create: wire.Create{Name: "new", Keys: keys}}
+	set, create := Set{On: on, Set: wire.Set{Keys: keys}}, Create{Create: wire.Create{Name: "new", Keys: keys}}
 	for _, caller := range []Caller{s.reader, s.named, s.guest} {
 		s.gives(syscall.EPERM, caller, set)
 		s.gives(syscall.EPERM, caller, create)

@@ -13,7 +13,8 @@ import (
 func settingRows() []Operation {
 	return []Operation{
 		row(Describe{}, Reading),
-		row(Settings{}, Administering),
+		// Variables may be secret, so they are for those who could print them.
+		row(Settings{}, Managing),
 		row(Set{}, Managing),
 		row(Env{}, Managing),
 	}
@@ -38,32 +39,49 @@ func (Describe) run(c *call) (lines []Line, err error) {
 	return lines, nil
 }
 
-// Settings returns the policy, variables, shares and ports.
+// Settings returns the keys' values, the shares and the ports. A token for named
+// sandboxes gets only the keys that it may give.
 type Settings struct{ On }
 
 func (Settings) run(c *call) (wire.Settings, error) {
-	settings := c.sandbox.Info().Settings
-	return wire.Settings{Net: c.features.Network.Policy(c.sandbox).String(), Env: settings.Env, TimeoutMS: settings.Timeout.Milliseconds(),
-		Workspace: settings.Workspace, Git: wire.Git(settings.Git), Key: settings.Key, Persist: cmp.Or(when(settings.Disposable, "workspace"), "sandbox"),
-		Shares: describeAll(settings.Shares, func(s sandbox.Share) wire.Share { return wire.Share(s) }),
-		Ports:  describeAll(settings.Forwards, describePort)}, nil
+	s := &shown{c, c.sandbox.Info()}
+	settings := s.Settings
+	out := wire.Settings{Keys: wire.Keys{}, Env: settings.Env, TimeoutMS: settings.Timeout.Milliseconds(),
+		Persist: cmp.Or(when(settings.Disposable, "workspace"), "sandbox")}
+	for _, k := range c.keys {
+		if k.use != 0 && (k.open != 0 || c.caller.unlimited()) {
+			out.Keys.Add(k.name, k.read(s)...)
+		}
+	}
+	if c.caller.unlimited() {
+		out.Net = c.features.Network.Policy(c.sandbox).String()
+		out.Workspace, out.Git, out.Key = settings.Workspace, wire.Git(settings.Git), settings.Key
+		out.Shares = describeAll(settings.Shares, func(s sandbox.Share) wire.Share { return wire.Share(s) })
+		out.Ports = describeAll(settings.Forwards, describePort)
+	}
+	return out, nil
 }
 
 // Set changes keys: all of them, or none.
 type Set struct {
 	On
 	wire.Set
+	OfAgents bool `json:"of_agents,omitempty"` // the keys are the agents', so network cannot be taken for net
 }
 
 func (r Set) run(c *call) (wire.Done, error) {
 	if len(r.Keys) == 0 {
 		return done(errMissing("keys"))
 	}
-	return done(c.set(r.Keys))
+	where := bySet
+	if r.OfAgents {
+		where = byAgent
+	}
+	return done(c.set(withNoneEmpty(r.Keys), where))
 }
 
-func (c *call) set(keys wire.Keys) error {
-	if err := c.checkKeys(keys, bySet); err != nil {
+func (c *call) set(keys wire.Keys, where use) error {
+	if err := c.checkKeys(keys, where); err != nil {
 		return err
 	}
 	err := c.sandbox.Configure(c.ctx, func(settings *sandbox.Settings) error {

@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"fmt"
 	"slices"
 
 	"harness/mountd/internal/core/sandbox"
@@ -32,13 +33,17 @@ func workspaceKeys() []key {
 			apply: text(func(d *draft) *string { return &d.Settings.Git.URL }),
 			show:  ifSet(func(s *shown) string { return s.Settings.Git.URL })},
 		{name: "branch", use: atCreate, help: "work on the git branch `NAME`, made if it is missing",
-			apply: text(func(d *draft) *string { return &d.Settings.Git.Branch })},
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Branch }),
+			value: ifSet(func(s *shown) string { return s.Settings.Git.Branch })},
 		{name: "base", use: atCreate, help: "start a missing git branch from `NAME`",
-			apply: text(func(d *draft) *string { return &d.Settings.Git.Base })},
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Base }),
+			value: ifSet(func(s *shown) string { return s.Settings.Git.Base })},
 		{name: "depth", use: atCreate, kind: wire.NumberKey, help: "clone only `N` commits", usual: "all",
-			apply: parsed(ParseCount, func(d *draft) *int { return &d.Settings.Git.Depth })},
+			apply: parsed(ParseCount, func(d *draft) *int { return &d.Settings.Git.Depth }),
+			value: ifSet(func(s *shown) string { return when(s.Settings.Git.Depth != 0, fmt.Sprint(s.Settings.Git.Depth)) })},
 		{name: "token", use: atCreate, flag: "git-token", help: "give git the secret `NAME`, which all sandboxes have",
-			apply: text(func(d *draft) *string { return &d.Settings.Git.Secret })},
+			apply: text(func(d *draft) *string { return &d.Settings.Git.Secret }),
+			value: ifSet(func(s *shown) string { return s.Settings.Git.Secret })},
 		{name: "push", use: atCreate | bySet, kind: wire.SwitchKey, help: "commit and push its git clone when it is closed or removed",
 			apply:   applyPush,
 			forFork: func(s *sandbox.Settings) { s.Git.PushOnExit = false },

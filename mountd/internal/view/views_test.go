@@ -29,7 +29,7 @@ func ofTheTreeAlone() exception {
 }
 
 func forOtherServersClients() exception {
-	return exception{"these suit the clients of other servers, and other operations do the same", "MakeWorkspace Workspaces Workspace CommitAndPush Capabilities Agent SetAgent"}
+	return exception{"these suit the clients of other servers, and other operations do the same", "MakeWorkspace Workspaces Workspace CommitAndPush Capabilities Agent"}
 }
 
 func TestTheTreeHasEveryOperation(t *testing.T) {
@@ -37,6 +37,7 @@ func TestTheTreeHasEveryOperation(t *testing.T) {
 		exception{"a file shows it, straight from the core", `Sandboxes Sandbox Console Commits Resolve Branches Branch Jobs Job WaitJob JobOutput
 			Sessions Session Conversation CommitFiles`},
 		exception{"a ctl shows it", "Settings Ports SSHKeys Remotes"},
+		exception{"the verb agent does it, through Set", "SetAgent"},
 		exception{"fs/ does it", "ReadFile WriteFile RemoveFile Download Upload"},
 		exception{"exec and run do it", "Exec Run"},
 		exception{"it needs a connection", "Proxy DialSSH Import Events CheckToolCall"},
@@ -73,7 +74,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 		exception{"an agent may not loosen what holds it in", `Open Describe Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},
 		exception{"an agent may not lose history", "Drop Prune DeleteBranch"},
-		exception{"an agent may not steer another", `Harnesses Sessions Session MakeSession SetSession RemoveSession Conversation Events
+		exception{"an agent may not steer another", `Harnesses SetAgent Sessions Session MakeSession SetSession RemoveSession Conversation Events
 			Prompt Answer CancelTurn CheckToolCall`},
 		exception{"the user decides what runs", "Pause Resume Stop Start"},
 		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs Job WaitJob JobOutput KillJob MakeJob StartJob RemoveJob

@@ -160,7 +160,7 @@ func (t *Table) Get(name string) (*Job, error) {
 	if j := t.names[name]; j != nil {
 		return j, nil
 	}
-	return nil, fs.Errorf(syscall.ENOENT, "there is no job %q; jobs/ lists them", name)
+	return nil, fs.Errorf(syscall.ENOENT, "there is no job %q; list the sandbox's jobs to see their names", name)
 }
 
 // List returns the jobs, oldest first.

@@ -143,7 +143,7 @@ func (s *Sandbox) findBase(name string) (*Commit, error) {
 		}
 	}
 	if found == nil {
-		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; branches/ and log list them, and an ID needs 4 digits or more", s.name, name)
+		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID", s.name, name)
 	}
 	return found, nil
 }

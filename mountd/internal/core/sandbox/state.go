@@ -146,5 +146,5 @@ func (s *Sandbox) CheckRunnable() error {
 }
 
 func (s *Sandbox) errStopped() error {
-	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; write start to its ctl first", s.name)
+	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; start it first", s.name)
 }

@@ -21,7 +21,7 @@ func agentRoutes() []route {
 		{"POST " + session + "/permission", "Answer a tool call that waits, the oldest if none is named", asks(ops.Answer{})},
 		{"POST " + session + "/cancel", "End the turn that a session is in", asks(ops.CancelTurn{})},
 		{"GET " + session + "/events", "Get a session's conversation", asksThen(ops.Conversation{}, (*request).sendStream).sending("application/jsonl")},
-		{"POST " + session + "/check", "Ask, as an agent's hook, whether a tool call may go ahead", handles(ops.CheckToolCall{}, checkToolCall).sending(plainText)},
+		{"POST " + session + "/check", "Ask, as an agent's hook, whether a tool call may go ahead", handles(ops.CheckToolCall{}, checkToolCall).readingRaw().sending(plainText)},
 		{"POST /v1/workspaces", "Make a sandbox for an agent, or find that of a remote and branch", asks(ops.MakeWorkspace{}).creating()},
 		{"GET /v1/workspaces", "List the sandboxes, as workspaces", asks(ops.Workspaces{})},
 		{"GET " + workspace, "Describe a workspace", asks(ops.Workspace{})},

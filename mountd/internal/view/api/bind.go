@@ -61,7 +61,7 @@ func (q *request) fill(request reflect.Value) (err error) {
 }
 
 func (q *request) argument(name string) string {
-	if slices.ContainsFunc(q.route.query, func(p parameter) bool { return p.name == name }) {
+	if slices.Contains(q.route.parameters(), name) {
 		return q.r.URL.Query().Get(name)
 	}
 	return q.r.PathValue(name)

@@ -83,7 +83,7 @@ func decodeBody(text []byte, body any) error {
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(body)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fs.Errorf(syscall.EINVAL, "%.80s cannot be or hold a JSON %.40s; /openapi.json has its type", mistyped.Field, mistyped.Value)
+		return fs.Errorf(syscall.EINVAL, "%.80s has a JSON %.40s where it takes %s", mistyped.Field, mistyped.Value, typeName(mistyped.Type))
 	}
 	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
 		return fs.Errorf(syscall.EINVAL, "the body is not valid JSON: %w", err)
@@ -97,13 +97,34 @@ func decodeBody(text []byte, body any) error {
 	return nil
 }
 
-func fieldList(body any) string {
+// typeName says what JSON a Go type is read from.
+func typeName(t reflect.Type) string {
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.Pointer:
+		return typeName(t.Elem())
+	case t.Kind() == reflect.String, t == reflect.TypeFor[[]byte]():
+		return "a string"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.Slice:
+		return "an array"
+	case zero.CanInt(), zero.CanUint():
+		return "a whole number"
+	case zero.CanFloat():
+		return "a number"
+	}
+	return "an object"
+}
+
+func fieldList(body any) string { return "this route takes " + fieldNames(reflect.TypeOf(body).Elem()) }
+
+func fieldNames(body reflect.Type) string {
 	var names []string
-	for field := range reflect.TypeOf(body).Elem().Fields() {
+	for field := range body.Fields() {
 		name, _ := jsonName(field)
 		names = append(names, name)
 	}
-	return "this route takes " + strings.Join(names, ", ")
+	return strings.Join(names, ", ")
 }
 
 func jsonName(field reflect.StructField) (name string, optional bool) {

@@ -111,7 +111,7 @@ func (t route) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// prepare checks all that does not depend on the body, so that a refusal reads none of it.
+// prepare checks all that does not depend on the route's handler. A caller who lacks the right is refused before any body is read.
 func (q *request) prepare() error {
 	if q.route.audience == probes {
 		return nil
@@ -124,10 +124,15 @@ func (q *request) prepare() error {
 			return err
 		}
 	}
-	if err := q.limitBody(); err != nil || !q.route.onSandbox() {
+	if err := q.limitBody(); err != nil {
 		return err
 	}
-	if err := q.findSandbox(); err != nil {
+	if q.route.onSandbox() {
+		if err := q.findSandbox(); err != nil {
+			return err
+		}
+	}
+	if err := q.refuseUnasked(); err != nil || q.sandbox == nil {
 		return err
 	}
 	// A guest may be calling from the very script that the backlog is running.

@@ -28,6 +28,7 @@ type endpoint struct {
 	in, out  reflect.Type // of JSON bodies
 	upload   string       // the media type of a body that is streamed
 	download string
+	rawBody  bool // the handler reads a body of no fixed form
 }
 
 // An audience says whether a route needs a token.
@@ -117,6 +118,11 @@ func (e endpoint) reading(in reflect.Type) endpoint {
 	return e
 }
 
+func (e endpoint) readingRaw() endpoint {
+	e.rawBody = true
+	return e
+}
+
 func (e endpoint) giving(out reflect.Type) endpoint {
 	e.out = out
 	return e
@@ -132,7 +138,7 @@ func (e endpoint) sending(mediaType string) endpoint {
 	return e
 }
 
-// with declares the query's parameters. Others are ignored.
+// with declares the query's parameters. Others are refused.
 func (e endpoint) with(query ...parameter) endpoint {
 	e.query = query
 	return e

@@ -3,7 +3,10 @@ package api
 import (
 	"reflect"
 	"slices"
+	"strings"
+	"syscall"
 
+	"harness/fs"
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
@@ -49,7 +52,7 @@ func sandboxRoutes() []route {
 func settingRoutes() []route {
 	all := []route{
 		{"GET /keys", "List the keys that create and set take", ownJSON(ops.Reading, func(*request) ([]wire.Key, error) { return ops.Keys(), nil })},
-		{"GET /sandboxes/{id}/settings", "Get the policy, variables, shares and ports", asks(ops.Settings{})},
+		{"GET /sandboxes/{id}/settings", "Get the keys' values, the shares and the ports", asks(ops.Settings{})},
 		{"POST /sandboxes/{id}/settings", "Change keys: all of them, or none", asks(ops.Set{})},
 		{"POST /sandboxes/{id}/env", "Change the variables of later jobs", asks(ops.Env{})},
 	}
@@ -68,7 +71,8 @@ func jobRoutes() []route {
 		{"POST /sandboxes/{id}/exec", "Run a command to its end", asks(ops.Exec{})},
 		{"GET /sandboxes/{id}/exec/ws", "Run a command over a WebSocket", handles(ops.Run{}, serveExec).upgrading()},
 		{"GET /sandboxes/{id}/jobs", "List the jobs", asks(ops.Jobs{})},
-		{"POST /sandboxes/{id}/jobs", "Make a named job, which waits to be started", asks(ops.MakeJob{}).creating()},
+		{"POST /sandboxes/{id}/jobs", "Make a named job, which waits to be started",
+			handles(ops.MakeJob{}, makeJob).reading(reflect.TypeFor[wire.NewJob]()).giving(reflect.TypeFor[wire.Job]()).creating()},
 		{"GET " + job, "Describe a job", asks(ops.Job{})},
 		{"DELETE " + job, "Remove a job, and kill it if it runs", asks(ops.RemoveJob{})},
 		{"POST " + job + "/start", "Start a job", asks(ops.StartJob{})},
@@ -77,6 +81,22 @@ func jobRoutes() []route {
 			asksThen(ops.JobOutput{}, (*request).sendStream).sending(anyBytes).with(parameter{"stream", "stdout, which is the default, or stderr"})},
 		{"POST " + job + "/kill", "Send a signal to a job", asks(ops.KillJob{})},
 	}
+}
+
+// makeJob wants the command at once. The tree takes it later, in a file, but no route does.
+func makeJob(q *request) error {
+	operation, err := bind(q, ops.MakeJob{})
+	if err != nil {
+		return err
+	}
+	if strings.TrimSpace(operation.Command) == "" {
+		return fs.Errorf(syscall.EINVAL, "command is missing or empty; give it in the body")
+	}
+	made, err := ask(q, operation)
+	if err != nil {
+		return err
+	}
+	return q.send(made)
 }
 
 func historyRoutes() []route {

@@ -35,7 +35,7 @@ func setAgent(c call) (ops.Request, error) {
 			return nil, c.misuse("unknown key " + excerpt(name) + "; the keys are " + strings.Join(known, ", "))
 		}
 	}
-	return ops.Set{On: c.on, Set: wire.Set{Keys: keys}}, err
+	return ops.Set{On: c.on, Set: wire.Set{Keys: keys}, OfAgents: true}, err
 }
 
 // Session returns the commands of an agent's session.
