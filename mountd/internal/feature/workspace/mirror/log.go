@@ -49,11 +49,7 @@ func (r *run) readLog(ctx context.Context, f *family) (paths []string, err error
 		for _, e := range entry.Edits {
 			unseen := entry.Seq > r.position.at(e.Path)
 			if unseen {
-				logged := loggedEdit{edit: e, replayed: replayed, entry: &entry}
-				if base, ok := entry.Overruled[e.Path]; ok && entry.Reopens && !replayed {
-					logged.From, logged.replayed = base, true
-				}
-				r.since[e.Path] = append(r.since[e.Path], logged)
+				r.since[e.Path] = withEdit(r.since[e.Path], loggedEdit{edit: e, replayed: replayed, entry: &entry})
 			}
 			if unseen && replayed && entry.Origin != "" && !slices.Contains(origins, entry.Origin) {
 				origins = append(origins, entry.Origin)
@@ -69,6 +65,21 @@ func (r *run) readLog(ctx context.Context, f *family) (paths []string, err error
 		}
 	}
 	return paths, nil
+}
+
+// withEdit adds an edit to those of its path. Where the guest had won a conflict,
+// an undo counts as the user's edit once more, until a redo.
+func withEdit(since []loggedEdit, e loggedEdit) []loggedEdit {
+	base, overruled := e.entry.Overruled[e.Path]
+	last := len(since) - 1
+	switch {
+	case !overruled || e.replayed || !e.entry.Undoes:
+	case e.entry.Reopens:
+		e.From, e.replayed = base, true
+	case last >= 0 && since[last].entry.Reopens:
+		return since[:last]
+	}
+	return append(since, e)
 }
 
 // replays reports whether an entry that the guest has not seen is owed to it.
