@@ -37,14 +37,14 @@ run: setup
 # No VM, no mount and no setup: with -short, a test that needs mountd/rig is skipped.
 # TOO_SLOW matches the packages that don't fit in a minute. make test runs those.
 QUICK = ./vmm/inprocess ./mountd/internal/...
-TOO_SLOW = /(soak|workspace|depot|egress|sshd)(/|$$)
+TOO_SLOW = /(soak|workspace|depot|egress|sshd)(/|$$)|/view$$
 
 quick:
 	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -short -vet off -count 1 -timeout 5m $$(go list $(QUICK) | grep -Ev '$(TOO_SLOW)')
 
 # Two packages at a time: most of them boot emulated guests, which take a core each.
 test: test-deps setup
-	$(TEST_ENV) go test -p 2 -count 1 -timeout 18m ./...
+	$(TEST_ENV) go test -p 2 -count 1 -timeout 22m ./...
 
 SEED ?= 1
 

@@ -25,13 +25,6 @@ func benchmarkSync(tb *testing.B, options ...string) {
 	b.start(tb)
 	fmt.Printf("\n%s, and git; medians\n", tb.Name())
 	project := b.TempDir()
-	for i := range 50_000 {
-		dir := filepath.Join(project, fmt.Sprint("part", i/2500), fmt.Sprint("package", i/50))
-		must(b, os.MkdirAll(dir, 0o755))
-		must(b, os.WriteFile(filepath.Join(dir, fmt.Sprint("file", i, ".txt")), fmt.Appendf(nil, "%0200d\n", i), 0o644))
-	}
-	must(b, os.WriteFile(filepath.Join(project, ".gitignore"), []byte("*.log\nbuild/\n"), 0o644))
-	time.Sleep(3 * time.Second) // both read a file again if it is as new as their record of it
 	run := func(want, program string, args ...string) func() {
 		return func() {
 			command := exec.Command(program, args...)
@@ -41,9 +34,17 @@ func benchmarkSync(tb *testing.B, options ...string) {
 			}
 		}
 	}
-	run("", "sh", "-c", "git init -q && git add -A && git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm one && git gc -q && sync")()
 	harness := rig.Binary(b, "harness")
-	create := timed(run("box\n", harness, append([]string{"create", "box", "--workspace", "."}, options...)...))
+	run("", "sh", "-c", `git init -q && printf '*.log\nbuild/\n' >.gitignore`)()
+	run("box\n", harness, append([]string{"create", "box", "--workspace", "."}, options...)...)()
+	// Each side makes its own files, since copying them into an emulated guest takes many minutes.
+	const fill = `seq 0 999 | awk '{ printf "part%d/package%d\n", $1 / 50, $1 }' | xargs mkdir -p &&
+		seq 0 49999 | awk '{ f = sprintf("part%d/package%d/file%d.txt", $1 / 2500, $1 / 50, $1); printf "%0200d\n", $1 >f; close(f) }'`
+	run("", "sh", "-c", "umask 022 && "+fill)()
+	b.exec("box", fill)
+	time.Sleep(3 * time.Second) // both read a file again if it is as new as their record of it
+	run("", "sh", "-c", "git add -A && git -c user.name=b -c user.email=b@example.invalid -c gc.auto=0 commit -qm one && git gc -q")()
+	run("", harness, "sync")()
 	runTool(b, "sync")
 
 	const theirs, ours = "part3/package150/file7500.txt", "part9/package450/file22500.txt"
@@ -64,5 +65,4 @@ func benchmarkSync(tb *testing.B, options ...string) {
 		verdict([]string{"sync, nothing to do", "sync, one file out", "sync, one file in"}[i],
 			fmt.Sprintf("%.0f ms against %.0f for git status: %.1f times", sync.median(), status.median(), ratio), "at most 3 times", ratio <= 3)
 	}
-	fmt.Printf("Creating that sandbox took %.0f s.\n", create/1000)
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -23,15 +24,25 @@ func TestScripts(t *testing.T) {
 	}
 	shared := newSite(t)
 	shared.start(t)
-	for _, script := range scripts {
-		name := strings.TrimSuffix(filepath.Base(script), ".sh")
-		t.Run(name, func(t *testing.T) {
-			if strings.HasPrefix(name, "daemon-") {
-				newSite(t).runScript(t, script, name)
-				return
+	// Scripts with a daemon of their own run beside the others, as an emulated guest takes one core.
+	var lanes sync.WaitGroup
+	defer lanes.Wait()
+	for _, ownDaemon := range []bool{true, false} {
+		lanes.Go(func() {
+			for _, script := range scripts {
+				name := strings.TrimSuffix(filepath.Base(script), ".sh")
+				if strings.HasPrefix(name, "daemon-") != ownDaemon {
+					continue
+				}
+				t.Run(name, func(t *testing.T) {
+					if ownDaemon {
+						newSite(t).runScript(t, script, name)
+						return
+					}
+					defer shared.runShell(t, name, `for box in "$H/$BOX"*/; do [ ! -d "$box" ] || echo rm "$(basename "$box")" >"$H/ctl"; done`)
+					shared.runScript(t, script, name)
+				})
 			}
-			defer shared.runShell(t, name, `for box in "$H/$BOX"*/; do [ ! -d "$box" ] || echo rm "$(basename "$box")" >"$H/ctl"; done`)
-			shared.runScript(t, script, name)
 		})
 	}
 }

@@ -1,0 +1,9 @@
+package ignore
+
+import (
+	"testing"
+
+	"harness/mountd/internal/entry/entrytest"
+)
+
+func TestMain(m *testing.M) { entrytest.RunSeeded(m) }
