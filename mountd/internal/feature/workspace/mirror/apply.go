@@ -104,8 +104,10 @@ func (r *run) advance(ctx context.Context, notOnHost, notInGuest []string) error
 	if err == nil && (!r.isMarked || !next.equals(r.position)) {
 		err = r.mark(ctx, r.pair, next)
 	}
-	if err == nil && !r.isMarked {
-		err = flush(ctx, r.pair.Guest) // or a crash could leave State.Mark to vouch for files that were lost
+	// Or a crash could leave State.Mark to vouch for files that were lost, or keep
+	// the first files, which writing the later ones has made durable, without the mark.
+	if err == nil && (!r.isMarked || len(r.plan.guestEdits()) > 1) {
+		err = flush(ctx, r.pair.Guest)
 	}
 	if err != nil {
 		return err

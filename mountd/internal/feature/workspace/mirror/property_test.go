@@ -115,6 +115,7 @@ func TestSyncGivesTheGuestsFilesWithTheUsersEdits(t *testing.T) {
 			case "kill":
 				delay := time.Duration(rapid.IntRange(0, 40).Draw(t, "delay")) * time.Millisecond
 				b.killSync(func() { time.Sleep(delay) })
+				sync(Options{Force: true, InOnly: true}) // as the next daemon does, before the guest runs a command
 			}
 		}
 		sync(Options{Force: true})
