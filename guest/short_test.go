@@ -51,7 +51,7 @@ func testScriptFiles(t *testing.T, b *box) {
 	equal(t, finish(t, slow), result{stdout: "mine\n"})
 }
 
-// testShortJobs runs jobs that end, block or time out at once.
+// testShortJobs runs jobs that end, block or time out while init stands back.
 func testShortJobs(t *testing.T, b *box) {
 	for range 10 {
 		equal(t, b.run(t, script("echo a; echo b >&2; exit 9")), result{"a\n", "b\n", guest.Exit{Code: 9}})
@@ -59,7 +59,7 @@ func testShortJobs(t *testing.T, b *box) {
 		hasty := b.run(t, guest.Command{Args: []string{"sleep", "1000"}, Timeout: time.Millisecond})
 		equal(t, hasty.exit, guest.Exit{Signal: syscall.SIGKILL, TimedOut: true})
 
-		// Another process may end before the job does.
+		// The death that init waits for may be another process's.
 		equal(t, b.run(t, script("true & exit")), result{})
 		equal(t, b.run(t, guest.Command{ID: "leaver", Script: []byte("sleep 1000 &")}), result{})
 		check(t, b.Signal(within(t), "leaver", syscall.SIGKILL))

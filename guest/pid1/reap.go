@@ -3,19 +3,43 @@ package pid1
 import (
 	"errors"
 	"runtime"
+	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"harness/guest/internal/protocol"
 )
 
+const (
+	headStart     = 40 * time.Millisecond // more than a short command takes, emulated on a busy host
+	headStartRest = 5 * headStart         // or a burst of long jobs would each wait out the last one's
+)
+
 const anyChild, noChild = -1, -1 // as wait4 takes and returns them
+
+// giveHeadStart does nothing until some process ends, or for as long as limit.
+// Each switch between processes empties an emulator's caches. This way a short
+// job runs undisturbed, and its start, output and exit leave in one frame.
+func (t *jobTable) giveHeadStart(j *job, limit time.Duration) {
+	if t.reapOne(j.pid) == 0 {
+		deaths, timeout := uint64(1)<<(unix.SIGCHLD-1), unix.NsecToTimespec(limit.Nanoseconds())
+		_, _, errno := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT,
+			uintptr(unsafe.Pointer(&deaths)), 0, uintptr(unsafe.Pointer(&timeout)), unsafe.Sizeof(deaths), 0, 0)
+		if errno != 0 {
+			t.outrun = time.Now()
+			return
+		}
+		t.reapOne(j.pid)
+	}
+	go t.reap() // in place of the signal's handler
+}
 
 func (t *jobTable) reap() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	reaped := t.reapOne()
-	for ; reaped > 0; reaped = t.reapOne() {
+	reaped := t.reapOne(anyChild)
+	for ; reaped > 0; reaped = t.reapOne(anyChild) {
 		runtime.Gosched() // the host hears first, and works while this tidies up
 	}
 	// The last process of a cgroup is a child of PID 1, so this misses none.
@@ -36,10 +60,10 @@ func (t *jobTable) reap() {
 }
 
 // reapOne returns the child that had ended, 0 if none had, or noChild.
-func (t *jobTable) reapOne() int {
+func (t *jobTable) reapOne(child int) int {
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(anyChild, &status, unix.WNOHANG, nil)
+		pid, err := unix.Wait4(child, &status, unix.WNOHANG, nil)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}

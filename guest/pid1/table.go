@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"os/signal"
@@ -17,16 +18,18 @@ import (
 
 // A jobTable starts jobs, reaps every process, and knows whose each cgroup is.
 type jobTable struct {
-	gate    gate
-	cgroups *freezer
-	shares  *shareTable
-	scripts scriptFiles
-	null    int // /dev/null
+	gate     gate
+	cgroups  *freezer
+	shares   *shareTable
+	scripts  scriptFiles
+	null     int // /dev/null
+	emulated bool
 
 	mu      sync.Mutex
 	held    map[string]*job // until released
 	running map[int]*job    // by first process
 	tenants []tenant
+	outrun  time.Time // when a job last outlasted its head start
 }
 
 // A tenant is a cgroup that has processes. It may outlast its job.
@@ -52,7 +55,7 @@ func newJobTable(shares *shareTable) (*jobTable, error) {
 	if err != nil {
 		return nil, failed("open "+os.DevNull, err)
 	}
-	t := &jobTable{cgroups: cgroups, shares: shares, null: null,
+	t := &jobTable{cgroups: cgroups, shares: shares, null: null, emulated: emulated(),
 		held: map[string]*job{}, running: map[int]*job{}}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
@@ -119,6 +122,9 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	j.pid, p.script = pid, ""
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
+	}
+	if t.emulated && j.stdin == nil && !p.mayUseShare && time.Since(t.outrun) > headStartRest {
+		t.giveHeadStart(j, min(headStart, cmp.Or(request.Timeout, headStart)))
 	}
 	return nil
 }
