@@ -77,10 +77,10 @@ func Open(config Config) (*Host, error) {
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
-	if err := os.RemoveAll(h.scratchDir()); err != nil {
+	if err := os.RemoveAll(h.ScratchDir()); err != nil {
 		return nil, err
 	}
-	for _, dir := range []string{h.scratchDir(), h.sandboxDir("")} {
+	for _, dir := range []string{h.ScratchDir(), h.sandboxDir("")} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func Open(config Config) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.machines = machine.NewPool(machine.Config{Scratch: h.scratchDir(), Store: h.Store, Backends: h.Backends, Images: h.Images,
+	h.machines = machine.NewPool(machine.Config{Scratch: h.ScratchDir(), Store: h.Store, Backends: h.Backends, Images: h.Images,
 		Files: h.Files, Log: h.Log, NoSpare: h.NoSpare, Garbage: h.noteGarbage}, repos)
 	if err := h.loadAll(repos); err != nil {
 		return nil, err
@@ -116,7 +116,8 @@ func (h *Host) Start(all ...Extension) error {
 	return nil
 }
 
-func (h *Host) scratchDir() string          { return filepath.Join(h.Dir, "scratch") }
+// ScratchDir returns a folder for temporary files, which the next daemon empties.
+func (h *Host) ScratchDir() string          { return filepath.Join(h.Dir, "scratch") }
 func (h *Host) sandboxDir(id string) string { return filepath.Join(h.Dir, "sandboxes", id) }
 
 func (h *Host) loadAll(repos []cas.Repo) error {

@@ -61,7 +61,7 @@ func (v *Service) withServer(ctx context.Context, s *sandbox.Sandbox, work func(
 	if git.URL == "" {
 		return ErrNoGit(s)
 	}
-	unlock, err := v.lock(ctx, s)
+	unlock, err := v.locks.Take(ctx, s.ID())
 	if err != nil {
 		return err
 	}

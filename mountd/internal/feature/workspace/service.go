@@ -11,12 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/secret"
 	"harness/mountd/internal/feature/workspace/mirror"
 	"harness/mountd/internal/hostdir"
+	"harness/mountd/internal/keyed"
 )
 
 const sweepInterval = time.Hour
@@ -29,8 +28,8 @@ type Service struct {
 	vault   *secret.Vault
 	ledgers *mirror.Ledgers
 
-	locks   sync.Map // sandbox ID → the *semaphore.Weighted that a sync or a push holds
-	reports sync.Map // sandbox ID → its last Report
+	locks   keyed.Semaphores // by sandbox ID, for a sync or a push
+	reports sync.Map         // sandbox ID → its last Report
 
 	life    context.Context
 	end     context.CancelFunc
@@ -89,18 +88,11 @@ func (*Service) Rewind(s sandbox.Handle, move sandbox.Move) error {
 
 // Forget implements sandbox.Extension.
 func (v *Service) Forget(s sandbox.Handle) error {
-	v.locks.Delete(s.ID())
 	v.reports.Delete(s.ID())
 	if s.Info().Settings.Workspace == "" {
 		return nil
 	}
 	return v.dropSnapshots(snapshotRepos + s.ID())
-}
-
-func (v *Service) lock(ctx context.Context, s *sandbox.Sandbox) (unlock func(), err error) {
-	found, _ := v.locks.LoadOrStore(s.ID(), semaphore.NewWeighted(1))
-	lock := found.(*semaphore.Weighted)
-	return func() { lock.Release(1) }, lock.Acquire(ctx, 1)
 }
 
 // sweep deletes what removed sandboxes have left, and what is too old to undo.

@@ -67,7 +67,7 @@ func (v *Service) inSession(ctx context.Context, s *sandbox.Sandbox, work func(*
 	if settings.Workspace == "" {
 		return errNoWorkspace(s)
 	}
-	unlock, err := v.lock(ctx, s)
+	unlock, err := v.locks.Take(ctx, s.ID())
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (c *session) save() error {
 }
 
 func (c *session) project(layout mirror.Layout) repo.Project {
-	return repo.Project{Sandbox: c.pair.Name, Folder: c.pair.Folder, Scratch: filepath.Join(c.host.Dir, "scratch"), Nested: layout.Nested, Omitted: layout.LeftOut}
+	return repo.Project{Sandbox: c.pair.Name, Folder: c.pair.Folder, Scratch: c.host.ScratchDir(), Nested: layout.Nested, Omitted: layout.LeftOut}
 }
 
 // Sync gives the host and the guest each other's changes to the files, and

@@ -11,27 +11,24 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
 	"syscall"
 
 	bolt "go.etcd.io/bbolt"
-	"golang.org/x/sync/semaphore"
 
 	"harness/fs"
 	"harness/fs/atomicfile"
+	"harness/mountd/internal/keyed"
 )
 
 // Ledgers are those of all the folders of one home.
 type Ledgers struct {
-	dir string
-
-	mu    sync.Mutex
-	locks map[string]*semaphore.Weighted // by a ledger's folder
+	dir   string
+	locks keyed.Semaphores // by a ledger's folder
 }
 
 // NewLedgers keeps them in dir, which is made when it is needed.
 func NewLedgers(dir string) *Ledgers {
-	return &Ledgers{dir: dir, locks: map[string]*semaphore.Weighted{}}
+	return &Ledgers{dir: dir}
 }
 
 // A ledger is all that is remembered of one folder of the host. docs/workspaces.md
@@ -62,22 +59,12 @@ func (all *Ledgers) dirOf(folder string) string {
 	return filepath.Join(all.dir, hex.EncodeToString(sum[:12]))
 }
 
-func (all *Ledgers) lock(ctx context.Context, dir string) (unlock func(), err error) {
-	all.mu.Lock()
-	if all.locks[dir] == nil {
-		all.locks[dir] = semaphore.NewWeighted(1)
-	}
-	lock := all.locks[dir]
-	all.mu.Unlock()
-	return func() { lock.Release(1) }, lock.Acquire(ctx, 1)
-}
-
 // open waits until nobody else has the folder's ledger.
 func (all *Ledgers) open(ctx context.Context, folder string) (*ledger, error) {
 	l := &ledger{dir: all.dirOf(folder)}
 	l.objects.dir = filepath.Join(l.dir, "objects")
 	var err error
-	if l.unlock, err = all.lock(ctx, l.dir); err != nil {
+	if l.unlock, err = all.locks.Take(ctx, l.dir); err != nil {
 		return nil, err
 	}
 	if err := l.load(folder); err != nil {
