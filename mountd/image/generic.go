@@ -22,10 +22,11 @@ func (c Cache) GenericKernel(ctx context.Context, init []byte) (path string, ini
 	if err != nil {
 		return "", nil, err
 	}
-	if _, err := e.ensure(ctx, buildGenericKernel); err != nil {
+	rec, err := e.ensure(ctx, buildGenericKernel)
+	if err != nil {
 		return "", nil, err
 	}
-	modules, err := readModules(filepath.Join(e.dir, "modules"))
+	modules, err := loadModules(ctx, filepath.Join(e.dir, moduleRoot, rec.Version), genericModules())
 	if err != nil {
 		return "", nil, err
 	}
@@ -58,5 +59,5 @@ func buildGenericKernel(ctx context.Context, b *build) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	return fetchKernel(ctx, b, debian, "linux-image-amd64", genericModules())
+	return fetchKernel(ctx, b, debian, "linux-image-amd64")
 }

@@ -24,7 +24,7 @@ const (
 
 // ensureInitramfs makes the file at target unless it exists, and marks it as
 // used now. The lock keeps that from crossing with another process's pruning.
-func ensureInitramfs(ctx context.Context, target string, initFiles []file, moduleDir string) error {
+func ensureInitramfs(ctx context.Context, target string, content func() ([]file, error)) error {
 	dir := filepath.Dir(target)
 	unlock, err := lock(ctx, dir+".lock", func() {})
 	if err != nil {
@@ -36,7 +36,7 @@ func ensureInitramfs(ctx context.Context, target string, initFiles []file, modul
 		_ = os.Chtimes(target, now, now) // a filled cache may be read-only
 		return nil
 	}
-	modules, err := readModules(moduleDir)
+	files, err := content()
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func ensureInitramfs(ctx context.Context, target string, initFiles []file, modul
 		return err
 	}
 	err = atomicfile.Stream(target, 0o644, func(w io.Writer) error {
-		_, err := w.Write(packInitramfs(slices.Concat(initFiles, modules)))
+		_, err := w.Write(packInitramfs(files))
 		return err
 	})
 	if err != nil {
@@ -52,22 +52,6 @@ func ensureInitramfs(ctx context.Context, target string, initFiles []file, modul
 	}
 	pruneInitramfs(dir, now)
 	return nil
-}
-
-func readModules(dir string) ([]file, error) {
-	names, err := os.ReadDir(dir)
-	if err != nil {
-		return nil, err
-	}
-	var modules []file
-	for _, name := range names {
-		data, err := os.ReadFile(filepath.Join(dir, name.Name()))
-		if err != nil {
-			return nil, err
-		}
-		modules = append(modules, file{"modules/" + name.Name(), data})
-	}
-	return modules, nil
 }
 
 // pruneInitramfs does what it can: a file left behind only costs space.

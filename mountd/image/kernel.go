@@ -45,13 +45,14 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 	if err != nil {
 		return Kernel{}, err
 	}
-	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(rec.Digest, initFiles)}
+	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(fmt.Sprint(rec.Digest, guestModules()), initFiles)}
 	k.Modules = filepath.Join(e.dir, moduleRoot, rec.Version)
 	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
-	if err := ensureInitramfs(ctx, k.Initrd, initFiles, filepath.Join(e.dir, "modules")); err != nil {
-		return Kernel{}, err
-	}
-	return k, nil
+	err = ensureInitramfs(ctx, k.Initrd, func() ([]file, error) {
+		modules, err := loadModules(ctx, k.Modules, guestModules())
+		return append(initFiles, modules...), err
+	})
+	return k, err
 }
 
 const moduleRoot = "/lib/modules/"
@@ -80,11 +81,11 @@ func buildKernel(ctx context.Context, b *build) (record, error) {
 	if err != nil {
 		return record{}, err
 	}
-	return fetchKernel(ctx, b, debian, "linux-image-cloud-amd64", guestModules())
+	return fetchKernel(ctx, b, debian, "linux-image-cloud-amd64")
 }
 
 // fetchKernel fills an entry with the kernel that a metapackage stands for.
-func fetchKernel(ctx context.Context, b *build, debian archive, meta string, modules []string) (record, error) {
+func fetchKernel(ctx context.Context, b *build, debian archive, meta string) (record, error) {
 	name, err := debian.dependency(ctx, meta)
 	if err != nil {
 		return record{}, err
@@ -95,29 +96,23 @@ func fetchKernel(ctx context.Context, b *build, debian archive, meta string, mod
 		return record{}, err
 	}
 	b.step("unpacking")
-	version, files, err := unpackKernel(ctx, deb, b.out, modules)
+	version, vmlinux, err := unpackKernel(ctx, deb, b.out)
 	if err != nil {
 		return record{}, err
 	}
 	if err := run(ctx, depmod().command(ctx, "--basedir", b.out, "--config", os.DevNull, version)); err != nil {
 		return record{}, err
 	}
-	if err := os.Mkdir(filepath.Join(b.out, "modules"), 0o755); err != nil {
+	if err := os.WriteFile(filepath.Join(b.out, "vmlinux"), vmlinux, 0o644); err != nil {
 		return record{}, err
 	}
-	for _, f := range files {
-		if err := os.WriteFile(filepath.Join(b.out, f.path), f.data, 0o644); err != nil {
-			return record{}, err
-		}
-	}
-	return record{Version: version, Digest: digestFiles(version, files)}, nil
+	return record{Version: version, Digest: digestFiles(version, []file{{"vmlinux", vmlinux}})}, nil
 }
 
-// unpackKernel returns vmlinux and modules/NN-name.ko from a kernel package,
-// and writes the package's whole module folder below out.
-func unpackKernel(ctx context.Context, deb, out string, wanted []string) (version string, files []file, err error) {
+// unpackKernel returns the ELF file from a kernel package, and writes the
+// package's whole module folder below out.
+func unpackKernel(ctx context.Context, deb, out string) (version string, vmlinux []byte, err error) {
 	var bzImage []byte
-	modules := newModuleSet()
 	err = readDeb(ctx, deb, func(header *tar.Header, r io.Reader) error {
 		if header.Typeflag != tar.TypeReg {
 			return nil
@@ -133,7 +128,6 @@ func unpackKernel(ctx context.Context, deb, out string, wanted []string) (versio
 		if !strings.HasPrefix(name, moduleRoot) {
 			return nil
 		}
-		modules.add(name, data)
 		if err := os.MkdirAll(filepath.Dir(out+name), 0o755); err != nil {
 			return err
 		}
@@ -145,10 +139,6 @@ func unpackKernel(ctx context.Context, deb, out string, wanted []string) (versio
 	if bzImage == nil {
 		return "", nil, fs.Errorf(syscall.ENOENT, "%s holds no kernel", filepath.Base(deb))
 	}
-	vmlinux, err := extractELF(ctx, bzImage)
-	if err != nil {
-		return "", nil, err
-	}
-	files, err = modules.inLoadOrder(ctx, wanted)
-	return version, append(files, file{"vmlinux", vmlinux}), err
+	vmlinux, err = extractELF(ctx, bzImage)
+	return version, vmlinux, err
 }

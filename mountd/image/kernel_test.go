@@ -69,22 +69,24 @@ func TestInitramfsHoldsInitLibrariesAndOrderedModules(t *testing.T) {
 		}
 	}
 
-	modules, err := readModules(filepath.Join(dir, "modules"))
+	modules, err := filepath.Glob(filepath.Join(dir, "modules", "*"))
 	check(t, err)
 	var loaded []string
 	dependencies := 0
 	for _, module := range modules {
-		needs, err := moduleDependencies(module.data)
+		data, err := os.ReadFile(module)
+		check(t, err)
+		needs, err := moduleDependencies(data)
 		check(t, err)
 		for _, need := range needs {
 			dependencies++
 			if !slices.Contains(loaded, need) {
-				t.Errorf("%s comes before %s", module.path, need)
+				t.Errorf("%s comes before %s", module, need)
 			}
 		}
-		loaded = append(loaded, moduleName(module.path)[len("00-"):])
+		loaded = append(loaded, moduleName(module)[len("00-"):])
 	}
-	for _, name := range []string{"virtio_mmio", "virtio_blk", "virtio_console", "vsock", "vmw_vsock_virtio_transport", "tun"} {
+	for _, name := range []string{"virtio_mmio", "virtio_blk", "virtio_console", "virtio_balloon", "vsock", "vmw_vsock_virtio_transport", "tun"} {
 		if !slices.Contains(loaded, name) || dependencies == 0 {
 			t.Errorf("%s is not among %q, with %d dependencies", name, loaded, dependencies)
 		}
@@ -119,9 +121,9 @@ func TestUnusableInitIsRefusedBeforeAnyDownload(t *testing.T) {
 }
 
 func TestOnlyLongUnusedInitramfsFilesArePruned(t *testing.T) {
-	dir, noModules := filepath.Join(t.TempDir(), "initramfs"), t.TempDir()
+	dir := filepath.Join(t.TempDir(), "initramfs")
 	use := func(name string) {
-		check(t, ensureInitramfs(t.Context(), filepath.Join(dir, name), []file{{"init", []byte(name)}}, noModules))
+		check(t, ensureInitramfs(t.Context(), filepath.Join(dir, name), func() ([]file, error) { return nil, nil }))
 	}
 	for i := range 5 {
 		use(fmt.Sprint(i))
@@ -138,9 +140,9 @@ func TestOnlyLongUnusedInitramfsFilesArePruned(t *testing.T) {
 }
 
 func TestMissingModuleIsNamed(t *testing.T) {
-	modules := newModuleSet()
-	modules.add("/lib/modules/6.1/modules.builtin", []byte("kernel/fs/ext4/ext4.ko\n"))
-	_, err := modules.inLoadOrder(t.Context(), []string{"ext4", "tun"})
+	dir := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(dir, "modules.builtin"), []byte("kernel/fs/ext4/ext4.ko\n"), 0o644))
+	_, err := loadModules(t.Context(), dir, []string{"ext4", "tun"})
 	wantError(t, err, syscall.ENOENT, "module tun")
 }
 

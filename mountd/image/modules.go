@@ -5,7 +5,9 @@ import (
 	"context"
 	"debug/elf"
 	"fmt"
+	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
 
@@ -15,31 +17,38 @@ import (
 // guestModules names the drivers that a guest needs, be they built in or not.
 func guestModules() []string {
 	return []string{
-		"virtio_mmio", "virtio_blk", "virtio_console", "vmw_vsock_virtio_transport", "tun",
+		"virtio_mmio", "virtio_blk", "virtio_console", "virtio_balloon", "vmw_vsock_virtio_transport", "tun",
 		"crc32c_generic", "ext4", "fuse",
 	}
 }
 
-// A moduleSet is the modules of one kernel package, by name.
+// A moduleSet is the modules of one kernel, by name.
 type moduleSet struct {
-	loadable map[string][]byte
-	builtIn  map[string]bool
+	paths   map[string]string
+	builtIn map[string]bool
 }
 
-func newModuleSet() moduleSet {
-	return moduleSet{loadable: map[string][]byte{}, builtIn: map[string]bool{}}
-}
-
-// add takes note of a file of the package, if it is a module or lists some.
-func (s moduleSet) add(name string, data []byte) {
-	switch base := path.Base(name); {
-	case base == "modules.builtin":
-		for _, module := range strings.Fields(string(data)) {
-			s.builtIn[moduleName(module)] = true
-		}
-	case strings.HasSuffix(base, ".ko"), strings.Contains(base, ".ko."):
-		s.loadable[moduleName(base)] = data
+// loadModules returns the wanted modules of a folder like /lib/modules/RELEASE,
+// ready for an initramfs.
+func loadModules(ctx context.Context, dir string, wanted []string) ([]file, error) {
+	s := moduleSet{paths: map[string]string{}, builtIn: map[string]bool{}}
+	builtIn, err := os.ReadFile(filepath.Join(dir, "modules.builtin"))
+	if err != nil {
+		return nil, err
 	}
+	for module := range strings.FieldsSeq(string(builtIn)) {
+		s.builtIn[moduleName(module)] = true
+	}
+	err = filepath.WalkDir(dir, func(name string, _ os.DirEntry, err error) error {
+		if base := path.Base(name); strings.HasSuffix(base, ".ko") || strings.Contains(base, ".ko.") {
+			s.paths[moduleName(base)] = name
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.inLoadOrder(ctx, wanted)
 }
 
 func moduleName(file string) string {
@@ -75,9 +84,13 @@ func (s moduleSet) inLoadOrder(ctx context.Context, wanted []string) ([]file, er
 }
 
 func (s moduleSet) open(ctx context.Context, name string) (data []byte, needs []string, err error) {
-	packed, ok := s.loadable[name]
+	location, ok := s.paths[name]
 	if !ok {
 		return nil, nil, fs.Errorf(syscall.ENOENT, "the kernel package lacks the module %s", name)
+	}
+	packed, err := os.ReadFile(location)
+	if err != nil {
+		return nil, nil, err
 	}
 	if data, err = decompress(ctx, packed); err == nil {
 		needs, err = moduleDependencies(data)
@@ -88,7 +101,7 @@ func (s moduleSet) open(ctx context.Context, name string) (data []byte, needs []
 	return data, needs, nil
 }
 
-// moduleDependencies asks the module itself: modules.dep is not in the package.
+// moduleDependencies asks the module itself what it needs.
 func moduleDependencies(module []byte) (names []string, err error) {
 	object, err := elf.NewFile(bytes.NewReader(module))
 	if err != nil {
