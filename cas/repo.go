@@ -17,6 +17,7 @@ const (
 	stateMember = 's' // nothing more: the state and its trees
 	refMember   = 'b' // name: a commit ID
 	keptMember  = 'k' // commit ID: nothing
+	noteMember  = 'n' // name: the caller's bytes
 )
 
 // A Repo is one owner of history, such as a sandbox or a template.
@@ -24,7 +25,8 @@ type Repo struct {
 	Name  string
 	State []byte
 	Refs  map[string]Hash
-	Kept  []Hash // in the order of their IDs
+	Kept  []Hash            // in the order of their IDs
+	Notes map[string][]byte // nil if it has none
 }
 
 // A repoID is random and never used again. Members hang from it, so that one
@@ -103,6 +105,11 @@ func (r *storedRepo) addMember(key, value []byte) error {
 		r.Refs[string(key[1:])], ok = Hash(value), true
 	case len(key) == 1+hashSize && key[0] == keptMember:
 		r.Kept, ok = append(r.Kept, Hash(key[1:])), true
+	case len(key) > 0 && key[0] == noteMember:
+		if r.Notes == nil {
+			r.Notes = map[string][]byte{}
+		}
+		r.Notes[string(key[1:])], ok = append([]byte(nil), value...), true
 	}
 	if !ok {
 		return damagedRepo(r.Name)

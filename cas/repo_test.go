@@ -46,8 +46,8 @@ func (m *historyModel) Transact(t *rapid.T) {
 		ref := rapid.SampledFrom([]string{"", "main"}).Draw(t, "ref")
 		id := rapid.SampledFrom(append(known, Hash{})).Draw(t, "commit")
 		repo, exists := repos[name]
-		repo = Repo{name, repo.State, maps.Collect(maps.All(repo.Refs)), slices.Clone(repo.Kept)}
-		switch verb := rapid.SampledFrom(strings.Fields("commit keep ref state release unref delete")).Draw(t, "verb"); {
+		repo = Repo{name, repo.State, maps.Collect(maps.All(repo.Refs)), slices.Clone(repo.Kept), maps.Clone(repo.Notes)}
+		switch verb := rapid.SampledFrom(strings.Fields("commit keep ref state note unnote release unref delete")).Draw(t, "verb"); {
 		case verb == "commit" || id.IsZero():
 			content := slices.Concat(drawChunk(t), drawChunk(t), drawChunk(t))
 			root := writeBytes(t, tx, content)
@@ -65,6 +65,15 @@ func (m *historyModel) Transact(t *rapid.T) {
 		case verb == "state":
 			tx.SetState(name, id[:], nil)
 			repo.State, exists = id[:], true
+		case verb == "note":
+			tx.SetNote(name, ref, id[:])
+			repo.Notes, exists = maps.Collect(maps.All(repo.Notes)), true
+			repo.Notes[ref] = id[:]
+		case verb == "unnote":
+			tx.DeleteNote(name, ref)
+			if delete(repo.Notes, ref); len(repo.Notes) == 0 {
+				repo.Notes = nil
+			}
 		case verb == "release":
 			tx.Release(name, id)
 			repo.Kept = append([]Hash(nil), slices.DeleteFunc(repo.Kept, func(h Hash) bool { return h == id })...)

@@ -159,7 +159,17 @@ func (tx *Tx) Release(repo string, id Hash) {
 	tx.change(repo, index.Change{Key: append([]byte{keptMember}, id[:]...), Delete: true}, nil)
 }
 
-// DeleteRepo removes a repo with its state, refs and kept commits, if it exists.
+// SetNote stores a small value under a name. It holds no commit and no tree.
+func (tx *Tx) SetNote(repo, name string, value []byte) {
+	tx.change(repo, index.Change{Key: append([]byte{noteMember}, name...), Value: slices.Clone(value)}, nil)
+}
+
+// DeleteNote removes a note, if the repo has it.
+func (tx *Tx) DeleteNote(repo, name string) {
+	tx.change(repo, index.Change{Key: append([]byte{noteMember}, name...), Delete: true}, nil)
+}
+
+// DeleteRepo removes a repo with its state, refs, notes and kept commits, if it exists.
 func (tx *Tx) DeleteRepo(repo string) {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
@@ -168,7 +178,7 @@ func (tx *Tx) DeleteRepo(repo string) {
 
 func (tx *Tx) change(repo string, member index.Change, err error) {
 	if len(repo) > maxName || len(member.Key) > 1+maxName {
-		err = fault.Errorf(syscall.ENAMETOOLONG, "the name of a repo or a ref may have at most %d bytes", maxName)
+		err = fault.Errorf(syscall.ENAMETOOLONG, "the name of a repo, a ref or a note may have at most %d bytes", maxName)
 	}
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
