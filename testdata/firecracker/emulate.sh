@@ -1,79 +1,98 @@
 #!/bin/bash
-# emulate.sh WORK runs the bash script WORK/steps on an emulated AMD host with
-# KVM, and exits with its status. That host has no network. It sees this one's
-# files under a throwaway overlay, and can really write only to WORK/out.
+# emulate.sh SCRIPT [ARG...] runs a bash script as root on an emulated AMD host
+# with KVM, and exits with its status. docs/testing.md lists its settings.
+#
+# The script starts in the current folder, with this PATH, HOME and HARNESS_*.
+# That host has no network. It sees this one's files under a throwaway overlay,
+# and can really write only to $HARNESS_TEST_OUT. Its $TMPDIR is an empty ext4.
 # Its kernel is Debian's generic one, which has the KVM and 9P modules.
 set -euo pipefail
-work=$1 here=$(cd "$(dirname "$0")" && pwd)
+here=$(cd "$(dirname "$0")" && pwd)
 PATH=$PATH:/usr/sbin:/sbin
 
-for tool in qemu-system-x86_64 apt-get dpkg-deb mke2fs; do
-	command -v $tool >/dev/null || {
-		echo "the emulated host needs $tool, which is not on PATH" >&2
-		exit 1
-	}
+fail() {
+	echo "$*" >&2
+	exit 1
+}
+
+[[ -f ${1:-} ]] || fail "usage: $0 SCRIPT [ARG...]"
+for tool in qemu-system-x86_64 apt-get dpkg-deb depmod mke2fs; do
+	command -v $tool >/dev/null || fail "the emulated host needs $tool, which is not on PATH"
 done
 
-# In load order. Those that a kernel has built in are passed over.
-modules="virtio_ring virtio virtio_pci_modern_dev virtio_pci_legacy_dev virtio_pci virtio_blk
-	netfs fscache 9pnet 9pnet_virtio 9p crc32c_generic crc16 mbcache jbd2 ext4 overlay fuse
-	irqbypass kvm ccp kvm-amd"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-# fetch DIR leaves the kernel, its modules and a static busybox in DIR.
+# fetch DIR leaves the kernel, its modules and an initramfs's programs in DIR.
 fetch() (
-	mkdir -p "$work/debs/tree" "$work/fetched/modules"
-	cd "$work/debs"
+	rm -rf "$1.new"
+	mkdir -p "$1.new/debs" "$1.new/initramfs/modules"
+	cd "$1.new/debs"
 	kernel=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-	[[ $kernel ]] || {
-		echo "apt knows no linux-image-amd64: the emulated host needs Debian, after apt-get update" >&2
-		exit 1
-	}
+	[[ $kernel ]] || fail "apt knows no linux-image-amd64: the emulated host needs Debian, after apt-get update"
 	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$kernel" busybox-static
 	for deb in *.deb; do
-		dpkg-deb -x "$deb" tree
+		dpkg-deb -x "$deb" .
 	done
-	cp tree/boot/vmlinuz-* ../fetched/vmlinuz
-	find tree -type f -path '*/bin/busybox' -exec cp {} ../fetched/ \;
+	cd ..
+	mkdir lib
+	mv debs/boot/vmlinuz-* vmlinuz
+	mv "$(find debs -maxdepth 3 -type d -path '*/lib/modules')" lib/
+	find debs -type f -path '*/bin/busybox' -exec mv {} initramfs/ \;
+	rm -rf debs lib/modules/*/kernel/{sound,drivers/{gpu,iio,infiniband,media,net/ethernet,net/wireless,scsi,staging,usb}}
+	release=$(ls lib/modules)
+	depmod -b . "$release"
+	# The modules that mount the root, numbered in load order.
 	number=10
-	for module in $modules; do
-		file=$(find tree -name "$module.ko*")
-		target=../fetched/modules/$((number++))-$module.ko
-		case $file in
-		*.xz) xz -dc "$file" >"$target" ;;
-		*.ko) cp "$file" "$target" ;;
-		esac
+	modprobe -d "$PWD" -S "$release" --show-depends -a virtio_pci virtio_blk 9pnet_virtio 9p crc32c_generic ext4 overlay |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' | while read -r file; do
+		copy=initramfs/modules/$((number++)).ko
+		xz -dcf "$file" >"$copy"
 	done
-	rm -rf "$work/debs" "$1.new"
-	mv "$work/fetched" "$1.new"
 	mv -T "$1.new" "$1"
 )
 
-parts=$HARNESS_CACHE/emulated-host-$(cksum <<<"$modules" | cut -d' ' -f1)
+export HARNESS_CACHE=${HARNESS_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/harness}
+parts=$HARNESS_CACHE/emulated-host-v2
+mkdir -p "$HARNESS_CACHE"
+exec {lock}>"$parts.lock"
+flock "$lock"
 [[ -d $parts ]] || fetch "$parts"
+exec {lock}>&-
 
-mkdir "$work/initramfs"
-cp -r "$parts/busybox" "$parts/modules" "$here/init" "$work/initramfs"
-echo "$work" >"$work/initramfs/work"
+mkdir -p "${HARNESS_TEST_OUT:=$work/out}" "$work/result"
+HARNESS_TEST_OUT=$(realpath "$HARNESS_TEST_OUT")
+export HARNESS_TEST_OUT HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-10}
+{
+	declare -px PATH HOME "${!HARNESS_@}"
+	printf 'cd %q && exec bash' "$PWD"
+	printf ' %q' "$@"
+} >"$work/start"
+
+cp -r "$parts/initramfs" "$work"
+cp "$here/init" "$work/initramfs"
+printf '%s\n' "$work" "$parts" "$HARNESS_TEST_OUT" >"$work/initramfs/folders"
 (cd "$work/initramfs" && find . | ./busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
 mke2fs -q -t ext4 -O ^has_journal "$work/scratch.ext4" 40G >/dev/null
-declare -px PATH "${!HARNESS_@}" >"$work/environment"
 
 # Calibrating the TSC can hang under emulation, so the kernel is told its rate.
 khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo)
-escaped=${work//,/,,}
-qemu-system-x86_64 -M q35 -accel tcg -cpu max -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}" \
-	-nodefaults -display none -no-reboot -serial stdio \
-	-kernel "$parts/vmlinuz" -initrd "$work/initramfs.cpio" \
-	-append "console=ttyS0 loglevel=2 panic=-1 mitigations=off norandmaps tsc_early_khz=$khz tsc=reliable no_timer_check" \
-	-drive "file=$escaped/scratch.ext4,format=raw,if=virtio,cache=unsafe" \
+options="console=ttyS0 loglevel=5 panic=-1 sysrq_always_enabled tsc_early_khz=$khz tsc=reliable no_timer_check"
+# These only save the emulator work.
+options+=" mitigations=off norandmaps nokaslr init_on_alloc=0 nowatchdog cryptomgr.notests"
+setpriv --pdeathsig TERM "$here/watchdog.sh" "$work" qemu-system-x86_64 \
+	-M q35,sata=off,smbus=off -accel tcg -cpu max,la57=off -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}" \
+	-kernel "$parts/vmlinuz" -initrd "$work/initramfs.cpio" -append "$options" \
+	-drive "file=${work//,/,,}/scratch.ext4,format=raw,if=virtio,cache=unsafe,discard=unmap" \
 	-virtfs local,path=/,mount_tag=root,security_model=none,multidevs=remap,readonly=on \
-	-virtfs "local,path=$escaped/out,mount_tag=out,security_model=none" </dev/null &
-qemu=$!
-trap 'kill $qemu' INT TERM HUP
-wait $qemu
+	-virtfs "local,path=${work//,/,,}/result,mount_tag=result,security_model=none" \
+	-virtfs "local,path=${HARNESS_TEST_OUT//,/,,},mount_tag=out,security_model=none" &
+watchdog=$!
+trap 'kill $watchdog; wait $watchdog; exit 1' INT TERM HUP
+wait $watchdog
 
-[[ -s $work/out/status ]] || {
-	echo "the emulated host stopped before the tests ended" >&2
-	exit 1
-}
-exit "$(<"$work/out/status")"
+if [[ ! -s $work/result/status ]]; then
+	tail -n 150 "$work/console" >&2
+	fail "the emulated host stopped before the script ended"
+fi
+exit "$(<"$work/result/status")"

@@ -81,8 +81,8 @@ else
 	echo "Firecracker does not boot on this host, so an emulated one is used:"
 	grep -v '^\(===\|---\|FAIL\)' "$work/probe.log" || true
 	place="inside an emulated host"
-	export HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-10}
-	runner=(testdata/firecracker/emulate.sh "$work")
+	export HARNESS_TEST_OUT=$work/out
+	runner=(testdata/firecracker/emulate.sh "$work/steps")
 fi
 
 "${runner[@]}" 2>&1 | tee "$work/log" || fail "FAILED: $suites, with $version $place"
