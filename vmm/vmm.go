@@ -29,10 +29,14 @@ type Platform struct {
 	VMM     string `json:"vmm"` // a Driver's name
 	Version string `json:"version"`
 	Accel   string `json:"accel"`  // KVM, Emulated or Native
-	Layout  int    `json:"layout"` // of the virtual devices
+	Layout  int    `json:"layout"` // of the virtual devices; a back end restores its earlier ones too
 	CPU     string `json:"cpu"`    // as the guest sees it
+	// Features names what KVM offered the guest, with spaces between. A host must have them all.
+	Features string `json:"features,omitempty"`
 	// HostKernel is recorded for diagnosis, and need not match.
 	HostKernel string `json:"host_kernel"`
+	// KernelSeries, such as 6.1, is set by a VMM whose captures are good only under that one.
+	KernelSeries string `json:"kernel_series,omitempty"`
 }
 
 // A Spec is the size of a machine and the files that it may touch. The paths

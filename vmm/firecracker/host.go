@@ -8,8 +8,10 @@ import (
 // layout changes when a snapshot's devices or their names do.
 const layout = 1
 
-// There is no CPU template, so guests see the host's model.
+// There is no CPU template, so guests see the host's model and features. A
+// snapshot holds KVM's own structures, whose meaning may change with the kernel.
 func hostPlatform(version string) (vmm.Platform, error) {
 	info, err := host.Read()
-	return vmm.Platform{VMM: driverName, Version: version, Accel: vmm.KVM, Layout: layout, CPU: info.CPU, HostKernel: info.Kernel}, err
+	return vmm.Platform{VMM: driverName, Version: version, Accel: vmm.KVM, Layout: layout, CPU: info.CPU, Features: info.Features,
+		HostKernel: info.Kernel, KernelSeries: info.KernelSeries()}, err
 }

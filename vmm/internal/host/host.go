@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,11 +16,18 @@ import (
 
 // Info is what back ends record of the host.
 type Info struct {
-	// CPU names the model, which a guest on KVM sees. It leaves out the flags,
-	// because a new host kernel lists more of them.
-	CPU    string
+	CPU    string // names the model, which a guest on KVM sees
 	TSCKHz int
 	Kernel string
+	// Features is what KVM can offer a guest, as in vmm.Platform.
+	Features string
+
+	assisted bool // by VT-x or AMD-V
+}
+
+// KernelSeries is the kernel's major and minor version, which its security updates keep.
+func (i Info) KernelSeries() string {
+	return regexp.MustCompile(`^\d+\.\d+`).FindString(i.Kernel)
 }
 
 // Read describes this machine.
@@ -33,6 +42,9 @@ func Read() (Info, error) {
 	}
 	info, err := parseCPUInfo(string(cpuinfo))
 	info.Kernel = unix.ByteSliceToString(system.Release[:])
+	if info.assisted {
+		info.Features, err = kvmFeatures()
+	}
 	return info, err
 }
 
@@ -49,8 +61,10 @@ func parseCPUInfo(cpuinfo string) (Info, error) {
 		return Info{}, fmt.Errorf("/proc/cpuinfo does not describe an x86-64 processor, which harness needs: %w", syscall.ENOTSUP)
 	}
 	brand := sha256.Sum256([]byte(fields["model name"]))
+	flags := strings.Fields(fields["flags"])
 	return Info{
-		CPU:    fmt.Sprintf("%s-%s-%s-%s-%x", fields["vendor_id"], fields["cpu family"], fields["model"], fields["stepping"], brand[:4]),
-		TSCKHz: int(bogomips * 500),
+		CPU:      fmt.Sprintf("%s-%s-%s-%s-%x", fields["vendor_id"], fields["cpu family"], fields["model"], fields["stepping"], brand[:4]),
+		TSCKHz:   int(bogomips * 500),
+		assisted: slices.Contains(flags, "vmx") || slices.Contains(flags, "svm"),
 	}, nil
 }

@@ -28,3 +28,23 @@ func TestCPUNameFollowsTheModelAlone(t *testing.T) {
 		t.Errorf("an Arm processor gave %v", err)
 	}
 }
+
+func TestASecurityUpdateKeepsTheKernelSeries(t *testing.T) {
+	for release, want := range map[string]string{"6.1.0-37-amd64": "6.1", "6.1.0-41-amd64": "6.1", "6.12.48+deb13-amd64": "6.12", "7.0-rc1": "7.0"} {
+		if got := (Info{Kernel: release}).KernelSeries(); got != want {
+			t.Errorf("%s is of the series %q, want %s", release, got, want)
+		}
+	}
+}
+
+func TestFeaturesLeaveOutWhatUpdatesHide(t *testing.T) {
+	const avx2, hle, rtm, rdseed, avx, vmx = 1 << 5, 1 << 4, 1 << 11, 1 << 18, 1 << 28, 1 << 5
+	got := nameFeatures([]cpuidEntry{
+		{leaf: 7, registers: [4]uint32{ebx: avx2 | hle | rtm | rdseed}},
+		{leaf: 7, subleaf: 2, registers: [4]uint32{ebx: 1<<32 - 1}},
+		{leaf: 1, registers: [4]uint32{ecx: avx | vmx}},
+	})
+	if got != "avx avx2" {
+		t.Errorf("got %q", got)
+	}
+}
