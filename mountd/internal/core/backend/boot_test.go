@@ -24,7 +24,7 @@ func realChooser(t *testing.T) *Chooser {
 	return c
 }
 
-func TestTrialBootOfAnEmulatedGuest(t *testing.T) {
+func TestTrialOfAnEmulatedGuest(t *testing.T) {
 	c := realChooser(t)
 	found, err := c.find(t.Context(), emulated())
 	if err != nil {
@@ -33,7 +33,7 @@ func TestTrialBootOfAnEmulatedGuest(t *testing.T) {
 	if err := c.try(t.Context(), found, false); err != nil {
 		t.Fatal(err)
 	}
-	if err := c.host.boot(t.Context(), found.backend, time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
+	if err := c.host.try(t.Context(), found.backend, time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with no time to boot, got %v", err)
 	}
 	if left, _ := os.ReadDir(c.opts.Home); len(left) > 0 {

@@ -1,7 +1,8 @@
 // Package backend chooses among the registered back ends: the best that works
 // on this host, or the one that can restore a capture. A /dev/kvm that opens may
-// still boot no kernel, so KVM counts only after a trial boot, whose verdict is
-// remembered. Asking for a back end by name gives that one or an error, never another.
+// still boot no kernel, so KVM counts only after a trial: a boot, a capture and a
+// restore, whose verdict is remembered. Asking for a back end by name gives that
+// one or an error, never another.
 package backend
 
 import (
@@ -37,7 +38,9 @@ type Trial struct {
 type Chooser struct {
 	opts   Options
 	host   host
-	trying chan struct{} // held during a trial boot, so that trials don't slow each other
+	trying chan struct{} // held during a trial, so that trials don't slow each other
+
+	providing sync.Mutex // held while a release is downloaded on demand
 
 	opening sync.Mutex
 	opened  map[string]vmm.Backend // by candidate.key
@@ -120,7 +123,7 @@ func (c *Chooser) For(ctx context.Context, from vmm.Platform) (vmm.Backend, erro
 	case ctx.Err() != nil || errors.Is(err, errUntried):
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	return nil, fs.Errorf(syscall.ENOTSUP, "memory captured by %s %s (%s) can't be restored here: %w", from.VMM, from.Version, from.Accel, err)
+	return nil, fs.Errorf(syscall.ENOTSUP, "memory captured by %s can't be restored here: %w", from.Describe(), err)
 }
 
 // Trials reports on every kind of VM, in order of preference. With
@@ -144,7 +147,7 @@ func (c *Chooser) TryOnce(ctx context.Context, name string) (version string, err
 	if err != nil {
 		return "", err
 	}
-	return opened.Platform().Version, c.host.boot(ctx, opened, time.Minute)
+	return opened.Platform().Version, c.host.try(ctx, opened, time.Minute)
 }
 
 // usable gives only KVM a trial. Nothing is tried after any other kind, and a

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -219,4 +220,35 @@ func TestWhatSharesTheKernelRunsOnlyWhatNamesIt(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
 	_, err = w.chooser().Backend(t.Context(), "")
 	wantError(t, err, "no back end works here")
+}
+
+func TestABackendThatCannotRestoreIsPassedOver(t *testing.T) {
+	for words, failure := range map[string]error{
+		"booted, but its capture failed: no room": lateError{"capture", errors.New("no room")},
+		"booted, but its restore did not finish":  lateError{"restore", context.DeadlineExceeded},
+	} {
+		w := newWorld(t)
+		w.put(t, "firecracker", "1.16.1")
+		w.outcomes = map[kind]error{onFirecracker(): failure}
+		if got := w.choose(t, ""); got != onKVM() {
+			t.Errorf("chose %v", got)
+		}
+		wantError(t, w.chooser().Trials(t.Context(), false)[0].Err, words)
+	}
+}
+
+func TestAVerdictOnABootAloneIsNotTrusted(t *testing.T) {
+	w := newWorld(t)
+	found, err := w.chooser().find(t.Context(), onKVM())
+	if err != nil {
+		t.Fatal(err)
+	}
+	key := sha256.Sum256([]byte(found.key + " {VMM:qemu Version:7.2.0 Accel:kvm Layout:0 CPU: HostKernel:} true"))
+	if err := remember(filepath.Join(w.opts.Cache.Dir, "trials", fmt.Sprintf("qemu-kvm-%x.json", key[:12])), verdict{}); err != nil {
+		t.Fatal(err)
+	}
+	w.outcomes = map[kind]error{onKVM(): lateError{"restore", syscall.EIO}}
+	if got := w.choose(t, ""); got != emulated() {
+		t.Errorf("chose %v", got)
+	}
 }

@@ -1,12 +1,10 @@
 package backend
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,7 +12,6 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/guest"
 	"harness/mountd/image"
 	"harness/vmm"
 )
@@ -25,9 +22,9 @@ type host interface {
 	assistsVirtualization() bool
 	busy() bool
 	open(ctx context.Context, k kind, binary string) (vmm.Backend, error)
-	// boot waits for a new guest's init to answer. Past the limit, its error
-	// is context.DeadlineExceeded.
-	boot(ctx context.Context, b vmm.Backend, limit time.Duration) error
+	// try boots, captures and restores a guest. For one that stays silent, its
+	// error is context.DeadlineExceeded. After the boot it is a lateError too.
+	try(ctx context.Context, b vmm.Backend, bootLimit time.Duration) error
 }
 
 const trialMemory = 256 << 20
@@ -71,65 +68,11 @@ func (realHost) open(ctx context.Context, k kind, binary string) (vmm.Backend, e
 	return k.driver().Open(ctx, binary, k.accel)
 }
 
-func (h realHost) boot(ctx context.Context, b vmm.Backend, limit time.Duration) error {
-	if err := os.MkdirAll(h.home, 0o700); err != nil {
-		return fmt.Errorf("%w: %w", errUntried, err)
-	}
-	dir, err := os.MkdirTemp(h.home, "trial-")
+func (h realHost) try(ctx context.Context, b vmm.Backend, bootLimit time.Duration) error {
+	s, err := newSpecimen(ctx, h.cache, h.home, trialMemory)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUntried, err)
 	}
-	defer os.RemoveAll(dir)
-	spec, kernel, err := h.trialMachine(ctx, dir)
-	if err != nil {
-		return fmt.Errorf("%w: %w", errUntried, err)
-	}
-
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	machine, err := b.Boot(ctx, spec, kernel)
-	if err != nil {
-		return cmp.Or(ctx.Err(), err)
-	}
-	defer machine.Kill()
-	go func() {
-		<-machine.Done()
-		cancel()
-	}()
-	client, err := guest.Connect(ctx, machine.Dial)
-	if err == nil {
-		client.Close()
-		return nil
-	}
-	select {
-	case <-machine.Done():
-		return cmp.Or(machine.Err(), err)
-	default:
-		return cmp.Or(ctx.Err(), err)
-	}
-}
-
-// trialMachine makes the files of the smallest machine in dir.
-func (h realHost) trialMachine(ctx context.Context, dir string) (vmm.Spec, vmm.Kernel, error) {
-	spec := vmm.Spec{
-		Dir:        filepath.Join(dir, "vmm"),
-		CPUs:       1,
-		MemorySize: trialMemory,
-		Memory:     filepath.Join(dir, "memory"),
-		Disk:       filepath.Join(dir, "disk"),
-	}
-	kernel, err := h.cache.Kernel(ctx)
-	if err != nil {
-		return spec, vmm.Kernel{}, err
-	}
-	busybox, err := h.cache.Image(ctx, "busybox")
-	if err != nil {
-		return spec, vmm.Kernel{}, err
-	}
-	return spec, vmm.Kernel{Image: kernel.Image, Initrd: kernel.Initrd}, errors.Join(
-		h.cache.WriteDisk(ctx, busybox, busybox.MinDisk, spec.Disk),
-		os.Mkdir(spec.Dir, 0o700),
-		os.WriteFile(spec.Memory, nil, 0o600),
-		os.Truncate(spec.Memory, trialMemory),
-	)
+	defer s.remove()
+	return s.try(ctx, b, bootLimit)
 }

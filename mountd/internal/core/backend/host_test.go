@@ -44,7 +44,7 @@ func (h *madeUpHost) open(_ context.Context, k kind, binary string) (vmm.Backend
 	return madeUpBackend{platform: vmm.Platform{VMM: k.name, Accel: k.accel, Version: string(content)}}, err
 }
 
-func (h *madeUpHost) boot(_ context.Context, b vmm.Backend, limit time.Duration) error {
+func (h *madeUpHost) try(_ context.Context, b vmm.Backend, limit time.Duration) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	k := kindOf(b)

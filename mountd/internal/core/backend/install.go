@@ -11,6 +11,10 @@ import (
 	"harness/vmm"
 )
 
+// NoDownload names the environment variable that forbids downloading a release
+// from its official site. A configured mirror is still used.
+const NoDownload = "HARNESS_NO_VMM_DOWNLOAD"
+
 // Install downloads the back ends that have a release, if this host can use them
 // and lacks them. Its error is only a notice, since others work without.
 func (c *Chooser) Install(ctx context.Context, progress io.Writer) (notices error) {
@@ -48,10 +52,22 @@ func (c *Chooser) install(ctx context.Context, k kind, progress io.Writer) error
 		return nil
 	}
 
+	if !c.mayDownload(d) {
+		return fmt.Errorf("%s is set, and config.toml names no mirror", NoDownload)
+	}
+	return c.announcedDownload(ctx, k, progress)
+}
+
+func (c *Chooser) mayDownload(d vmm.Driver) bool {
+	return os.Getenv(NoDownload) == "" || c.opts.Settings[d.Release.Setting] != ""
+}
+
+func (c *Chooser) announcedDownload(ctx context.Context, k kind, progress io.Writer) error {
+	d := k.driver()
 	version := d.Release.Version
 	fmt.Fprintf(progress, "Downloading %v %s\n", k, version)
 	if err := c.download(ctx, k); err != nil {
-		return fmt.Errorf("could not install %v %s: %w; run harness setup again, or put %s on PATH", k, version, err, d.Program)
+		return fmt.Errorf("could not install %v %s: %w; run harness setup to try again, or put %s on PATH", k, version, err, d.Program)
 	}
 	fmt.Fprintf(progress, "%v %s is at %s\n", k, version, c.installed(d, version))
 	return nil
@@ -71,7 +87,7 @@ func (c *Chooser) kvmFailure(ctx context.Context, wanted kind) string {
 		if c.try(ctx, found, false) == nil {
 			return ""
 		}
-		if v, _ := recall(c.verdictPath(found)); v.Until.IsZero() {
+		if v, _ := recall(c.verdictPath(found)); v.Until.IsZero() && !v.Booted {
 			return v.Failure
 		}
 	}

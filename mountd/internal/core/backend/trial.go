@@ -23,6 +23,8 @@ const (
 	briefLimit = 3 * time.Second
 	// doubtLasts is how long a failure stands that may have been bad luck.
 	doubtLasts = 10 * time.Minute
+	// trialVersion rises when a trial asks for more, so that no earlier verdict counts.
+	trialVersion = 2
 )
 
 // errUntried marks a failure to build the trial machine, which says nothing about a VMM.
@@ -31,7 +33,8 @@ var errUntried = errors.New("no trial boot was possible")
 // A verdict is the remembered outcome of a trial.
 type verdict struct {
 	Failure string    `json:"failure,omitempty"`
-	Until   time.Time `json:"until,omitzero"` // set when in doubt
+	Booted  bool      `json:"booted,omitempty"` // the failure came later
+	Until   time.Time `json:"until,omitzero"`   // set when in doubt
 }
 
 func (v verdict) err() error {
@@ -41,7 +44,7 @@ func (v verdict) err() error {
 	return fs.Errorf(syscall.ENOTSUP, "%s", v.Failure)
 }
 
-// try returns nil if the candidate boots a guest.
+// try returns nil if the candidate boots, captures and restores a guest.
 func (c *Chooser) try(ctx context.Context, found candidate, again bool) error {
 	path := c.verdictPath(found)
 	if v, ok := recall(path); ok && !again {
@@ -60,14 +63,14 @@ func (c *Chooser) try(ctx context.Context, found candidate, again bool) error {
 	if err != nil {
 		return err
 	}
-	c.opts.Log.Info("trial boot", "backend", found.String(), "works", v.Failure == "", "failure", v.Failure)
+	c.opts.Log.Info("trial", "backend", found.String(), "works", v.Failure == "", "failure", v.Failure)
 	if err := remember(path, v); err != nil {
 		c.opts.Log.Warn("the trial's verdict can't be remembered", "error", err)
 	}
 	return v.err()
 }
 
-// judge boots the candidate. Only a guest that stays silent with every chance
+// judge tries the candidate. Only a guest that stays silent with every chance
 // to answer condemns it for good.
 func (c *Chooser) judge(ctx context.Context, found candidate) (verdict, error) {
 	unassisted := found.accel == vmm.KVM && !c.host.assistsVirtualization()
@@ -75,8 +78,14 @@ func (c *Chooser) judge(ctx context.Context, found candidate) (verdict, error) {
 	if unassisted {
 		limit = briefLimit
 	}
-	err := c.host.boot(ctx, found.backend, limit)
+	err := c.host.try(ctx, found.backend, limit)
 	silent := fmt.Sprintf("a trial guest did not answer within %v", limit)
+	failed := "a trial boot failed: "
+	late, booted := errors.AsType[lateError](err)
+	if booted {
+		silent = fmt.Sprintf("a trial guest booted, but its %s did not finish within %v", late.step, patientLimit)
+		failed = fmt.Sprintf("a trial guest booted, but its %s failed: ", late.step)
+	}
 	doubt := time.Now().Add(doubtLasts)
 	switch {
 	case err == nil:
@@ -86,18 +95,18 @@ func (c *Chooser) judge(ctx context.Context, found candidate) (verdict, error) {
 	case errors.Is(err, errUntried):
 		return verdict{}, err
 	case !errors.Is(err, context.DeadlineExceeded):
-		return verdict{Failure: "a trial boot failed: " + err.Error(), Until: doubt}, nil
-	case unassisted:
+		return verdict{Failure: failed + err.Error(), Booted: booted, Until: doubt}, nil
+	case unassisted && !booted:
 		return verdict{Failure: silent + "; /dev/kvm opens, but the CPU offers neither VT-x nor AMD-V"}, nil
 	case c.host.busy():
-		return verdict{Failure: silent + ", while the host was busy", Until: doubt}, nil
+		return verdict{Failure: silent + ", while the host was busy", Booted: booted, Until: doubt}, nil
 	}
-	return verdict{Failure: silent}, nil
+	return verdict{Failure: silent, Booted: booted}, nil
 }
 
 // verdictPath is named after all that the verdict depends on.
 func (c *Chooser) verdictPath(found candidate) string {
-	key := sha256.Sum256(fmt.Appendf(nil, "%s %+v %v", found.key, found.backend.Platform(), c.host.assistsVirtualization()))
+	key := sha256.Sum256(fmt.Appendf(nil, "%d %s %+v %v", trialVersion, found.key, found.backend.Platform(), c.host.assistsVirtualization()))
 	return filepath.Join(c.opts.Cache.Dir, "trials", fmt.Sprintf("%s-%s-%x.json", found.name, found.accel, key[:12]))
 }
 

@@ -41,6 +41,11 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 		return nil, err
 	}
 	return s, s.make(Cloned, first, func(ctx context.Context, c *change) (*Commit, error) {
+		wanted := order.Backend
+		if wanted == "" && !arrival.Boot && tip.snapshot.HasMemory() {
+			wanted = tip.snapshot.Platform.VMM
+		}
+		h.provide(wanted)
 		start, err := h.startOf(ctx, tip, arrival.Boot, order.Backend)
 		if err == nil {
 			err = c.receive(arrival)
