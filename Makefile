@@ -34,6 +34,10 @@ setup: deps build
 run: setup
 	sh docs/example/run.sh
 
+# The setup that tests depend on must not download a VMM either.
+test soak bench: export HARNESS_NO_VMM_DOWNLOAD = 1
+test-%: export HARNESS_NO_VMM_DOWNLOAD = 1
+
 # No VM, no mount and no setup: with -short, a test that needs mountd/rig is skipped.
 # TOO_SLOW matches the packages that don't fit in a minute. make test runs those.
 QUICK = ./vmm/inprocess ./mountd/internal/...
