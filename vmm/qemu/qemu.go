@@ -73,7 +73,7 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 func (b *backend) Platform() vmm.Platform {
 	p := vmm.Platform{VMM: driverName, Version: b.version.String(), Accel: vmm.Emulated, Layout: layout, CPU: emulatedCPUName, HostKernel: b.host.Kernel}
 	if b.kvm {
-		p.Accel, p.CPU = vmm.KVM, b.host.CPU
+		p.Accel, p.CPU, p.Features = vmm.KVM, b.host.CPU, b.host.Features
 	}
 	return p
 }
