@@ -1,17 +1,18 @@
 package supervisor
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"harness/vmm/internal/loop"
 )
 
 const (
-	blockSize       = 4096
+	rationInterval  = 250 * time.Millisecond
 	ioctlCheckpoint = 0x4004662b // EXT4_IOC_CHECKPOINT
 
 	// A container's users are userCount of the host's, from a range that is given
@@ -19,7 +20,6 @@ const (
 	// so no two containers on a host share any.
 	firstUser = 0x7100_0000
 	userCount = 1 << 16
-	maxLoops  = 3072
 
 	// The last option overrides a superblock that asks for a panic.
 	mountOptions = "discard,noinit_itable,errors=remount-ro"
@@ -27,13 +27,14 @@ const (
 
 // A disk is a file on a loop device, which the kernel frees after its last use.
 type disk struct {
-	loop *os.File
+	loop *loop.Device
 	root int      // the host's ID for the container's root
 	top  *os.File // of the filesystem, once it is mounted
 }
 
 func attach(path string) (*disk, error) {
-	file, err := os.OpenFile(path, os.O_RDWR, 0)
+	// Without O_NONBLOCK its writes would wait for room, and the host's own writeback with them.
+	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -41,31 +42,11 @@ func attach(path string) (*disk, error) {
 	if err := checkSuperblock(file); err != nil {
 		return nil, err
 	}
-	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	device, err := loop.Attach(file)
 	if err != nil {
 		return nil, err
 	}
-	defer control.Close()
-	for range maxLoops {
-		number, err := unix.IoctlRetInt(int(control.Fd()), unix.LOOP_CTL_GET_FREE)
-		if err != nil || number >= maxLoops {
-			return nil, fmt.Errorf("no loop device is free: %w", cmp.Or(err, error(syscall.EMFILE)))
-		}
-		loop, err := os.OpenFile(fmt.Sprint("/dev/loop", number), os.O_RDWR, 0)
-		if err != nil {
-			return nil, err
-		}
-		err = unix.IoctlLoopConfigure(int(loop.Fd()), &unix.LoopConfig{Fd: uint32(file.Fd()), Size: blockSize,
-			Info: unix.LoopInfo64{Flags: unix.LO_FLAGS_AUTOCLEAR}})
-		if err == nil {
-			return &disk{loop: loop, root: firstUser + number*userCount}, nil
-		}
-		_ = loop.Close()
-		if !errors.Is(err, unix.EBUSY) { // somebody else was quicker
-			return nil, fmt.Errorf("%s did not take the disk: %w", loop.Name(), err)
-		}
-	}
-	return nil, fmt.Errorf("no loop device stayed free: %w", syscall.EBUSY)
+	return &disk{loop: device, root: firstUser + device.Number*userCount}, nil
 }
 
 // mount shows the disk at dir with its owners shifted to the container's users.
@@ -122,5 +103,23 @@ func (d *disk) settle() error {
 	if err != nil {
 		return fmt.Errorf("the container's disk could not be written out: %w", err)
 	}
+	return nil
+}
+
+// ration keeps the container within the host's room, for as long as this process lasts.
+func (d *disk) ration() error {
+	// The current folder is the machine's, which is on the disk that takes its writes.
+	ration, err := loop.NewRation(d.loop, d.top, ".", true)
+	if err != nil {
+		return err
+	}
+	go func() {
+		for range time.Tick(rationInterval) {
+			// Once the writes have reached the host, the daemon too sees that it is full.
+			if spent, _ := ration.Adjust(); spent {
+				_ = unix.Syncfs(int(d.top.Fd())) // if that fails, the daemon ends the container
+			}
+		}
+	}()
 	return nil
 }

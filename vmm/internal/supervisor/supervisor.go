@@ -123,6 +123,9 @@ func (s *supervisor) start() (err error) {
 	if err := s.makeBundle(); err != nil {
 		return err
 	}
+	if err := s.disk.ration(); err != nil {
+		return err
+	}
 	if s.initPID, err = s.startInit(); err != nil {
 		return err
 	}
@@ -133,8 +136,8 @@ func (s *supervisor) start() (err error) {
 	return leaveHostMounts()
 }
 
-// obey returns when the parent has gone. Settling waits as long as the host's
-// disk is full, and must not keep it from seeing that, or the next order.
+// obey returns when the parent has gone. Settling may take long, and
+// must not keep it from seeing that, or the next order.
 func (s *supervisor) obey(orders *json.Decoder) {
 	replies := make(chan Reply)
 	go func() {

@@ -95,17 +95,21 @@ type Info struct {
 	LastUsed time.Time
 	// Generation changes with every checkout, stop and crash, and not with a VM's pause.
 	Generation uint64
+
+	lackedRoom bool // it failed for that alone, and its next use tries again
 }
 
 // Info describes the sandbox as it is now.
-func (s *Sandbox) Info() Info {
+func (s *Sandbox) Info() Info { return s.infoByState().withRoom(s.host) }
+
+func (s *Sandbox) infoByState() Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, row := s.record, transitions[s.state]
 	info := Info{State: cmp.Or(row.shown, r.State), Status: row.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
 		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed, Generation: s.generation}
 	if info.Status == Broken {
-		info.Failure = s.why
+		info.Failure, info.lackedRoom = s.why, !s.state.isFinal() && lacksRoom(s.why)
 	} else if r.Unprovisioned {
 		info.Status = Starting // its creator is still at work in it, whatever the state
 	}

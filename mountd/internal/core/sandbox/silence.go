@@ -24,6 +24,7 @@ const (
 // attend follows a machine until it ends: what it prints, and whether it answers.
 func (s *Sandbox) attend(m *machine.Machine) {
 	s.console.follow(m)
+	s.endIfRefused(m)
 	go func() {
 		defer s.console.leave(m)
 		for asked := time.Now(); ; {
@@ -32,7 +33,7 @@ func (s *Sandbox) attend(m *machine.Machine) {
 				return
 			case <-time.After(probeInterval):
 			}
-			if s.inUse() || s.jobs.Busy() || s.Info().LastUsed.After(asked) {
+			if s.inUse() || s.jobs.Busy() || s.infoByState().LastUsed.After(asked) {
 				asked = time.Now()
 				s.probe(m)
 			}

@@ -110,7 +110,8 @@ func (s *Sandbox) enter(next state, why error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.state, s.why = next, why
-	if next == failed || next == stuck {
+	// A full disk is no fault of the machine, which must start as soon as there is room.
+	if (next == failed || next == stuck) && !lacksRoom(why) {
 		s.breaker.note(time.Now())
 	}
 	return nil

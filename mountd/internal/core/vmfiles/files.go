@@ -73,17 +73,30 @@ func (f *Files) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 	}, nil
 }
 
+func (f *Files) diskOf(view *cas.View) *disk {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for disk, first := range f.disks {
+		if first == view {
+			return disk
+		}
+	}
+	return nil
+}
+
+// Refused is closed once a view that was opened with O_NONBLOCK has had no room
+// for a write. It takes no more from that VMM. For a view not served it is nil.
+func (f *Files) Refused(view *cas.View) <-chan struct{} {
+	if disk := f.diskOf(view); disk != nil {
+		return disk.refused
+	}
+	return nil
+}
+
 // Hold makes the reads and writes of a view's VMM wait, until resume names the
 // view to serve from then on. With nil they fail.
 func (f *Files) Hold(view *cas.View) (resume func(*cas.View), err error) {
-	var found *disk
-	f.mu.Lock()
-	for disk, first := range f.disks {
-		if first == view {
-			found = disk
-		}
-	}
-	f.mu.Unlock()
+	found := f.diskOf(view)
 	if found == nil {
 		return nil, fs.Errorf(syscall.ESTALE, "that disk is not being served")
 	}

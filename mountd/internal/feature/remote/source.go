@@ -119,7 +119,7 @@ func (r *Remotes) tellClones(m *remote, err error) {
 		if !strings.HasPrefix(Upstream(s), m.name+"/") {
 			continue
 		}
-		said, _, _ := strings.Cut(s.Refusal(), waitingPrefix)
+		said, _, _ := strings.Cut(s.LastRefusal.Refusal(), waitingPrefix)
 		if said = strings.TrimSpace(said); err != nil {
 			said = strings.TrimSpace(said + "\n" + waitingPrefix + err.Error())
 		}
