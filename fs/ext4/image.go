@@ -1,5 +1,5 @@
 // Package ext4 reads an ext4 filesystem from a disk image, and lists the paths
-// at which two images differ. It never writes.
+// at which two images differ. It never writes to an image.
 //
 // The image is not trusted. Every number in it is checked before use, metadata
 // checksums are verified, and damage gives EIO with a sentence. A folder opens

@@ -19,6 +19,10 @@ new_box "$BOX" backend=docker net=none
 export HARNESS_SANDBOX=$BOX
 is "$(key backend) $(guest 'hostname; uname -r' | xargs)" "container $BOX $(uname -r)"
 
+# filesystem prints what tells a commit's ext4 from a copy of its files.
+filesystem() { dumpe2fs -h "${1:-.}/head/disk" 2>/dev/null | grep '^Filesystem UUID'; }
+first=$(filesystem)
+
 # A commit holds the disk and says so. The container carries on.
 start_counter
 start_job waiting 'sleep 600'
@@ -78,6 +82,7 @@ owners='stat -c "%u:%g %a" /root/from-* /bin/busybox /root | xargs'
 guest 'touch /root/from-container; chown 1234:5678 /root/from-container; chmod 4750 /root/from-container'
 echo commit >ctl
 is "$(stat -c %u:%g fs/root/from-container head/fs/root/from-container | uniq | wc -l)" 1
+is "$(filesystem)" "$first" # through every kind of boot, its own disk was never copied
 new_box "$BOX-vm" net=none
 echo checkout --boot "$BOX@main" >ctl
 not test "$(key backend)" = container
@@ -89,16 +94,44 @@ cd "$H/$BOX"
 refused ctl "checkout $BOX-vm@HEAD" 'not supported' 'checkout --boot'
 echo checkout --boot "$BOX-vm@HEAD" >ctl
 is "$(key backend) $(guest "$owners")" "container $was"
-echo fork "$BOX-twin" HEAD >ctl
-is "$(key backend "$H/$BOX-twin/ctl")" container
 
-# The host mounts no disk that fails its check. Here the root folder's inode is wiped.
+# Whichever way a VM's disk comes, the host mounts a copy of its files, which is then its own.
+runs_on_a_copy() {
+	cd "$H/$1"
+	is "$(key backend) $(guest "$owners")" "container $was"
+	echo commit >ctl
+	not test "$(filesystem)" = "$first"
+	not grep -q -e busybox -e from- head/changes
+}
+echo fork "$BOX-twin" HEAD >ctl
+echo create "$BOX-made" "image=$BOX-vm@HEAD" backend=container >"$H/ctl"
+echo export "$BOX-vm" "$WORK/vm.harness" HEAD >"$H/ctl"
+echo import --boot "$WORK/vm.harness" "$BOX-imported" backend=container >"$H/ctl"
+for box in "$BOX-twin" "$BOX-made" "$BOX-imported" "$BOX"; do runs_on_a_copy "$box"; done
+copy=$(filesystem)
+printf '%s\n' 'checkout HEAD' commit >ctl
+is "$(filesystem)" "$copy"
+
+# A commit that says a container made it is not believed. Nor is a disk from before
+# there were marks, which keeps even what was never committed.
+guest 'echo uncommitted >/root/note'
+echo stop >ctl
+rm -r "$HARNESS_HOME/mountable"
+echo start >ctl
+runs_on_a_copy "$BOX"
+not test "$(filesystem)" = "$copy"
+is "$(cat head/fs/root/note)" uncommitted
+copy=$(filesystem "$H/$BOX-twin")
+printf '%s\n' "checkout $BOX-twin@HEAD" commit >ctl
+not test "$(filesystem)" = "$copy"
+
+# A disk that can't be copied is refused. Here the root folder's inode is wiped.
 cd "$H/$BOX-vm"
 table=$(debugfs -R 'imap /' head/disk 2>/dev/null | sed -n 's/.*located at block \([0-9]*\),.*/\1/p')
 guest "sync; dd if=/dev/zero of=/dev/vda bs=256 seek=$((table * 16 + 1)) count=1 conv=notrunc,fsync 2>/dev/null"
 echo commit damaged >ctl
 cd "$H/$BOX"
-refused ctl "checkout --boot $BOX-vm@HEAD" 'needs cleaning' 'fails e2fsck'
+refused ctl "checkout --boot $BOX-vm@HEAD" 'needs cleaning' "can't be copied"
 echo checkout - >ctl
 is "$(guest "$owners")" "$was"
 stop_daemon

@@ -3,7 +3,7 @@
 //
 // A container has no memory or device state to capture: a capture pauses it and
 // settles its disk, and going back to one is a boot. The host's kernel mounts
-// the disk, so each boot first has a confined e2fsck check it.
+// the disk, so the back end is a vmm.Mounter.
 package container
 
 import (
@@ -27,7 +27,7 @@ type Config struct {
 }
 
 type backend struct {
-	runtime, e2fsck string
+	runtime, mke2fs string
 	platform        vmm.Platform
 	cgroups         supervisor.Cgroups
 }
@@ -55,7 +55,7 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if b.platform.Version, err = askVersion(ctx, b.runtime); err != nil {
 		return nil, err
 	}
-	if b.e2fsck, err = findProgram("e2fsprogs", "e2fsck"); err != nil {
+	if b.mke2fs, err = findProgram("e2fsprogs", "mke2fs"); err != nil {
 		return nil, err
 	}
 	if b.cgroups, err = supervisor.FindCgroups(); err != nil {
@@ -102,9 +102,6 @@ func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (v
 		return nil, err
 	}
 	if plan.Disk, err = filepath.Abs(spec.Disk); err != nil {
-		return nil, err
-	}
-	if err := b.check(ctx, spec); err != nil {
 		return nil, err
 	}
 	return start(ctx, spec.Dir, plan)

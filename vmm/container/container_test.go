@@ -60,7 +60,6 @@ func TestUnusableRuntimeNamesTheRemedy(t *testing.T) {
 // Each of these disks would be harmless to mount, were its refusal to fail.
 func TestOddDiskIsNotMounted(t *testing.T) {
 	for edit, cause := range map[string]string{
-		"clri /":                   "fails e2fsck",
 		"feature large_dir":        "features that harness did not give it",
 		"ssv mount_opts nobarrier": "mount options of its own",
 	} {

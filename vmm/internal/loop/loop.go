@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -56,15 +57,19 @@ func Attach(file *os.File) (*Device, error) {
 
 // MountDetached mounts a filesystem on no folder, so that it goes with the file
 // that is returned, or with this process. The source may be empty.
-func MountDetached(kind, source string, flags ...string) (*os.File, error) {
+func MountDetached(kind, source string, options ...string) (*os.File, error) {
 	config, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("fsopen", err)
 	}
 	defer unix.Close(config)
 	err = unix.FsconfigSetString(config, "source", cmp.Or(source, kind))
-	for _, flag := range flags {
-		err = cmp.Or(err, unix.FsconfigSetFlag(config, flag))
+	for _, option := range options {
+		if key, value, ok := strings.Cut(option, "="); ok {
+			err = cmp.Or(err, unix.FsconfigSetString(config, key, value))
+		} else {
+			err = cmp.Or(err, unix.FsconfigSetFlag(config, option))
+		}
 	}
 	if err = cmp.Or(err, unix.FsconfigCreate(config)); err != nil {
 		return nil, fmt.Errorf("%s could not be mounted: %w", kind, err)
@@ -80,4 +85,18 @@ func MountDetached(kind, source string, flags ...string) (*os.File, error) {
 		return nil, os.NewSyscallError("openat", err)
 	}
 	return os.NewFile(uintptr(top), kind), nil
+}
+
+// Finish writes out all of a detached ext4, and leaves it clean and read-only.
+// Closing would do that too, but reports no error and need not wait.
+func Finish(top *os.File) error {
+	if err := unix.Syncfs(int(top.Fd())); err != nil {
+		return fmt.Errorf("the disk could not be written out: %w", err)
+	}
+	config, err := unix.Fspick(int(top.Fd()), "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
+	if err != nil {
+		return os.NewSyscallError("fspick", err)
+	}
+	defer unix.Close(config)
+	return os.NewSyscallError("fsconfig", cmp.Or(unix.FsconfigSetFlag(config, "ro"), unix.FsconfigReconfigure(config)))
 }

@@ -71,6 +71,9 @@ func (r *Ration) Adjust() (spent bool, err error) {
 	return delayed > 0 && left-delayed < littleRoom/BlockSize, nil
 }
 
+// Limits reports whether the host has less room than the filesystem.
+func (r *Ration) Limits() bool { return r.held > r.least }
+
 // read adds up the numbers in one of the device's files.
 func (r *Ration) read(pattern string) (sum int64, err error) {
 	text, err := r.sysfs.ReadFile(fmt.Sprintf(pattern, r.name))

@@ -16,9 +16,12 @@ const (
 
 const defaultOptions = 0x4 | 0x8 // user_xattr acl
 
-// checkSuperblock refuses what e2fsck lets pass and a guest could use against
-// the host: more of its kernel's code, a journal to replay, a journal on one of
-// its devices, or mount options of the guest's choice.
+// needsRecovery is left set by a container that was killed.
+const needsRecovery = 0x4
+
+// checkSuperblock is a second line of defence, behind the rule that only this host
+// has written the disk. It refuses one that asks for more of the kernel's code, a
+// journal on one of the host's devices, or mount options of its own.
 func checkSuperblock(disk io.ReaderAt) error {
 	const offset, size, magic, journalInode = 1024, 1024, 0xef53, 8
 	block := make([]byte, size)
@@ -32,7 +35,7 @@ func checkSuperblock(disk io.ReaderAt) error {
 		fault = "holds no ext4 filesystem"
 	case field(0x18) != 2:
 		fault = "has blocks of another size than 4 KiB"
-	case field(0x5c)&^compatible != 0 || field(0x60)&^incompatible != 0 || field(0x64)&^readOnly != 0:
+	case field(0x5c)&^compatible != 0 || field(0x60)&^(incompatible|needsRecovery) != 0 || field(0x64)&^readOnly != 0:
 		fault = "has ext4 features that harness did not give it"
 	case field(0x5c)&0x4 == 0 || field(0xe0) != journalInode || field(0xe4) != 0:
 		fault = "lacks its journal"

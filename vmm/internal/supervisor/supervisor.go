@@ -34,7 +34,7 @@ type Plan struct {
 	Runtime string
 	Runc    bool // else it is crun
 	Initrd  string
-	Disk    string // e2fsck has passed it
+	Disk    string // only this host has written it
 	CPUs    int
 	Memory  int64
 	Cgroups Cgroups

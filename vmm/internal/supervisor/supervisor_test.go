@@ -28,7 +28,6 @@ func TestSuperblock(t *testing.T) {
 		"block size":     {0x18, 1},
 		"no journal":     {0x5c, 0x4},
 		"fast commits":   {0x5c, 0x400},
-		"needs recovery": {0x60, 0x4},
 		"inline data":    {0x60, 0x8000},
 		"quota":          {0x64, 0x100},
 		"journal inode":  {0xe0, 8},

@@ -73,6 +73,7 @@ func (s *Sandbox) saveDisk(ctx context.Context) (snapshot, error) {
 	if c.record.Disk, err = s.disk.WriteSealed(c.tx); err != nil {
 		return snap, err
 	}
+	s.noteStored(c.record.Disk)
 	if err := c.apply(); err != nil {
 		return snap, err
 	}

@@ -89,7 +89,7 @@ func IsCommit(image string) bool {
 // commit it takes the disk alone, which is then booted.
 func (h *Host) source(shape Shape, backend string, pin func(machine.Snapshot)) (machine.Snapshot, error) {
 	if !IsCommit(shape.Image) {
-		return h.machines.Template(shape, backend, pin)
+		return h.template(shape, backend, pin)
 	}
 	name, _, _ := strings.Cut(shape.Image, "@")
 	owner, err := h.Get(name)

@@ -81,6 +81,7 @@ func (s *Sandbox) saveLive(ctx context.Context, c *change, edit func(snapshot) e
 		if snap.Jobs, err = jobs.Store(c.tx, snap.Trees); err != nil {
 			return err
 		}
+		s.noteStored(snap.Trees[DiskTree])
 		c.record.Disk, c.record.FirstOverlay = snap.Trees[DiskTree], firstOverlay
 		if err := edit(snap); err != nil {
 			return err
@@ -104,6 +105,7 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 		if err != nil {
 			return err
 		}
+		s.noteStored(disk)
 		snap.Snapshot = machine.DiskSnapshot(s.record.Shape, disk, s.record.State != Stopped)
 	}
 	files := s.holdHostState()

@@ -123,6 +123,9 @@ func (s *Sandbox) tryBoot(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := s.makeMountable(backend); err != nil {
+		return err
+	}
 	if name := backend.Platform().VMM; s.record.State != Running || s.record.Backend != name {
 		if err := s.update(func(r *record) { r.State, r.Paused, r.Backend = Running, nil, name }); err != nil {
 			return err
