@@ -124,7 +124,8 @@ func forkCommand() command {
 		examples: "harness fork try1\nharness fork try2 HEAD~1\nharness exec \"$(harness fork)\" -- make test",
 		flags: outputFlags("its name, and no progress",
 			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"},
-			&cli.StringFlag{Name: "ref", Usage: "start from `REF`", DefaultText: "this instant"})}
+			&cli.StringFlag{Name: "ref", Usage: "start from `REF`", DefaultText: "this instant"},
+			&cli.BoolFlag{Name: "no-history", Usage: "give it one first commit, and none of the earlier ones"})}
 }
 
 func fork(c *call) error {
@@ -136,7 +137,7 @@ func fork(c *call) error {
 		return err
 	}
 	progress := c.progress("forking")
-	made, err := s.Fork(c.ctx(), s.sandbox, wire.Fork{Name: c.String("name") + c.arg(0), Ref: c.String("ref") + c.arg(1)})
+	made, err := s.Fork(c.ctx(), s.sandbox, wire.Fork{Name: c.String("name") + c.arg(0), Ref: c.String("ref") + c.arg(1), NoHistory: c.Bool("no-history")})
 	progress.stop()
 	if err != nil {
 		return err

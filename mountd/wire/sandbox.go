@@ -75,6 +75,8 @@ type Sandbox struct {
 type Fork struct {
 	Name string `json:"name,omitempty"` // generated if empty
 	Ref  string `json:"ref,omitempty"`  // empty for this instant
+	// NoHistory gives the fork one commit, from which no earlier one can be reached.
+	NoHistory bool `json:"no_history,omitempty"`
 }
 
 // Ctl is the body of POST /ctl and POST /sandboxes/{id}/ctl, which also take

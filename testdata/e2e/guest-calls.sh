@@ -12,12 +12,25 @@ END
 chmod +x fs/usr/local/bin/api
 answer() { eventually test -e "fs/root/$1" && cat "fs/root/$1"; }
 
+# What the owner has committed is out of its reach.
+echo 'ANSWER=42' >fs/root/solution
+printf '%s\n' 'commit grader' 'branch safe' >ctl
+rm fs/root/solution
+refusals=$(guest '
+	api /sandboxes/self/diff?patch=true
+	api "/sandboxes/self/archive?ref=safe&path=/root"
+	api /sandboxes/self/ctl -d "branch -d safe"
+	api /sandboxes/self/snapshots')
+is "$(grep -c 'is not this guest.s own' <<<"$refusals")" 3
+not grep -q 'ANSWER\|grader' <<<"$refusals"
+
 # A commit returns here with its ID, and again in a checkout of it.
 has "$(guest 'api /sandboxes/self/snapshots -d "{\"message\": \"from inside\"}" >out; mv out committed; cat committed')" 'from inside'
 has "$(head -n 1 log)" 'from inside'
 echo checkout -f main >ctl
 is "$(answer committed)" "{\"restored\":true,\"sandbox\":\"$BOX\"}"$'\n 200'
 has "$(guest 'api /sandboxes/self/snapshots')" 'from inside'
+has "$(guest 'echo new >note; api "/sandboxes/self/diff?path=/root/note&patch=true"')" '+new'
 
 # A fork returns twice. A call that is only waiting at that instant does not.
 guest "
@@ -56,3 +69,16 @@ is "$(guest "
 	code /tokens -d {}")" ' 404 404 404 404 404 403 403'
 is "$(cat "$H/$BOX-other/log")" "$other_log"
 in_state paused "$H/$BOX-other/ctl"
+
+# A fork with no history has one commit, and shares none with its source.
+echo fork --no-history "$BOX-bare" >ctl
+is "$(wc -l <"$H/$BOX-bare/log") $(cat "$H/$BOX-bare/head/parent")" '1 '
+is "$(cat "$H/$BOX-bare/fs/root/note")" new
+refused ctl "merge $BOX-bare /root" 'no commit in common'
+
+# A guest's merge starts from its own commit, though the owner's is nearer.
+own=$(cat "$H/$BOX-twin/head/id")
+echo two >"$H/$BOX-twin/fs/root/second"
+echo merge "$BOX-twin" /root/second >ctl
+echo three >"$H/$BOX-twin/fs/root/second"
+has "$(guest "api /sandboxes/self/merge -d '{\"ref\": \"$BOX-twin\", \"paths\": [\"/root/second\"], \"dry_run\": true}'")" "\"bases\":[\"$own\"]"

@@ -16,8 +16,9 @@ exec curl -sS --fail-with-body -d "$2" "$HARNESS_URL/sandboxes/self/$1"
 END
 chmod +x fs/usr/local/bin/api
 
+base=$(guest "api snapshots {}" | cut -d'"' -f4)
 for n in 3 20; do
-	guest "api forks '{\"name\": \"$BOX-$n\", \"ref\": \"HEAD\"}'"
+	guest "api forks '{\"name\": \"$BOX-$n\", \"ref\": \"$base\"}'"
 	harness exec "$BOX-$n" -- sh -ec "sed -i 's/^$n\$/line $n/' text; git commit -qam $n; git gc -q; mkdir build; echo $n >build/out
 		git clone -q . lib$n"
 	has "$(guest "api merge '{\"ref\": \"$BOX-$n\"}'")" '"conflicts":[],"left_out":["/workspace/.git","/workspace/build"]'

@@ -59,6 +59,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 	)
 	env := opstest.New(t, ops.Limits{})
 	box := env.Create("box")
+	ask(as(t, env, ops.Owner()), set("box", "guest_api", "full")) // guest_test.go has the other levels
 	for _, test := range []struct {
 		caller ops.Caller
 		may    string

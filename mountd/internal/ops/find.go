@@ -60,7 +60,17 @@ func (c *call) checkRef(ref string) (string, error) {
 }
 
 // resolve finds the commit that a caller's ref names, and the sandbox that keeps it.
+// It refuses one that the caller may not read.
 func (c *call) resolve(ref string) (*sandbox.Sandbox, *sandbox.Commit, error) {
+	owner, commit, err := c.locate(ref)
+	if err == nil && !c.mayRead(owner)(commit.ID) {
+		return nil, nil, sandbox.ErrNotMade(commit.ID)
+	}
+	return owner, commit, err
+}
+
+// locate is resolve for a commit that is only a place to start from, and is not shown.
+func (c *call) locate(ref string) (*sandbox.Sandbox, *sandbox.Commit, error) {
 	ref, err := c.checkRef(ref)
 	if err != nil {
 		return nil, nil, err

@@ -26,7 +26,7 @@ func (r Fork) run(c *call) (wire.Sandbox, error) {
 	if err = cmp.Or(err, c.caller.checkNewName(name)); err != nil {
 		return wire.Sandbox{}, err
 	}
-	options := sandbox.ForkOptions{Ref: ref, Settings: c.inherit}
+	options := sandbox.ForkOptions{Ref: ref, NoHistory: r.NoHistory, Settings: c.inherit}
 	if c.caller.IsGuest() {
 		return describeMade(c.forkForGuest(name, options))
 	}
@@ -35,7 +35,7 @@ func (r Fork) run(c *call) (wire.Sandbox, error) {
 
 func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.Sandbox, error) {
 	// Such a fork has one commit more, so a line of them could grow without end.
-	if options.Ref == "" && len(c.sandbox.ForkedBy()) > 0 {
+	if options.Ref == "" && !options.NoHistory && len(c.sandbox.ForkedBy()) > 0 {
 		if err := c.checkCommitQuota(); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -67,14 +68,14 @@ func (r Commits) run(c *call) ([]wire.Snapshot, error) {
 	if r.Ref != "" {
 		var tip *sandbox.Commit
 		var err error
-		if owner, tip, err = c.resolve(r.Ref); err != nil {
+		if owner, tip, err = c.locate(r.Ref); err != nil {
 			return nil, Blame("ref", err)
 		}
 		if commits, err = owner.Log(tip.ID); err != nil {
 			return nil, err
 		}
 	}
-	return describeAll(commits, func(commit *sandbox.Commit) wire.Snapshot { return describeCommit(owner, commit) }), nil
+	return describeAll(c.readable(owner, commits), func(commit *sandbox.Commit) wire.Snapshot { return describeCommit(owner, commit) }), nil
 }
 
 // Resolve describes the commit that a ref names.
@@ -115,7 +116,7 @@ type Branches struct{ On }
 
 func (Branches) run(c *call) ([]wire.Branch, error) {
 	current := c.sandbox.Info().Branch
-	return describeAll(c.sandbox.Branches(), func(b sandbox.Branch) wire.Branch {
+	return describeAll(c.branches(), func(b sandbox.Branch) wire.Branch {
 		return wire.Branch{Name: b.Name, SnapshotID: b.ID.String(), Current: b.Name == current}
 	}), nil
 }
@@ -128,7 +129,7 @@ type Branch struct {
 
 func (r Branch) run(c *call) (wire.Branch, error) {
 	branch := c.describeBranch(r.Name)
-	if branch.SnapshotID == "" {
+	if !slices.ContainsFunc(c.branches(), func(b sandbox.Branch) bool { return b.Name == r.Name }) {
 		return wire.Branch{}, fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; branches/ lists them", c.sandbox.Name(), r.Name)
 	}
 	return branch, nil

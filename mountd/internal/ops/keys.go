@@ -83,6 +83,7 @@ func settingKeys() []key {
 				return nil
 			},
 			show: func(s *shown) []string { return s.Settings.Env }},
+		guestKey(),
 	}
 }
 

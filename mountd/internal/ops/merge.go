@@ -38,7 +38,7 @@ func (r Merge) run(c *call) (wire.Merged, error) {
 }
 
 func (r Merge) decide(c *call) (request merge.Request, err error) {
-	request = merge.Request{Into: c.sandbox, Label: r.Ref, Readable: c.visible(), Options: merge.Options{Selection: c.selection(r.Paths), DryRun: r.DryRun}}
+	request = merge.Request{Into: c.sandbox, Label: r.Ref, Readable: c.readableCommits(), Options: merge.Options{Selection: c.selection(r.Paths), DryRun: r.DryRun}}
 	switch {
 	case r.Ref == "":
 		return request, errMissing("ref")

@@ -101,11 +101,12 @@ type Operation struct {
 
 	run      func(*call, Request) (any, error)
 	quota    func(*call) error
+	guest    guestRule
 	optional bool // the sandbox may be left out
 }
 
 func row[Out any](request Typed[Out], access Access) Operation {
-	return Operation{Name: reflect.TypeOf(request).Name(), Request: request, Access: access,
+	return Operation{Name: reflect.TypeOf(request).Name(), Request: request, Access: access, guest: guestRuleOf(request),
 		run: func(c *call, request Request) (any, error) { return request.(Typed[Out]).run(c) }}
 }
 
@@ -146,6 +147,9 @@ func (s *Service) Do(ctx context.Context, caller Caller, request Request) (any, 
 	on, _ := request.subject()
 	c := &call{Service: s, ctx: ctx, caller: caller}
 	operation, err := c.admit(request, on)
+	if err == nil {
+		c.ctx, err = c.forCaller(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -183,9 +187,12 @@ func (c *call) admit(kind Request, on On) (Operation, error) {
 	if !listed {
 		return operation, fs.Errorf(syscall.ENOSYS, "%T has no row in the table of operations", kind)
 	}
-	err := c.caller.Check(operation.Access)
+	err := cmp.Or(c.CheckGuest(c.caller, kind), c.caller.Check(operation.Access))
 	if _, isOnSandbox := kind.subject(); err == nil && isOnSandbox && (on.Sandbox != "" || !operation.optional) {
 		c.sandbox, err = c.find(on)
+	}
+	if err == nil {
+		err = c.checkGuestRule(operation)
 	}
 	if err == nil && operation.quota != nil {
 		err = operation.quota(c)

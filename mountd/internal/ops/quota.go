@@ -6,6 +6,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/job"
+	"harness/mountd/internal/core/sandbox"
 )
 
 // These bound what one guest can cost the daemon.
@@ -45,8 +46,7 @@ func (c *call) checkHistoryQuota(what string, count func() int) error {
 		return nil
 	}
 	if count := count(); count >= c.limits.GuestCommits {
-		return fs.Errorf(syscall.EDQUOT, "%s has %d %s, and a guest may not go past %d; remove some, or raise limits.guest_commits in config.toml",
-			c.sandbox.Name(), count, what, c.limits.GuestCommits)
+		return sandbox.ErrGuestQuota(c.sandbox, count, what, c.limits.GuestCommits)
 	}
 	return nil
 }

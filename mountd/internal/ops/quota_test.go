@@ -67,7 +67,7 @@ func TestAGuestsHistoryIsBounded(t *testing.T) {
 
 	guest.gets(0, branch("a", ""))
 	guest.gets(syscall.EDQUOT, branch("b", ""))
-	guest.gets(0, ops.Drop{On: self, Ref: "HEAD~1"})
+	ask(owner, ops.Drop{On: on("box"), Ref: "HEAD~1"})
 	guest.gets(0, ops.Commit{On: self})
 	owner.gets(0, ops.Commit{On: on("box")})
 }

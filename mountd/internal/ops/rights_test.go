@@ -76,6 +76,29 @@ func TestANewVerbIsRefusedUntilItIsAllowed(t *testing.T) {
 	s.gives(nil, s.named, request)
 	s.gives(syscall.EPERM, s.reader, request)
 	s.gives(syscall.EPERM, s.guest, request)
+
+	// A guest needs a rule besides, unless its owner has given it the whole API.
+	s.operations[reflect.TypeOf(request)] = row(newVerb{}, Reading)
+	s.gives(syscall.EPERM, s.guest, request)
+	s.gives(nil, Owner(), Set{On: request.On, Set: wire.Set{Keys: wire.Keys{"guest_api": {"full"}}}})
+	s.gives(nil, s.guest, request)
+}
+
+func TestEveryOperationThatAGuestReachesHasOneRule(t *testing.T) {
+	listed := map[reflect.Type]int{}
+	for _, requests := range guestRules() {
+		for _, request := range requests {
+			listed[reflect.TypeOf(request)]++
+		}
+	}
+	for _, operation := range Operations() {
+		reached, rules := Guest("id").Check(operation.Access) == nil, listed[reflect.TypeOf(operation.Request)]
+		if reached && rules != 1 {
+			t.Errorf("%s has %d rules; decide what it reveals or destroys, and list it once in guestRules", operation.Name, rules)
+		} else if !reached && rules != 0 {
+			t.Errorf("%s is in guestRules, but its access lets no guest in", operation.Name)
+		}
+	}
 }
 
 func TestANewKeyIsRefusedAndHiddenUntilItIsAllowed(t *testing.T) {

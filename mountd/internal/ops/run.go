@@ -42,6 +42,9 @@ func (r Run) run(c *call) (running Running, err error) {
 
 // runJob starts a job, within a guest's quota.
 func (c *call) runJob(inputs map[job.Input][]byte, options job.Options, before func(*job.Job)) (*job.Job, error) {
+	if c.caller.IsGuest() {
+		options.Guest.MostCommits = c.limits.GuestCommits
+	}
 	return spend(c, jobQuota, c.checkJobQuota, func() (*job.Job, error) { return c.sandbox.Run(inputs, options, before) })
 }
 

@@ -70,6 +70,9 @@ func applyPush(d *draft, value string) (err error) {
 type Remove struct{ On }
 
 func (Remove) run(c *call) (wire.Done, error) {
+	if err := c.checkRemoval(); err != nil {
+		return done(err)
+	}
 	return done(c.features.Workspace.Remove(c.unhurried(), c.sandbox))
 }
 

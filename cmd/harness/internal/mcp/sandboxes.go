@@ -70,8 +70,9 @@ func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, err
 
 type forkInput struct {
 	target
-	Name string `json:"name,omitempty" jsonschema:"of the copy; generated if left out"`
-	Ref  string `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
+	Name      string `json:"name,omitempty" jsonschema:"of the copy; generated if left out"`
+	Ref       string `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
+	NoHistory bool   `json:"no_history,omitempty" jsonschema:"give the copy none of the earlier commits; it can then not be merged back"`
 }
 
 func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) {
@@ -79,7 +80,7 @@ func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) 
 	if err != nil {
 		return nil, err
 	}
-	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref})
+	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref, NoHistory: in.NoHistory})
 	if err != nil {
 		return nil, err
 	}

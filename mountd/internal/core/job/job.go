@@ -29,6 +29,13 @@ type Options struct {
 	// Streamed takes stdin from Job.Write in place of the stdin file.
 	Streamed bool        `json:"streamed,omitempty"`
 	Terminal *guest.Size `json:"terminal,omitempty"`
+	Guest    Guest       `json:"guest,omitzero"`
+}
+
+// Guest is the zero value unless a guest started the job, through the API.
+type Guest struct {
+	// MostCommits is how many its sandbox may have before the job gets no autocommit.
+	MostCommits int `json:"most_commits"`
 }
 
 // record is what is kept of a job beside its files, on disk and in commits.
@@ -91,6 +98,9 @@ func (j *Job) Name() string { return j.snapshot().Name }
 
 // Status returns how far the job has come.
 func (j *Job) Status() Status { return j.snapshot().Status }
+
+// Guest says whether a guest started the job, and under what limit.
+func (j *Job) Guest() Guest { return j.snapshot().Options.Guest }
 
 // Created returns when the job was made.
 func (j *Job) Created() time.Time { return j.snapshot().Created }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	keptEnded = 200  // ended jobs beyond these are removed, oldest first
+	keptEnded = 200  // ended jobs beyond these are removed, oldest first; those of guests are counted apart
 	maxOpen   = 1000 // jobs that are new or running
 )
 
@@ -108,7 +108,9 @@ func (t *Table) New(name string) (*Job, error) {
 		return nil, fs.Errorf(syscall.EEXIST, "job %s exists already; rmdir it or choose another name", name)
 	}
 	if len(t.jobs) >= maxOpen {
-		if ended, _ := t.endedJobs(); len(t.jobs)-ended >= maxOpen {
+		ended, _ := t.endedJobs(false)
+		ofGuests, _ := t.endedJobs(true)
+		if len(t.jobs)-ended-ofGuests >= maxOpen {
 			return nil, fs.Errorf(syscall.EMFILE, "a sandbox has at most %d jobs that are new or running; rmdir some", maxOpen)
 		}
 	}
@@ -242,12 +244,12 @@ func (t *Table) RemoveUnstarted() {
 	}
 }
 
-// endedJobs counts them, and finds the one that ended first.
-func (t *Table) endedJobs() (count int, oldest *Job) {
+// endedJobs counts those of guests or the others, and finds the one that ended first.
+func (t *Table) endedJobs(ofGuests bool) (count int, oldest *Job) {
 	var earliest time.Time
 	for _, j := range t.jobs {
 		j.mu.Lock()
-		if j.record.Status.Ended() {
+		if j.record.Status.Ended() && (j.record.Options.Guest != Guest{}) == ofGuests {
 			if count++; oldest == nil || j.record.Ended.Before(earliest) {
 				oldest, earliest = j, j.record.Ended
 			}
@@ -272,12 +274,13 @@ func (t *Table) takeExpired() *Job {
 	if len(t.jobs) <= keptEnded {
 		return nil
 	}
-	count, oldest := t.endedJobs()
-	if count <= keptEnded {
-		return nil
+	for _, ofGuests := range []bool{false, true} {
+		if count, oldest := t.endedJobs(ofGuests); count > keptEnded {
+			t.unlist(oldest)
+			return oldest
+		}
 	}
-	t.unlist(oldest)
-	return oldest
+	return nil
 }
 
 // Close releases what the table holds open. Disconnect comes first.

@@ -81,6 +81,9 @@ func (s *Sandbox) previous() (*Commit, position, error) {
 }
 
 func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to position, options CheckoutOptions) (err error) {
+	if err := c.checkCheckout(commit, to); err != nil {
+		return err
+	}
 	var backend vmm.Backend
 	if commit.snapshot.HasMemory() && !options.Boot {
 		backend, err = s.backendFor(ctx, commit)
@@ -110,7 +113,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	if s.machine != nil {
 		c.stage = s.machine.StageCheckout(backend, commit.snapshot.Snapshot)
 	}
-	if options.Force {
+	if options.Force && !c.actor.confined() { // what a guest leaves may hold its owner's work
 		arrive()
 		err = s.abandon(c)
 	} else {

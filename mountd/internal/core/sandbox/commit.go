@@ -10,7 +10,8 @@ import (
 	"harness/fs"
 )
 
-// keptAutomatic is how many automatic commits a sandbox keeps.
+// keptAutomatic is how many automatic commits a sandbox keeps. Those of each guest
+// are counted apart, so that its checkouts push out nobody else's.
 const keptAutomatic = 50
 
 // CommitOptions say how to commit.
@@ -36,6 +37,9 @@ func (s *Sandbox) Commit(ctx context.Context, options CommitOptions) (*Commit, e
 }
 
 func (s *Sandbox) commit(ctx context.Context, message string) (*Commit, error) {
+	if err := s.checkRoom(s.actor); err != nil {
+		return nil, err
+	}
 	c := s.begin()
 	defer c.close()
 	var commit *Commit
@@ -77,6 +81,7 @@ func (c *change) add(parent cas.Hash, message string, snap snapshot) (*Commit, e
 	commit, err := putCommit(c.tx, parent, message, snap)
 	if err == nil {
 		c.kept = append(c.kept, commit)
+		c.noteMade(commit.ID, c.maker)
 	}
 	return commit, err
 }
@@ -91,8 +96,19 @@ func (c *change) expireAutomatic() {
 	automatic := slices.DeleteFunc(c.record.Automatic, func(id cas.Hash) bool {
 		return adopted[id] || slices.Contains(c.dropped, id)
 	})
-	excess := max(0, len(automatic)-keptAutomatic)
-	c.dropped, c.record.Automatic = append(c.dropped, automatic[:excess]...), automatic[excess:]
+	counts := map[string]int{}
+	for _, id := range automatic {
+		counts[c.makerOf(id)]++
+	}
+	c.record.Automatic = nil
+	for _, id := range automatic {
+		if maker := c.makerOf(id); counts[maker] > keptAutomatic {
+			counts[maker]--
+			c.dropped = append(c.dropped, id)
+		} else {
+			c.record.Automatic = append(c.record.Automatic, id)
+		}
+	}
 }
 
 // Drop deletes a commit that is neither head nor a branch's tip.
@@ -135,7 +151,7 @@ func (s *Sandbox) Prune(ctx context.Context) error {
 				unreached = append(unreached, id)
 			}
 		}
-		return s.drop(unreached)
+		return s.drop(s.droppable(unreached))
 	})
 }
 

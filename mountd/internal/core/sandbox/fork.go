@@ -8,6 +8,8 @@ import (
 // ForkOptions say how to fork.
 type ForkOptions struct {
 	Ref string // empty for this instant
+	// NoHistory gives the fork one commit, with no parent and no sources.
+	NoHistory bool
 	// Settings edits the fork's copy of the source's settings, whose slices it
 	// must replace and not write. It may be nil.
 	Settings func(*Settings)
@@ -15,8 +17,8 @@ type ForkOptions struct {
 	ForkedBy []string
 }
 
-// Fork makes a running sandbox, or nothing at all. It gets the history that
-// leads to where it starts.
+// Fork makes a running sandbox, or nothing at all. Unless told otherwise, it
+// gets the history that leads to where it starts.
 func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*Sandbox, error) {
 	ref := options.Ref
 	if err := s.AwaitCreation(ctx); err != nil {
@@ -39,15 +41,21 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 			if options.Settings != nil {
 				options.Settings(&c.record.Settings)
 			}
+			if s.actor.guest != nil {
+				c.forkForGuest(s.actor)
+			}
 			if err := cmp.Or(c.record.Settings.check(), fork.setForkedBy(options.ForkedBy)); err != nil {
 				return err
 			}
 			if err := s.host.extensions.try(func(e Extension) error { return e.Inherit(fork, s) }); err != nil {
 				return err
 			}
-			if ref == "" {
-				commit, err = s.saveFor(ctx, c, "fork "+name+" from "+s.name)
-			} else {
+			switch message := "fork " + name + " from " + s.name; {
+			case ref == "":
+				commit, err = s.saveFor(ctx, c, message, options.NoHistory)
+			case options.NoHistory:
+				commit, err = c.beginAt(s, ref, message)
+			default:
 				commit, err = c.borrow(s, ref)
 			}
 			return err
@@ -56,10 +64,18 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 	}, true)
 }
 
+// forkForGuest makes the fork its maker's, and what the fork starts with its own guest's.
+func (c *change) forkForGuest(a actor) {
+	c.actor, c.maker, c.record.Makers.Sandbox = a, c.s.id, a.guest.id
+	c.record.Settings.GuestAPI = narrower(c.record.Settings.GuestAPI, a.level)
+}
+
 // saveFor makes a commit of this instant that only the other change keeps.
-func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*Commit, error) {
-	if _, err := other.borrow(s, head); err != nil {
-		return nil, err
+func (s *Sandbox) saveFor(ctx context.Context, other *change, message string, noHistory bool) (*Commit, error) {
+	if !noHistory {
+		if _, err := other.borrow(s, head); err != nil {
+			return nil, err
+		}
 	}
 	s.touch()
 	s.noticeCrash()
@@ -71,7 +87,9 @@ func (s *Sandbox) saveFor(ctx context.Context, other *change, message string) (*
 	var commit *Commit
 	err := s.save(ctx, c, func(snap snapshot) (err error) {
 		other.pin(snap.Snapshot)
-		if commit, err = other.add(s.record.Head, message, snap); err == nil {
+		if noHistory {
+			commit, err = other.addFirst(message, snap)
+		} else if commit, err = other.add(s.record.Head, message, snap); err == nil {
 			c.record.addSource(Source{ID: commit.ID})
 		}
 		return err

@@ -116,6 +116,9 @@ func (s *Sandbox) jobEnded(j *job.Job, link *guest.Client) {
 			return nil
 		}
 		began := time.Now()
+		if err := s.checkRoom(actor{mostCommits: j.Guest().MostCommits}); err != nil {
+			return err
+		}
 		_, err := s.commit(ctx, message)
 		return s.observe("commit", began, err)
 	})

@@ -48,6 +48,7 @@ type record struct {
 	Previous  *position  `json:"previous,omitempty"`
 	Automatic []cas.Hash `json:"automatic,omitempty"` // oldest first
 	Sources   []Source   `json:"sources,omitempty"`   // since head
+	Makers    makers     `json:"makers,omitzero"`
 }
 
 func checkFormat(what string, found int) error {
@@ -113,11 +114,15 @@ type change struct {
 	dropped []cas.Hash
 	unpins  []func()
 	stage   *machine.Stage // for the restore that follows the change
+
+	actor actor
+	maker string              // of what it adds: the ID of a guest's sandbox, or ""
+	made  map[cas.Hash]string // the makers of those in kept that have one
 }
 
 // begin starts a change, which must be closed. The caller holds the command lock.
 func (s *Sandbox) begin() *change {
-	c := &change{s: s, tx: s.host.Store.Begin(), record: s.record, refs: map[string]cas.Hash{}}
+	c := &change{s: s, tx: s.host.Store.Begin(), record: s.record, refs: map[string]cas.Hash{}, actor: s.actor, maker: s.actor.guestID()}
 	c.record.Automatic = slices.Clone(c.record.Automatic)
 	return c
 }
@@ -145,7 +150,11 @@ func (c *change) close() {
 
 func (c *change) apply() error {
 	s, repo := c.s, c.s.repo()
+	if err := c.checkRights(); err != nil {
+		return err
+	}
 	c.expireAutomatic()
+	c.settleMakers()
 	state, err := json.Marshal(c.record)
 	if err != nil {
 		return err

@@ -77,32 +77,47 @@ func (s *Sandbox) resolveOwn(text string) (*Commit, error) {
 
 // borrow resolves a ref as from sees it. If the commit is another sandbox's,
 // the change keeps it, and the history that leads there.
-func (c *change) borrow(from *Sandbox, text string) (*Commit, error) {
+func (c *change) borrow(from *Sandbox, text string) (borrowed *Commit, err error) {
+	err = from.holding(text, func(owner *Sandbox, commit *Commit) error {
+		borrowed = commit
+		if owner == c.s {
+			return nil
+		}
+		var history []*Commit
+		for ancestor, err := range owner.history(commit.ID) {
+			if err != nil {
+				return err
+			}
+			if c.s.commits[ancestor.ID] != nil {
+				break // what lies before is here already, or was dropped on purpose
+			}
+			c.pin(ancestor.snapshot.Snapshot)
+			history = append(history, ancestor)
+		}
+		c.kept = append(c.kept, history...)
+		c.noteBorrowed(owner, history)
+		return nil
+	})
+	return borrowed, err
+}
+
+// holding is Resolve for a use during which the commit must not be dropped.
+func (s *Sandbox) holding(text string, use func(owner *Sandbox, commit *Commit) error) error {
 	r, err := parseRef(text)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	owner, err := from.owner(r)
+	owner, err := s.owner(r)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	owner.changing.RLock()
 	defer owner.changing.RUnlock()
 	commit, err := owner.find(r)
-	if err != nil || owner == c.s {
-		return commit, err
+	if err != nil {
+		return err
 	}
-	for ancestor, err := range owner.history(commit.ID) {
-		if err != nil {
-			return nil, err
-		}
-		if c.s.commits[ancestor.ID] != nil {
-			break // what lies before is here already, or was dropped on purpose
-		}
-		c.pin(ancestor.snapshot.Snapshot)
-		c.kept = append(c.kept, ancestor)
-	}
-	return commit, nil
+	return use(owner, commit)
 }
 
 func (s *Sandbox) find(r ref) (*Commit, error) {

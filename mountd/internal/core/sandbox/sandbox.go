@@ -35,6 +35,7 @@ type Sandbox struct {
 	made     chan struct{} // closed when creation has succeeded or failed
 
 	// These belong to whoever holds the command lock.
+	actor      actor // whom the command runs for
 	disk       *cas.View
 	machine    *machine.Machine
 	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
@@ -135,6 +136,11 @@ func (s *Sandbox) doIn(ctx context.Context, t ticket, command func(context.Conte
 	if s.host.ctx.Err() != nil {
 		return errClosing()
 	}
+	var err error
+	if s.actor, err = actorOf(ctx); err != nil {
+		return err
+	}
+	defer func() { s.actor = actor{} }()
 	return command(context.WithoutCancel(ctx))
 }
 

@@ -116,6 +116,7 @@ type Settings struct {
 	Idle       time.Duration `json:"idle,omitempty"`    // 0 never pauses
 	Timeout    time.Duration `json:"timeout,omitempty"` // of jobs that give none
 	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
+	GuestAPI   GuestAPI      `json:"guest_api,omitempty"`
 	Agent      Agent         `json:"agent,omitzero"`
 	Attachments
 }

@@ -14,16 +14,16 @@ import (
 // commits is the history of the store, and of the instants that a merge has peeked at.
 type commits struct {
 	host *sandbox.Host
-	// keepers are the sandboxes whose commits' files may be read.
-	keepers []*sandbox.Sandbox
+	// readable finds the commits whose files may be read.
+	readable func(cas.Hash) *sandbox.Commit
 
 	held     map[cas.Hash]*sandbox.Commit
 	roots    map[cas.Hash]fs.Dir
 	releases []func()
 }
 
-func newCommits(host *sandbox.Host, keepers []*sandbox.Sandbox) *commits {
-	return &commits{host: host, keepers: keepers, held: map[cas.Hash]*sandbox.Commit{}, roots: map[cas.Hash]fs.Dir{}}
+func newCommits(host *sandbox.Host, readable func(cas.Hash) *sandbox.Commit) *commits {
+	return &commits{host: host, readable: readable, held: map[cas.Hash]*sandbox.Commit{}, roots: map[cas.Hash]fs.Dir{}}
 }
 
 // hold keeps a commit's disk from being collected, until close.
@@ -72,11 +72,10 @@ func (c *commits) lineage(id cas.Hash) (cas.Hash, []sandbox.Source, error) {
 }
 
 func (c *commits) kept(id cas.Hash) *sandbox.Commit {
-	commit := c.held[id]
-	for keepers := c.keepers; commit == nil && len(keepers) > 0; keepers = keepers[1:] {
-		commit = keepers[0].Kept(id)
+	if commit := c.held[id]; commit != nil {
+		return commit
 	}
-	return commit
+	return c.readable(id)
 }
 
 func (c *commits) hasFiles(id cas.Hash) bool { return c.kept(id) != nil }

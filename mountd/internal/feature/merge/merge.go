@@ -50,8 +50,8 @@ type Request struct {
 	Commit *sandbox.Commit
 	// Label is what the messages of commits call the source.
 	Label string
-	// Readable are the sandboxes whose commits may serve as the common one.
-	Readable []*sandbox.Sandbox
+	// Readable returns a commit if it may serve as the common one, and else nil.
+	Readable func(cas.Hash) *sandbox.Commit
 	// Guest is the ID of the sandbox whose guest asks, if one does. Each gets one merge at a time.
 	Guest string
 	Options
@@ -103,7 +103,7 @@ func (s *Service) Merge(ctx context.Context, r Request) (Result, error) {
 		}
 		defer unlock()
 	}
-	m := &merger{Request: r, commits: newCommits(s.host, slices.Concat([]*sandbox.Sandbox{r.Into, r.From}, r.Readable))}
+	m := &merger{Request: r, commits: newCommits(s.host, r.Readable)}
 	defer m.commits.close()
 	// A merge that is refused, or has nothing to do, makes no commit and wakes no sandbox.
 	p, err := m.preview(ctx)

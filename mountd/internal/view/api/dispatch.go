@@ -113,8 +113,8 @@ func (t route) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 
 // prepare checks all that does not depend on the route's handler. A caller who lacks the right is refused before any body is read.
 func (q *request) prepare() error {
-	if q.route.audience == probes {
-		return nil
+	if err := q.Ops.CheckGuest(q.caller.Caller, q.route.operation); err != nil || q.route.audience == probes {
+		return err
 	}
 	if err := q.admit(q.route.audience == strangers); err != nil {
 		return err

@@ -48,7 +48,7 @@ func TestAGuestsHistoryQuotaHoldsForCallsAtOnce(t *testing.T) {
 		b.crowd(guest, inprocess.Capture, append([]string{"POST /sandboxes/self/pause"}, numbered(6, `POST /sandboxes/self/branches {"name":"b#"}`)...),
 			map[int]int{200: 1, 201: 2, 429: 4})
 		b.crowd(guest, inprocess.Capture, numbered(6, "POST /sandboxes/self/snapshots"), map[int]int{201: 2, 429: 4})
-		if commits := get[[]wire.Snapshot](guest, "/sandboxes/self/snapshots"); len(commits) != 3 {
+		if commits := get[[]wire.Snapshot](b.admin, "/sandboxes/a/snapshots"); len(commits) != 3 {
 			t.Errorf("there are %d commits", len(commits))
 		}
 		b.admin.gets(201, "POST /sandboxes/a/snapshots")

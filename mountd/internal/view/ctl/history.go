@@ -20,7 +20,7 @@ func historyVerbs() []verb {
 			least: 1, most: 2, request: checkout},
 		{usage: "branch [-f] NAME [REF], or branch -d NAME", flags: []string{"-f", "--force", "-d", "-D", "--delete"},
 			least: 1, most: 2, request: branch},
-		{usage: "fork NAME [REF]", least: 1, most: 2, request: fork},
+		{usage: "fork [--no-history] NAME [REF]", flags: []string{"--no-history"}, least: 1, most: 2, request: fork},
 		{usage: "drop REF", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Drop{On: c.on, Ref: c.words[0]}, nil }},
 		{usage: "prune", request: func(c call) (ops.Request, error) { return ops.Prune{On: c.on}, nil }},
 	}
@@ -81,5 +81,5 @@ func fork(c call) (ops.Request, error) {
 	if c.words[0] == "" { // a script's unset variable must not get a generated name
 		return nil, c.misuse("the name is empty")
 	}
-	return ops.Fork{On: c.on, Fork: wire.Fork{Name: c.words[0], Ref: c.word(1)}}, nil
+	return ops.Fork{On: c.on, Fork: wire.Fork{Name: c.words[0], Ref: c.word(1), NoHistory: c.has("--no-history")}}, nil
 }
