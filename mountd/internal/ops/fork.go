@@ -40,6 +40,10 @@ func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.
 			return nil, err
 		}
 	}
+	// The core has the last word, but only once it has begun to make the fork.
+	if _, _, err := c.resolve(options.Ref); errors.Is(err, syscall.EPERM) {
+		return nil, err
+	}
 	guest, err := c.find(On{Sandbox: self})
 	if err != nil {
 		return nil, err
