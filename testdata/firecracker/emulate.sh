@@ -62,7 +62,7 @@ exec {lock}>&-
 
 mkdir -p "${HARNESS_TEST_OUT:=$work/out}" "$work/result"
 HARNESS_TEST_OUT=$(realpath "$HARNESS_TEST_OUT")
-export HARNESS_TEST_OUT HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-10}
+export HARNESS_NO_VMM_DOWNLOAD=1 HARNESS_TEST_OUT HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-10}
 {
 	declare -px PATH HOME "${!HARNESS_@}"
 	printf 'cd %q && exec bash' "$PWD"
@@ -78,10 +78,13 @@ mke2fs -q -t ext4 -O ^has_journal "$work/scratch.ext4" 40G >/dev/null
 # Calibrating the TSC can hang under emulation, so the kernel is told its rate.
 khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo)
 options="console=ttyS0 loglevel=5 panic=-1 sysrq_always_enabled tsc_early_khz=$khz tsc=reliable no_timer_check"
-# These only save the emulator work.
-options+=" mitigations=off norandmaps nokaslr init_on_alloc=0 nowatchdog cryptomgr.notests"
+# The rest only saves the emulator work. Fine timers would let Go's runtime wake every 20 µs.
+options+=" highres=off nohz=off kvm.halt_poll_ns=0 preempt=none nowatchdog psi=0 noautogroup audit=0 cryptomgr.notests"
+options+=" mitigations=off norandmaps nokaslr lsm=landlock,yama init_on_alloc=0 hardened_usercopy=off"
+# With ERMS, memory is copied a byte at a time. Wide vectors and protection keys are slow too.
+cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,pku=off,pks=off,mpx=off,smap=off,la57=off
 setpriv --pdeathsig TERM "$here/watchdog.sh" "$work" qemu-system-x86_64 \
-	-M q35,sata=off,smbus=off -accel tcg -cpu max,la57=off -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}" \
+	-M q35,sata=off,smbus=off -accel tcg -cpu $cpu -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}" \
 	-kernel "$parts/vmlinuz" -initrd "$work/initramfs.cpio" -append "$options" \
 	-drive "file=${work//,/,,}/scratch.ext4,format=raw,if=virtio,cache=unsafe,discard=unmap" \
 	-virtfs local,path=/,mount_tag=root,security_model=none,multidevs=remap,readonly=on \
