@@ -32,10 +32,10 @@ exits() {
 
 # eventually COMMAND…
 eventually() {
-	local deadline=$((SECONDS + 90 * SLOW))
+	local deadline=$((SECONDS + 90 * SLOW)) pause=$((50 * SLOW))e-3
 	until "$@"; do
 		((SECONDS < deadline)) || fail "\`$*\` never held"
-		sleep 0.05
+		sleep "$pause"
 	done
 }
 
