@@ -3,7 +3,8 @@
 //
 // A file is seen whole or not at all, and is durable once written. Every answer
 // is bounded. A missing file is ENOENT, a lost race ESTALE, a full bucket
-// ENOSPC, and one that does not answer EHOSTUNREACH.
+// ENOSPC, a denial EACCES, and a bucket that does not serve EHOSTUNREACH. EIO
+// from S3 always means that the file is damaged.
 package bucket
 
 import (

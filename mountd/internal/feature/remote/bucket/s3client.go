@@ -7,9 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -28,89 +26,95 @@ import (
 // maxResponse bounds what the library reads on its own: listings and errors.
 const maxResponse = 32 << 20
 
-type s3Bucket struct {
-	name, prefix string // the prefix is empty or ends in a slash
-	options      url.Values
-	pageSize     int32 // of a listing
+// s3Clients keeps a client for as long as its credentials and its region serve.
+// The library by itself reads the files of credentials only once.
+type s3Clients struct {
+	options url.Values
 
-	mu     sync.Mutex
-	client *s3.Client // nil until the settings have been read
+	mu       sync.Mutex
+	current  *s3.Client // nil until the settings have been read, and once they are in doubt
+	region   string     // the bucket's, once a server has named it
+	requests s3.HTTPClient
 }
 
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,254}$`)
-
-// openS3 never quotes the address, which someone may have put a password in.
-func openS3(address string) (Bucket, string, error) {
-	u, err := url.Parse(address)
-	if err != nil || u.User != nil || u.Fragment != "" || !bucketName.MatchString(u.Host) {
-		return nil, "", fs.Errorf(syscall.EINVAL, "an S3 remote is s3://BUCKET/PREFIX, with no port or password; "+
-			"a server of your own goes in ?endpoint=URL, and credentials in the usual AWS settings")
-	}
-	options, err := parseS3Options(u.RawQuery)
-	if err != nil {
-		return nil, "", err
-	}
-	parts := strings.FieldsFunc(u.Path, func(r rune) bool { return r == '/' })
-	if slices.Contains(parts, ".") || slices.Contains(parts, "..") {
-		return nil, "", fs.Errorf(syscall.EINVAL, "an S3 remote's prefix has no . or .. in it")
-	}
-	b := &s3Bucket{name: u.Host, options: options, pageSize: 1000}
-	plain := url.URL{Scheme: "s3", Host: u.Host, RawQuery: strings.NewReplacer("%3A", ":", "%2F", "/").Replace(options.Encode())}
-	for _, part := range parts {
-		b.prefix, plain.Path = b.prefix+part+"/", plain.Path+"/"+part
-	}
-	return b, plain.String(), nil
+// An s3Client is a client, with the credentials that it had when it was handed out.
+type s3Client struct {
+	*s3.Client
+	credentials aws.Credentials
 }
 
-func parseS3Options(query string) (url.Values, error) {
-	options, err := url.ParseQuery(query)
-	valid := err == nil
-	for key, values := range options {
-		valid = valid && slices.Contains([]string{"endpoint", "region", "profile"}, key) && len(values) == 1 && values[0] != ""
-	}
-	if !valid {
-		return nil, fs.Errorf(syscall.EINVAL, "an S3 remote takes ?endpoint=URL, region=REGION and profile=PROFILE, each once, with & between them")
-	}
-	if options.Has("endpoint") {
-		u, err := url.Parse(options.Get("endpoint"))
-		if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil {
-			return nil, fs.Errorf(syscall.EINVAL, "an S3 remote's endpoint is https://HOST[:PORT] or http://HOST[:PORT]")
+func (c s3Client) signsLike(other s3Client) bool {
+	a, b := c.credentials, other.credentials
+	return a.AccessKeyID == b.AccessKeyID && a.SecretAccessKey == b.SecretAccessKey && a.SessionToken == b.SessionToken &&
+		c.Options().Region == other.Options().Region
+}
+
+// get reads the AWS settings again until they give credentials. It renews those
+// itself, so that a failure of their source is never taken for the bucket's answer.
+func (c *s3Clients) get(ctx context.Context) (client s3Client, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		if client.credentials, err = c.current.Options().Credentials.Retrieve(ctx); err != nil {
+			c.current = nil
 		}
 	}
-	return options, nil
+	if c.current == nil {
+		if c.current, client.credentials, err = c.load(ctx); err != nil {
+			return client, fs.Errorf(syscall.EACCES, "the daemon has no AWS credentials (%.300s); put them in ~/.aws/credentials, "+
+				"or start it with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err.Error())
+		}
+	}
+	client.Client = c.current
+	return client, nil
 }
 
-// connect reads the AWS settings again until they give credentials.
-func (b *s3Bucket) connect(ctx context.Context) (*s3.Client, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.client != nil {
-		return b.client, nil
+// doubt has the next get read the settings again. The region may be empty.
+func (c *s3Clients) doubt(client s3Client, region string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == client.Client || region != "" && region != c.region {
+		c.current, c.region = nil, cmp.Or(region, c.region)
 	}
+}
+
+func (c *s3Clients) load(ctx context.Context) (*s3.Client, aws.Credentials, error) {
 	transport := awshttp.NewBuildableClient().
 		WithDialerOptions(func(d *net.Dialer) { d.Timeout = 10 * time.Second }).
 		WithTransportOptions(func(t *http.Transport) { t.ResponseHeaderTimeout, t.MaxIdleConnsPerHost = requestTime, 32 })
-	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}),
-		config.WithRegion(b.options.Get("region")), config.WithSharedConfigProfile(b.options.Get("profile")))
-	if err == nil {
-		_, err = settings.Credentials.Retrieve(ctx)
-	}
+	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport), config.WithLogger(logging.Nop{}), config.WithDefaultRegion("us-east-1"),
+		config.WithRegion(c.options.Get("region")), config.WithSharedConfigProfile(c.options.Get("profile")))
 	if err != nil {
-		return nil, fs.Errorf(syscall.EACCES, "the daemon has no AWS credentials (%.300s); put them in ~/.aws/credentials, "+
-			"or start it with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err.Error())
+		return nil, aws.Credentials{}, err
 	}
-	b.client = s3.NewFromConfig(settings, func(o *s3.Options) {
-		if b.options.Has("endpoint") {
-			o.BaseEndpoint = new(b.options.Get("endpoint"))
+	credentials, err := settings.Credentials.Retrieve(ctx)
+	if err != nil {
+		return nil, credentials, err
+	}
+	if c.requests == nil { // its connections outlast a client
+		c.requests = boundedClient{settings.HTTPClient}
+	}
+	return s3.NewFromConfig(settings, func(o *s3.Options) {
+		if c.options.Has("endpoint") {
+			o.BaseEndpoint = new(c.options.Get("endpoint"))
 		}
 		// Other servers than Amazon's seldom have a name for each bucket, or its newer checksums.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-		o.Region, o.HTTPClient = cmp.Or(o.Region, "us-east-1"), boundedClient{o.HTTPClient}
-		o.Retryer = retry.NewStandard(func(r *retry.StandardOptions) { r.MaxBackoff, r.RateLimiter = time.Second, ratelimit.None })
-	})
-	return b.client, nil
+		o.Region, o.HTTPClient, o.Retryer = cmp.Or(c.region, o.Region), c.requests, retry.NewStandard(quickRetries)
+	}), credentials, nil
+}
+
+// quickRetries leaves a throttled request to call, which waits longer.
+func quickRetries(r *retry.StandardOptions) {
+	r.MaxBackoff, r.RateLimiter = time.Second, ratelimit.None
+	r.Retryables = slices.Insert(slices.Clone(r.Retryables), 0, retry.IsErrorRetryable(retry.IsErrorRetryableFunc(func(err error) aws.Ternary {
+		if refusalOf(err).throttled() {
+			return aws.FalseTernary
+		}
+		return aws.UnknownTernary
+	})))
 }
 
 type boundedClient struct{ s3.HTTPClient }
