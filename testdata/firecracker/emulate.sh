@@ -16,7 +16,7 @@ fail() {
 }
 
 [[ -f ${1:-} ]] || fail "usage: $0 SCRIPT [ARG...]"
-for tool in qemu-system-x86_64 apt-get dpkg-deb depmod mke2fs; do
+for tool in qemu-system-x86_64 apt-get dpkg-deb depmod mke2fs xz; do
 	command -v $tool >/dev/null || fail "the emulated host needs $tool, which is not on PATH"
 done
 
@@ -28,9 +28,13 @@ fetch() (
 	rm -rf "$1.new"
 	mkdir -p "$1.new/debs" "$1.new/initramfs/modules"
 	cd "$1.new/debs"
-	kernel=$(apt-cache depends linux-image-amd64 | awk '$1 == "Depends:" { print $2; exit }')
-	[[ $kernel ]] || fail "apt knows no linux-image-amd64: the emulated host needs Debian, after apt-get update"
-	apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$kernel" busybox-static
+	# Package lists of its own, as the host's may be missing or stale.
+	mkdir -p lists/partial
+	apt=(-qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)")
+	apt-get "${apt[@]}" update || true # one unreachable source need not matter
+	kernel=$(apt-cache "${apt[@]:1}" depends linux-image-amd64 | awk '$1 == "Depends:" && !n++ { print $2 }')
+	[[ $kernel ]] || fail "apt knows no linux-image-amd64: the emulated host needs Debian, and its mirror"
+	apt-get "${apt[@]}" download "$kernel" busybox-static
 	for deb in *.deb; do
 		dpkg-deb -x "$deb" .
 	done
@@ -75,16 +79,8 @@ printf '%s\n' "$work" "$parts" "$HARNESS_TEST_OUT" >"$work/initramfs/folders"
 (cd "$work/initramfs" && find . | ./busybox cpio -o -H newc 2>/dev/null) >"$work/initramfs.cpio"
 mke2fs -q -t ext4 -O ^has_journal "$work/scratch.ext4" 40G >/dev/null
 
-# Calibrating the TSC can hang under emulation, so the kernel is told its rate.
-khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo)
-options="console=ttyS0 loglevel=5 panic=-1 sysrq_always_enabled tsc_early_khz=$khz tsc=reliable no_timer_check"
-# The rest only saves the emulator work. Fine timers would let Go's runtime wake every 20 µs.
-options+=" highres=off nohz=off kvm.halt_poll_ns=0 preempt=none nowatchdog psi=0 noautogroup audit=0 cryptomgr.notests"
-options+=" mitigations=off norandmaps nokaslr lsm=landlock,yama init_on_alloc=0 hardened_usercopy=off"
-# With ERMS, memory is copied a byte at a time. Wide vectors and protection keys are slow too.
-cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,pku=off,pks=off,mpx=off,smap=off,la57=off
-setpriv --pdeathsig TERM "$here/watchdog.sh" "$work" qemu-system-x86_64 \
-	-M q35,sata=off,smbus=off -accel tcg -cpu $cpu -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}" \
+. "$here/machine.bash"
+setpriv --pdeathsig TERM "$here/watchdog.sh" "$work" qemu-system-x86_64 "${machine[@]}" \
 	-kernel "$parts/vmlinuz" -initrd "$work/initramfs.cpio" -append "$options" \
 	-drive "file=${work//,/,,}/scratch.ext4,format=raw,if=virtio,cache=unsafe,discard=unmap" \
 	-virtfs local,path=/,mount_tag=root,security_model=none,multidevs=remap,readonly=on \

@@ -1,0 +1,15 @@
+# What any emulated host is made of: $machine has QEMU's arguments, and $options the kernel's.
+
+# With ERMS, the emulator copies memory a byte at a time. The other features are slow too.
+cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,pku=off,pks=off,mpx=off,smap=off,la57=off
+machine=(-M q35,sata=off,smbus=off -accel tcg -cpu "$cpu" -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}")
+
+# Calibrating the TSC can hang under emulation, so the kernel is told its rate.
+khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000; exit }' /proc/cpuinfo)
+options="console=ttyS0 loglevel=5 panic=-1 sysrq_always_enabled tsc_early_khz=$khz tsc=reliable no_timer_check"
+# A plain tick delivers again any interrupt that the emulator has lost (see
+# docs/testing.md), and keeps Go's runtime from waking every 20 microseconds.
+options+=" highres=off nohz=off"
+# The rest only saves the emulator work.
+options+=" kvm.halt_poll_ns=0 preempt=none nowatchdog psi=0 noautogroup audit=0 cryptomgr.notests"
+options+=" mitigations=off norandmaps nokaslr lsm=landlock,yama init_on_alloc=0 hardened_usercopy=off"
