@@ -1,7 +1,7 @@
 # What any emulated host is made of: $machine has QEMU's arguments, and $options the kernel's.
 
 # With ERMS, the emulator copies memory a byte at a time. The other features are slow too.
-cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,pku=off,pks=off,mpx=off,smap=off,la57=off
+cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,la57=off
 machine=(-M q35,sata=off,smbus=off -accel tcg -cpu "$cpu" -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}")
 
 # Calibrating the TSC can hang under emulation, so the kernel is told its rate.
