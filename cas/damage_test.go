@@ -138,7 +138,12 @@ func TestLostPackIsFoundAndHealed(t *testing.T) {
 		s, content := openStore(t, dir), noise(1, 30*ChunkSize)
 		_, root := keepBytes(t, s, "a", content)
 		must(t, s.Close())
-		must(t, lose(onlyFile(t, filepath.Join(dir, packFolder, "*"))))
+		path := onlyFile(t, filepath.Join(dir, packFolder, "*"))
+		must(t, lose(path))
+		wantRefusal(t, dir, path)
+		if losses := repair(t, dir).Losses; len(losses) != 1 || losses[0].Root != root {
+			t.Fatalf("the repair reports %+v", losses)
+		}
 		s = openStore(t, dir)
 		if len(findDamage(t, s)) == 0 {
 			t.Fatal("check missed a lost pack")

@@ -47,7 +47,10 @@ func (c *collector) run(ctx context.Context) error {
 	if _, err := s.objects.Compact(ctx, false); err != nil {
 		return err
 	}
-	if err := s.sweepHistory(ctx); err != nil || c.deleted < manyDeletions {
+	if err := s.sweepHistory(ctx); err != nil {
+		return err
+	}
+	if err := s.db.CompactJournal(); err != nil || c.deleted < manyDeletions {
 		return err
 	}
 	return s.db.Compact()

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"harness/cas/internal/index"
 )
 
 // A platter remembers each file as of its last sync.
@@ -66,6 +68,7 @@ func (p *platter) crashCopy(t testing.TB, dir string) string {
 	to := t.TempDir()
 	p.cutPower(t, filepath.Join(dir, packFolder), filepath.Join(to, packFolder), func() bool { return false })
 	must(t, os.WriteFile(filepath.Join(to, formatFile), []byte(formatText), 0o600))
+	command(t, "cp", filepath.Join(dir, index.JournalFile), filepath.Join(dir, index.RosterFile), to)
 	must(t, os.CopyFS(filepath.Join(to, indexFolder), os.DirFS(filepath.Join(dir, indexFolder))))
 	return to
 }
@@ -111,14 +114,14 @@ func TestPowerLossAtEverySync(t *testing.T) {
 	must(t, s.Close())
 }
 
-func TestSmallCommitSyncsOnePack(t *testing.T) {
+func TestSmallCommitSyncsOnePackAndTheJournal(t *testing.T) {
 	disk := newPlatter()
 	s, err := open(t.TempDir(), disk.sync)
 	must(t, err)
 	id, _ := keepBytes(t, s, "a", noise(1, 400*ChunkSize))
 	change(t, s, func(tx *Tx) { tx.SetRef("a", "main", id) })
-	if disk.syncs != 1 {
-		t.Fatalf("a commit and a change of a ref synced packs %d times", disk.syncs)
+	if disk.syncs != 3 {
+		t.Fatalf("a commit and a change of a ref synced packs and the journal %d times", disk.syncs)
 	}
 	must(t, s.Close())
 }

@@ -2,13 +2,13 @@ package cas
 
 import (
 	"encoding/binary"
-	"syscall"
 
 	"harness/cas/internal/fault"
 	"harness/cas/internal/index"
 )
 
-// The first byte of a key in the index. Package object has 'o' and 't'.
+// The first byte of a key in the index. Package object has 'o', 'p' and 't', and
+// package index has 'v' and says which keys the journal keeps.
 const (
 	commitPrefix = 'c' // commit ID: the record
 	repoPrefix   = 'r' // name: the repo's ID
@@ -118,5 +118,5 @@ func (r *storedRepo) addMember(key, value []byte) error {
 }
 
 func damagedRepo(name string) error {
-	return fault.Errorf(syscall.EIO, "the store's record of %q is damaged; restore the store from a backup", name)
+	return fault.Damage("the store's record of %q is damaged", name)
 }

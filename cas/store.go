@@ -19,6 +19,7 @@ import (
 	"harness/cas/internal/durable"
 	"harness/cas/internal/index"
 	"harness/cas/internal/object"
+	"harness/cas/internal/overlay"
 	"harness/cas/internal/pack"
 	"harness/cas/internal/space"
 )
@@ -34,6 +35,7 @@ type Store struct {
 	nodes   nodeCache
 	buffers sync.Pool // of *[ChunkSize]byte
 	pins    pins
+	freezer overlay.Freezer
 
 	source  atomic.Pointer[Source] // of the chunks that a clone lacks
 	fetches singleflight.Group
@@ -58,8 +60,10 @@ type Stats struct {
 	Stored int64 // bytes of chunks and nodes, as stored
 }
 
-// Open opens the store in dir, or makes one. It returns EBUSY if the store is
-// open elsewhere, ENOTSUP if its format is unknown, and EIO if its index is damaged.
+// Open opens the store in dir, or makes one, and migrates one of format 1. It
+// returns EBUSY if the store is open elsewhere, and ENOTSUP if its format is
+// unknown. If it has lost anything that it acknowledged, short of bytes within a
+// pack, Open changes nothing and returns EIO with the name of a file.
 func Open(dir string) (*Store, error) { return open(dir, durable.SyncData) }
 
 func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
@@ -81,8 +85,12 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 		return nil, err
 	}
 	closers = append(closers, unlock)
-	if err := checkFormat(dir); err != nil {
+	in, err := inspect(dir)
+	if err != nil {
 		return nil, err
+	}
+	if in.fault != nil {
+		return nil, in.fault
 	}
 	s := &Store{dir: dir, syncFile: syncFile, gcLock: make(chanLock, 1), usageLock: make(chanLock, 1)}
 	s.buffers.New = func() any { return new([ChunkSize]byte) }
@@ -91,7 +99,7 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 		return nil, err
 	}
 	closers = append(closers, s.guard.Close)
-	if s.db, err = index.Open(filepath.Join(dir, indexFolder), s.guard); err != nil {
+	if s.db, err = s.openIndex(in); err != nil {
 		return nil, err
 	}
 	closers = append(closers, s.db.Close)
@@ -116,6 +124,22 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 		return closeAll()
 	})
 	return s, nil
+}
+
+func (s *Store) openIndex(in *inspection) (*index.DB, error) {
+	if err := in.stamp(); err != nil {
+		return nil, err
+	}
+	if !in.index.IsNew() && !in.index.HasJournal() {
+		packKeys, err := object.AdoptPacks(filepath.Join(s.dir, packFolder))
+		if err == nil {
+			in.index, err = in.index.Adopt(s.guard, packKeys)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return in.index.Open(s.guard, s.syncFile)
 }
 
 // Close ends any GC, Check or Usage, and closes the store. What no Tx has

@@ -15,14 +15,15 @@ func TestUnknownFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	must(t, openStore(t, dir).Close())
 	path := filepath.Join(dir, formatFile)
-	must(t, os.WriteFile(path, []byte("harness store 2\n"), 0o600))
+	must(t, os.WriteFile(path, []byte("harness store 3\n"), 0o600))
 	_, err := Open(dir)
-	if wantKind(t, err, syscall.ENOTSUP); !strings.Contains(err.Error(), "harness store 2") {
+	if wantKind(t, err, syscall.ENOTSUP); !strings.Contains(err.Error(), "harness store 3") {
 		t.Fatalf("%q does not name the format", err)
 	}
-	must(t, os.Remove(path))
-	_, err = Open(dir)
+	_, err = Repair(t.Context(), dir, RepairOptions{})
 	wantKind(t, err, syscall.ENOTSUP)
+	must(t, os.Remove(path))
+	wantRefusal(t, dir, path)
 }
 
 func TestSecondOpenIsRefused(t *testing.T) {

@@ -73,6 +73,9 @@ func (p *commitPlan) addRepo(db *index.DB, name string, change *repoChange) erro
 		id = repoID(stored)
 	case slices.ContainsFunc(change.members, func(c index.Change) bool { return !c.Delete }):
 		_, _ = rand.Read(id[:]) // It never fails.
+		if stored != nil {
+			p.visible = append(p.visible, index.Change{Key: repoKey(name), Delete: true}) // for the roster
+		}
 		p.visible = append(p.visible, index.Change{Key: repoKey(name), Value: id[:]})
 		list = &p.hidden
 	default:

@@ -79,7 +79,7 @@ func (v *View) path(number uint64) string {
 }
 
 func (v *View) push(number uint64) error {
-	o, err := overlay.Open(v.path(number), v.size, v.store.syncFile)
+	o, err := overlay.Open(v.path(number), v.size, v.store.syncFile, &v.store.freezer)
 	if err != nil {
 		return err
 	}

@@ -27,8 +27,11 @@ func SyncData(f *os.File) error {
 }
 
 // SyncDir makes the names in dir durable.
-func SyncDir(dir string) error {
-	f, err := os.Open(dir)
+func SyncDir(dir string) error { return SyncPath(dir) }
+
+// SyncPath syncs a file or a folder that is not open.
+func SyncPath(path string) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,11 @@ func Errorf(kind syscall.Errno, format string, args ...any) error {
 	return &kindError{kind: kind, sentence: fmt.Errorf(format, args...)}
 }
 
+// Damage is the error for files of a store that a repair must mend.
+func Damage(format string, args ...any) error {
+	return Errorf(syscall.EIO, format+"; run harness repair", args...)
+}
+
 // Closed is the error for a call on something that has been closed.
 func Closed(what string) error {
 	return Errorf(syscall.EBADF, "the %s is closed", what)

@@ -1,27 +1,27 @@
 // Package index is the store's key-value database: Badger, set up so that every
 // write is durable, memory stays small, and the disk is never full
-// under it. Values are small, so Badger's value log stays empty.
+// under it. Values are small, so Badger's value log stays empty. A journal beside it
+// tells when Badger has lost a write, and has what the packs cannot give back.
 package index
 
 import (
 	"errors"
 	"math"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
 
 	badger "github.com/dgraph-io/badger/v4"
-	"github.com/dgraph-io/badger/v4/options"
 
 	"harness/cas/internal/durable"
 	"harness/cas/internal/fault"
+	"harness/cas/internal/journal"
 	"harness/cas/internal/space"
 )
 
 // A DB is safe for concurrent use, also with Close.
 type DB struct {
+	store string // the folder of dir and of the journal
 	dir   string
 	guard *space.Guard
 
@@ -39,68 +39,11 @@ type DB struct {
 	snapshots int
 	writeErr  error
 	names     folderWatch
-}
 
-// Open opens or makes the database in dir. The caller has locked dir.
-func Open(dir string, guard *space.Guard) (*DB, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := guard.Ensure(0); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(durable.MkdirAll(dir), removeEmptyLogs(dir)); err != nil {
-		return nil, err
-	}
-	opts := badger.DefaultOptions(dir).
-		WithLogger(nil).
-		WithMetricsEnabled(false).
-		WithBypassLockGuard(true).
-		WithDetectConflicts(false).
-		WithSyncWrites(true).
-		WithMemTableSize(8 << 20).
-		WithNumMemtables(1).
-		WithNumCompactors(2).
-		WithValueLogFileSize(1 << 20).
-		WithBlockSize(2 << 10).
-		WithCompression(options.None).
-		WithBlockCacheSize(0).
-		WithChecksumVerificationMode(options.OnBlockRead)
-	opts.TableSizeMultiplier = 1 // A compaction builds several tables in memory at once.
-	if err := verifyFiles(opts); err != nil {
-		return nil, err
-	}
-	// With versions of our own, a lookup does not go through Badger's oracle.
-	db, err := badger.OpenManaged(opts)
-	if err != nil {
-		return nil, fault.Errorf(syscall.EIO, "the store's index in %s cannot be opened: %w", dir, err)
-	}
-	d := &DB{dir: dir, guard: guard, db: db, version: db.MaxVersion(), closing: make(chan struct{}), trimDue: make(chan struct{}, 1)}
-	d.callers.Go(d.trimWhenUsed)
-	return d, nil
-}
-
-// Badger empties a log before unlinking it, and makes one before sizing it. It
-// then refuses to open after a crash between the two steps.
-func removeEmptyLogs(dir string) error {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if ext := filepath.Ext(entry.Name()); ext != ".mem" && ext != ".vlog" {
-			continue
-		}
-		info, err := entry.Info()
-		if err == nil && info.Size() == 0 {
-			err = os.Remove(filepath.Join(dir, entry.Name()))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	id            journal.ID
+	syncFile      durable.SyncFunc
+	journal       *journal.Writer // nil during Adopt
+	rosterVersion uint64
 }
 
 func (d *DB) enter() error {
@@ -121,11 +64,18 @@ func (d *DB) Close() error {
 	d.mu.Unlock()
 	close(d.closing)
 	d.callers.Wait()
+	if d.journal != nil {
+		defer d.journal.Close() //nolint:errcheck // all of it is synced
+	}
 	// Closing writes a table. Without room for it, the log is replayed next time.
 	if err := d.guard.Ensure(0); err != nil {
 		return err
 	}
-	return d.db.Close()
+	var err error
+	if d.journal != nil && d.writeErr == nil && d.rosterVersion != d.version {
+		err = d.writeRoster() // It will tell if the journal loses its end.
+	}
+	return errors.Join(err, d.db.Close())
 }
 
 // Get appends the newest value of key to buf.

@@ -40,7 +40,7 @@ func TestALongScanVisitsEachKeyOnce(t *testing.T) {
 	dir := t.TempDir()
 	guard, err := space.Open(dir)
 	must(t, err)
-	db, err := Open(dir, guard)
+	db, err := Create(dir, guard)
 	must(t, err)
 	defer db.Close()
 	const keys = keysPerTrim + BatchSize
@@ -69,7 +69,7 @@ func TestTablesDoNotStayResident(t *testing.T) {
 	dir := t.TempDir()
 	guard, err := space.Open(dir)
 	must(t, err)
-	db, err := Open(dir, guard)
+	db, err := Create(dir, guard)
 	must(t, err)
 	value := bytes.Repeat([]byte{7}, MaxValue)
 	const keys = 40
@@ -77,7 +77,7 @@ func TestTablesDoNotStayResident(t *testing.T) {
 		must(t, db.Write([]Change{{Key: binary.BigEndian.AppendUint32(nil, i), Value: value}}))
 	}
 	must(t, db.Close())
-	db, err = Open(dir, guard)
+	db, err = Create(dir, guard)
 	must(t, err)
 	must(t, db.Compact()) // so that none runs under the measurement
 	must(t, db.Verify())

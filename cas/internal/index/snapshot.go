@@ -4,8 +4,9 @@ import badger "github.com/dgraph-io/badger/v4"
 
 // A Snapshot is the database as it was between two writes.
 type Snapshot struct {
-	db  *DB
-	txn *badger.Txn
+	db      *DB
+	txn     *badger.Txn
+	version uint64
 }
 
 // View calls read with a snapshot, which is good until read returns.
@@ -16,7 +17,8 @@ func (d *DB) View(read func(Snapshot) error) error {
 	defer d.callers.Done()
 	d.writeMu.Lock()
 	d.snapshots++
-	txn := d.db.NewTransactionAt(d.version, false)
+	version := d.version
+	txn := d.db.NewTransactionAt(version, false)
 	d.writeMu.Unlock()
 	defer func() {
 		txn.Discard()
@@ -24,7 +26,7 @@ func (d *DB) View(read func(Snapshot) error) error {
 		d.snapshots--
 		d.writeMu.Unlock()
 	}()
-	return read(Snapshot{d, txn})
+	return read(Snapshot{d, txn, version})
 }
 
 // Scan visits the keys that start with prefix, in order and with the prefix

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"syscall"
 
 	badger "github.com/dgraph-io/badger/v4"
@@ -18,8 +17,14 @@ import (
 // compaction, and panics on a damaged table, at Open in goroutines of its own.
 // So the tables are verified before it sees them, and before GC trusts them.
 
-func damaged(path string) error {
-	return fault.Errorf(syscall.EIO, "the store's index is damaged in %s; restore the store from a backup", path)
+func damaged(path string) error { return fault.Damage("the store's index is damaged in %s", path) }
+
+// asDamage tells a file that is lost from one that may be read the next time.
+func asDamage(path string, err error) error {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.EIO) {
+		return damaged(path)
+	}
+	return err
 }
 
 // catchDamage is deferred around a call that may read a damaged table.
@@ -29,46 +34,30 @@ func catchDamage(path string, err *error) {
 	}
 }
 
-// verifyFiles passes over tables that the manifest lacks, which a crash left unfinished.
-func verifyFiles(opts badger.Options) (err error) {
-	path := filepath.Join(opts.Dir, badger.ManifestFilename)
+func readManifest(path string) (tables map[uint64]badger.TableManifest, err error) {
 	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		// Badger would start afresh, and delete the tables.
-		if tables, _ := fs.Glob(os.DirFS(opts.Dir), "*.sst"); len(tables) > 0 {
-			return damaged(path)
-		}
-		return nil
-	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	defer catchDamage(path, &err)
-	manifest, _, err := badger.ReplayManifestFile(file, opts.ExternalMagicVersion, opts)
+	manifest, _, err := badger.ReplayManifestFile(file, 0, badger.DefaultOptions("").WithLogger(nil))
 	if err != nil {
-		return damaged(path)
+		return nil, damaged(path)
 	}
-	for id := range manifest.Tables {
-		if err := verifyTable(table.NewFilename(id, opts.Dir)); err != nil {
-			return err
-		}
-	}
-	return nil
+	return manifest.Tables, nil
 }
 
-func verifyTable(path string) (err error) {
+// readTable passes a table to use if it is sound. Nothing of it is good afterwards.
+func readTable(path string, use func(*table.Table)) (err error) {
 	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return damaged(path)
-	}
 	if err != nil {
-		return err
+		return asDamage(path, err)
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	mapped, err := z.OpenMmapFileUsing(file, 0, false)
 	if err != nil {
-		return errors.Join(damaged(path), err)
+		return damaged(path)
 	}
 	defer func() { err = errors.Join(err, z.Munmap(mapped.Data)) }()
 	defer catchDamage(path, &err)
@@ -76,22 +65,37 @@ func verifyTable(path string) (err error) {
 	if err != nil || t.VerifyChecksum() != nil {
 		return damaged(path)
 	}
+	use(t)
 	return nil
 }
 
-// Verify checks every table. Nothing should be deleted on the strength of a
-// key's absence before this has passed.
-func (d *DB) Verify() (err error) {
+// verifyTable returns the highest version in a sound table.
+func verifyTable(path string) (version uint64, err error) {
+	err = readTable(path, func(t *table.Table) { version = t.MaxVersion() })
+	return version, err
+}
+
+// Verify checks every table, and compares the index with its journal, which it
+// mends if that is damaged. Nothing should be deleted on the strength of a key's
+// absence before this has passed.
+func (d *DB) Verify() error {
 	if err := d.enter(); err != nil {
 		return err
 	}
 	defer d.callers.Done()
+	if err := d.verifyTables(); err != nil {
+		return err
+	}
+	return d.View(d.compareWithJournal)
+}
+
+func (d *DB) verifyTables() (err error) {
 	defer catchDamage(d.dir, &err)
 	// Badger's own verifying would make all tables resident at once.
 	held, release := d.holdTables(d.dir)
 	defer release()
 	for path := range held {
-		if err := verifyTable(path); err != nil {
+		if _, err := verifyTable(path); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/dgraph-io/badger/v4/pb"
 
 	"harness/cas/internal/fault"
+	"harness/cas/internal/journal"
 )
 
 const (
@@ -23,10 +24,11 @@ const (
 )
 
 // A Change sets a key, or deletes it.
-type Change struct {
-	Key, Value []byte
-	Delete     bool
-}
+type Change = journal.Change
+
+// Every Write sets this key. Without it a compaction could drop all of a write
+// that only deletes, and the index would seem to have lost its version.
+const versionKey = "v"
 
 // Write applies all of the changes, durably, or none. Of two changes to one key
 // the later wins.
@@ -42,7 +44,20 @@ func (d *DB) Write(changes []Change) error {
 			return err
 		}
 	}
-	return d.apply(1, func(version uint64) error { return txn.CommitAt(version, nil) })
+	if err := stage(txn, Change{Key: []byte(versionKey)}); err != nil {
+		return err
+	}
+	return d.apply(1, changes, func(version uint64) error { return txn.CommitAt(version, nil) })
+}
+
+// WriteAll is Write for any number of changes, and so is not atomic.
+func (d *DB) WriteAll(changes []Change) error {
+	for _, batch := range journal.Batches(changes, BatchSize, MaxValue/2) {
+		if err := d.Write(batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Load sets keys to small values, durably and in order, but not atomically: a
@@ -53,7 +68,7 @@ func (d *DB) Load(changes []Change, last Change) error {
 		return err
 	}
 	defer d.callers.Done()
-	return d.apply(2, func(version uint64) error {
+	return d.apply(2, changes, func(version uint64) error {
 		loader := d.db.NewKVLoader(1)
 		err := loader.Set(&pb.KV{Key: last.Key, Version: version})
 		for _, change := range changes {
@@ -69,7 +84,7 @@ func (d *DB) Load(changes []Change, last Change) error {
 }
 
 // apply runs a write that uses so many versions, from the one that it is given.
-func (d *DB) apply(versions uint64, write func(version uint64) error) error {
+func (d *DB) apply(versions uint64, changes []Change, write func(version uint64) error) error {
 	d.writeMu.Lock()
 	defer d.writeMu.Unlock()
 	if d.writeErr != nil {
@@ -83,14 +98,24 @@ func (d *DB) apply(versions uint64, write func(version uint64) error) error {
 		err = d.names.sync(d.dir)
 	}
 	if err != nil {
-		d.writeErr = fault.Errorf(syscall.EIO, "the store takes no more changes until it is opened again, because its index failed: %w", err)
-		return d.writeErr
+		return d.fail(err)
 	}
 	d.version += versions
 	if d.snapshots == 0 {
 		d.db.SetDiscardTs(d.version)
 	}
+	if err := d.record(changes); err != nil {
+		return d.fail(err)
+	}
+	if d.journal != nil && d.journal.Overgrown() {
+		_ = d.compactJournal() // This write is safe. If later ones are not, they will say so.
+	}
 	return nil
+}
+
+func (d *DB) fail(cause error) error {
+	d.writeErr = fault.Errorf(syscall.EIO, "the store takes no more changes until it is opened again, because its index failed: %w", cause)
+	return d.writeErr
 }
 
 func stage(txn *badger.Txn, change Change) (err error) {

@@ -17,7 +17,7 @@ func TestATornLoadLeavesItsFirstChangesAndSaysSo(t *testing.T) {
 	guard, err := space.Open(t.TempDir())
 	must(t, err)
 	defer guard.Close()
-	db, err := Open(dir, guard)
+	db, err := Create(dir, guard)
 	must(t, err)
 	defer db.Close()
 	last := []byte("last")
@@ -29,17 +29,17 @@ func TestATornLoadLeavesItsFirstChangesAndSaysSo(t *testing.T) {
 	}
 	must(t, db.Load(changes, Change{Key: last, Value: []byte("after")}))
 
-	logs, err := filepath.Glob(filepath.Join(dir, "*.mem"))
+	logs, err := filepath.Glob(filepath.Join(dir, Folder, "*.mem"))
 	must(t, err)
 	log, err := os.ReadFile(logs[0])
 	must(t, err)
 	written := len(bytes.TrimRight(log, "\x00"))
 	for _, lost := range []int{sector, sector + random.IntN(written-sector), written - 1, written} {
 		crashed, torn := t.TempDir(), bytes.Clone(log)
-		must(t, os.CopyFS(crashed, os.DirFS(dir)))
+		must(t, os.CopyFS(filepath.Join(crashed, Folder), os.DirFS(filepath.Join(dir, Folder))))
 		clear(torn[lost : lost+sector])
-		must(t, os.WriteFile(filepath.Join(crashed, filepath.Base(logs[0])), torn, 0o600))
-		after, err := Open(crashed, guard)
+		must(t, os.WriteFile(filepath.Join(crashed, Folder, filepath.Base(logs[0])), torn, 0o600))
+		after, err := Create(crashed, guard)
 		must(t, err)
 		kept := 0
 		for i, change := range changes {

@@ -118,7 +118,7 @@ func (s *Store) rewrite(ctx context.Context, victims []packUse, objects int) (fr
 			return freed, err
 		}
 		// The pack goes last: a crash before this line leaves only a spare copy.
-		if err := s.packs.Remove(victim.id); err != nil {
+		if err := s.removePack(victim.id); err != nil {
 			return freed, err
 		}
 		freed += victim.size - victim.live

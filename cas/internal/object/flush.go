@@ -110,7 +110,7 @@ func (s *Store) enter(last []index.Change) error {
 		return nil
 	}
 	changes, growth := changesOf(entries)
-	if err := s.writeIndex(append(changes, last...), growth); err != nil {
+	if err := s.writeIndex(slices.Concat(packsOf(entries), changes, last), growth); err != nil {
 		return err
 	}
 	s.dequeue(entries)
@@ -125,7 +125,7 @@ func (s *Store) enterSome() error {
 	}
 	changes, growth := changesOf(childrenFirst(entries))
 	indexed := s.indexed.plus(growth)
-	if err := s.db.Load(changes, indexed.change()); err != nil {
+	if err := s.db.Load(append(packsOf(entries), changes...), indexed.change()); err != nil {
 		return err
 	}
 	s.setIndexed(indexed)

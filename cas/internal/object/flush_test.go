@@ -33,7 +33,7 @@ func openStore(t *testing.T, syncFile durable.SyncFunc) *Store {
 	dir := t.TempDir()
 	guard, err := space.Open(dir)
 	must(t, err)
-	db, err := index.Open(filepath.Join(dir, "index"), guard)
+	db, err := index.Create(dir, guard)
 	must(t, err)
 	packs, err := pack.Open(filepath.Join(dir, "packs"), syncFile)
 	must(t, err)

@@ -16,13 +16,13 @@ func FuzzOpen(f *testing.F) {
 	path := filepath.Join(f.TempDir(), "overlay")
 	noSync := func(*os.File) error { return nil }
 	f.Fuzz(func(t *testing.T, header, blockMap []byte) {
-		o, err := Open(path, blocks*BlockSize, noSync)
+		o, err := Open(path, blocks*BlockSize, noSync, new(Freezer))
 		if err != nil {
 			t.Fatal(err)
 		}
 		_, headerErr := o.file.WriteAt(header, 0)
 		_, mapErr := o.file.WriteAt(blockMap, mapStart)
-		reopened, openErr := Open(path, blocks*BlockSize, noSync)
+		reopened, openErr := Open(path, blocks*BlockSize, noSync, new(Freezer))
 		if err := errors.Join(headerErr, mapErr, o.Remove()); err != nil {
 			t.Fatal(err)
 		}

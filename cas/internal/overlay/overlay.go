@@ -35,6 +35,8 @@ const (
 // from each other and from all that reads.
 type Overlay struct {
 	file      *os.File
+	id        fileID
+	freezer   *Freezer
 	syncFile  durable.SyncFunc
 	size      int64
 	dataStart int64
@@ -49,13 +51,17 @@ type Overlay struct {
 }
 
 // Open opens or makes the overlay at path, for a disk of size bytes.
-func Open(path string, size int64, syncFile durable.SyncFunc) (*Overlay, error) {
+func Open(path string, size int64, syncFile durable.SyncFunc, freezer *Freezer) (*Overlay, error) {
 	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
 	// After a crash the file may hold what was written but never synced.
-	o := &Overlay{file: file, syncFile: syncFile, size: size, blocks: newBlockMap(), written: true}
+	o := &Overlay{file: file, id: identify(info), freezer: freezer, syncFile: syncFile, size: size, blocks: newBlockMap(), written: true}
 	o.dataStart = mapStart + blocksIn((blocksIn(size)+3)/4)*BlockSize
 	if err := o.load(); err != nil {
 		return nil, errors.Join(err, file.Close())
@@ -68,7 +74,7 @@ func blocksIn(size int64) int64 { return (size + BlockSize - 1) / BlockSize }
 func (o *Overlay) load() error {
 	want := binary.BigEndian.AppendUint64([]byte(magic), uint64(o.size))
 	header := make([]byte, len(want))
-	if err := o.readPadded(header, 0); err != nil {
+	if err := readPadded(o.file, header, 0); err != nil {
 		return err
 	}
 	if bytes.Equal(header, want) {
@@ -78,7 +84,7 @@ func (o *Overlay) load() error {
 		return fault.Errorf(syscall.EINVAL, "%s is not an overlay of this version for a disk of %d bytes; check out a commit to discard it", o.file.Name(), o.size)
 	}
 	// The file is new, or was never synced.
-	if _, err := o.file.WriteAt(want, 0); err != nil {
+	if err := o.writeAt(want, 0); err != nil {
 		return err
 	}
 	return o.file.Truncate(o.dataStart + blocksIn(o.size)*BlockSize)
@@ -91,7 +97,7 @@ func (o *Overlay) loadMap() error {
 	for first := int64(0); first < blocks; first += blocksPerSector {
 		number := first / blocksPerSector
 		if number%sectorsPerRead == 0 {
-			if err := o.readPadded(buf, mapStart+number*sectorSize); err != nil {
+			if err := readPadded(o.file, buf, mapStart+number*sectorSize); err != nil {
 				return err
 			}
 		}
@@ -109,8 +115,16 @@ func (o *Overlay) loadMap() error {
 	return nil
 }
 
-func (o *Overlay) readPadded(p []byte, off int64) error {
-	n, err := o.file.ReadAt(p, off)
+func (o *Overlay) writeAt(p []byte, off int64) error {
+	if frozen := o.freezer.frozen(o.id); frozen != nil {
+		frozen.preserve(off, int64(len(p)))
+	}
+	_, err := o.file.WriteAt(p, off)
+	return err
+}
+
+func readPadded(file *os.File, p []byte, off int64) error {
+	n, err := file.ReadAt(p, off)
 	if errors.Is(err, io.EOF) {
 		clear(p[n:])
 		return nil
@@ -135,7 +149,7 @@ func (o *Overlay) Read(p []byte, off int64) error {
 
 // Write stores p, which covers whole blocks wherever their state is not Data.
 func (o *Overlay) Write(p []byte, off int64) error {
-	if _, err := o.file.WriteAt(p, o.dataStart+off); err != nil {
+	if err := o.writeAt(p, o.dataStart+off); err != nil {
 		return err
 	}
 	o.mu.Lock()
@@ -150,8 +164,10 @@ func (o *Overlay) Write(p []byte, off int64) error {
 // Zero makes whole blocks read as zeros.
 func (o *Overlay) Zero(first, count int64) {
 	// The hole only saves space: the map decides what is read.
-	_ = unix.Fallocate(int(o.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE,
-		o.dataStart+first*BlockSize, count*BlockSize)
+	if o.freezer.frozen(o.id) == nil {
+		_ = unix.Fallocate(int(o.file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE,
+			o.dataStart+first*BlockSize, count*BlockSize)
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for block := first; block < first+count; block++ {
@@ -177,7 +193,7 @@ func (o *Overlay) Sync() error {
 		return nil
 	}
 	for number, s := range sectors {
-		if _, err := o.file.WriteAt(s[:], mapStart+number*sectorSize); err != nil {
+		if err := o.writeAt(s[:], mapStart+number*sectorSize); err != nil {
 			o.returnChanges(sectors)
 			return err
 		}

@@ -71,8 +71,21 @@ func Open(dir string, syncFile durable.SyncFunc) (*Set, error) {
 	return s, err
 }
 
-func (s *Set) path(id uint32) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%08d%s", id, suffix))
+// Path returns the name of a pack in dir.
+func Path(dir string, id uint32) string { return filepath.Join(dir, fmt.Sprintf("%08d%s", id, suffix)) }
+
+func (s *Set) path(id uint32) string { return Path(s.dir, id) }
+
+// SyncAll makes the packs of a closed set durable, and returns their lengths.
+func SyncAll(dir string) (map[uint32]int64, error) {
+	if err := durable.MkdirAll(dir); err != nil {
+		return nil, err
+	}
+	sizes, err := (&Set{dir: dir}).Sizes()
+	for id := range sizes {
+		err = errors.Join(err, durable.SyncPath(Path(dir, id)))
+	}
+	return sizes, errors.Join(err, durable.SyncDir(dir))
 }
 
 // Sizes returns the length of each pack.

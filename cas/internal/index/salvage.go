@@ -1,0 +1,73 @@
+package index
+
+import (
+	"maps"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4/table"
+	"github.com/dgraph-io/badger/v4/y"
+
+	"harness/cas/internal/journal"
+)
+
+// Salvaged is what is left of the journaled keys.
+type Salvaged struct {
+	Changes []Change
+	// Doubtful says that the index and the journal are both damaged, so that
+	// some changes may be in neither.
+	Doubtful bool
+}
+
+// Salvage takes the journal as far as that is complete. For the time after, it
+// takes the newest change to each key that any sound part of any file has.
+func (in *Inspection) Salvage() Salvaged {
+	state := in.journal.StateAt(math.MaxUint64)
+	if !in.foreign {
+		in.eachChange(func(v versioned) {
+			if v.version > in.journal.Complete && isJournaled(v.Key) {
+				state.Apply(v.version, Change{Key: v.Key, Value: slices.Clone(v.Value), Delete: v.Delete})
+			}
+		})
+	}
+	// A crash leaves the index ahead by one write, which may have two versions.
+	current := in.journal.Whole && in.journal.Complete >= in.roster.Version() && (in.foreign || in.journal.Complete+2 >= in.newest)
+	in.applyRoster(state)
+	return Salvaged{Changes: state.Living(), Doubtful: !current && (in.Fault != nil || !in.hasManifest)}
+}
+
+// applyRoster makes the repos those that the roster lists, but for later changes.
+func (in *Inspection) applyRoster(state journal.State) {
+	// A journal that starts later has no trace of the deletions in between.
+	if !in.roster.Whole || in.roster.Version() < max(in.journal.Start(), in.journal.Complete) {
+		return
+	}
+	version := in.roster.Version()
+	maps.DeleteFunc(state, func(key string, e journal.Entry) bool { return key[0] == rostered && e.Version <= version })
+	for _, c := range in.roster.StateAt(version).Living() {
+		state.Apply(version, c)
+	}
+}
+
+// eachChange passes over what cannot be read. The slices are good until visit returns.
+func (in *Inspection) eachChange(visit func(versioned)) {
+	tables := in.listed
+	if in.Fault != nil {
+		tables = slices.Concat(tables, in.unlisted)
+	}
+	for _, path := range tables {
+		_ = readTable(path, func(t *table.Table) {
+			it := t.NewIterator(table.NOCACHE)
+			defer it.Close()
+			for it.Rewind(); it.Valid(); it.Next() {
+				value := it.Value()
+				visit(versioned{Change{Key: y.ParseKey(it.Key()), Value: value.Value, Delete: value.Meta&flagDeleted != 0}, y.ParseTs(it.Key())})
+			}
+		})
+	}
+	for _, path := range in.logs {
+		data, _ := os.ReadFile(path)
+		replayLog(data, visit)
+	}
+}
