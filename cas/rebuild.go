@@ -22,45 +22,56 @@ const (
 )
 
 // rebuild makes an index in draft, of the history and of what that needs of the packs in dir.
-func rebuild(ctx context.Context, dir, draft string, history []index.Change, options RepairOptions) (repos []Repo, losses []Loss, err error) {
+func (r *Repaired) rebuild(ctx context.Context, dir, draft string, history []index.Change, options RepairOptions) (err error) {
 	s := &Store{dir: dir}
 	if s.guard, err = space.Open(dir); err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, s.guard.Close()) }()
 	packs, err := pack.Open(filepath.Join(dir, packFolder), durable.SyncData)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, packs.Close()) }()
 	packKeys, err := object.AdoptPacks(filepath.Join(dir, packFolder))
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	if s.db, err = index.Create(draft, s.guard); err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, s.db.Close()) }()
 
 	history = slices.DeleteFunc(history, func(c index.Change) bool { return c.Key[0] == object.PackPrefix })
 	if err := s.db.WriteAll(append(history, packKeys...)); err != nil {
-		return nil, nil, err
+		return err
 	}
-	if losses, err = s.forgetLostCommits(); err != nil {
-		return nil, nil, err
+	if r.Losses, err = s.forgetLostCommits(); err != nil {
+		return err
 	}
 	if err := object.Reindex(ctx, s.db, packs); err != nil {
-		return nil, nil, err
+		return err
 	}
 	if s.objects, err = object.Open(dir, s.db, packs, s.guard); err != nil {
-		return nil, nil, err
+		return err
 	}
 	lossy, err := s.keepOnlyHeld(ctx, options.Offered)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	repos, err = s.Repos()
-	return repos, append(losses, lossy...), err
+	r.Losses = append(r.Losses, lossy...)
+	if r.Repos, err = s.Repos(); err != nil || options.Review == nil {
+		return err
+	}
+	unwanted, err := options.Review(*r)
+	if err != nil {
+		return err
+	}
+	var deletions []index.Change
+	for _, name := range unwanted {
+		deletions = append(deletions, index.Change{Key: repoKey(name), Delete: true})
+	}
+	return s.db.WriteAll(deletions)
 }
 
 // forgetLostCommits takes the commits that have no record out of the repos.

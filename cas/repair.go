@@ -24,6 +24,9 @@ const (
 type RepairOptions struct {
 	// Offered reports whether a clone can still fetch a chunk. It may be nil.
 	Offered func(Object) bool
+	// Review sees the outcome before the store takes it on, and returns the names of
+	// repos to delete. So what it does is done, even if the repair is killed. It may be nil.
+	Review func(Repaired) (unwanted []string, err error)
 }
 
 // Repaired says what a repair found, and what it could not save.
@@ -31,11 +34,11 @@ type Repaired struct {
 	// Fault is why the store could not be opened, or nil.
 	Fault error
 	// Aside is the folder that has the old index and journal, if they were kept.
+	// Review does not see it.
 	Aside string
 	// Doubtful says that both of those were damaged. Repos may then be as they
 	// were earlier, and the newest may be gone.
 	Doubtful bool
-	// Repos are those that the store has now.
 	Repos  []Repo
 	Losses []Loss
 }
@@ -81,7 +84,7 @@ func Repair(ctx context.Context, dir string, options RepairOptions) (r Repaired,
 	if err := os.RemoveAll(draft); err != nil {
 		return r, err
 	}
-	if r.Repos, r.Losses, err = rebuild(ctx, dir, draft, salvaged.Changes, options); err != nil {
+	if err := r.rebuild(ctx, dir, draft, salvaged.Changes, options); err != nil {
 		return r, errors.Join(err, os.RemoveAll(draft))
 	}
 	if err := in.stamp(); err != nil {

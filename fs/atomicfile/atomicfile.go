@@ -43,11 +43,11 @@ func Fill(path string, mode os.FileMode, write func(*os.File) error) error {
 	if err := draft.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return syncFolder(dir)
+	return SyncFolder(dir) // which renameio does not
 }
 
-// syncFolder makes the rename durable, which renameio does not.
-func syncFolder(path string) error {
+// SyncFolder makes the names in a folder durable.
+func SyncFolder(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent"
 	"harness/mountd/internal/feature/agent/catalog"
+	"harness/mountd/internal/feature/backup"
 	"harness/mountd/internal/feature/desktop"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/images"
@@ -33,6 +34,7 @@ type Config struct {
 // A Set is the features of one daemon.
 type Set struct {
 	Agents    *agent.Service
+	Backups   *backup.Service
 	Images    *images.Service
 	Merges    *merge.Service
 	Network   *network.Service
@@ -59,6 +61,7 @@ func Open(host *sandbox.Host, config Config) (*Set, error) {
 		SSH:       &sshkey.Service{Home: host.Dir},
 		Workspace: workspace.New(host, guard, secrets.Vault),
 	}
+	s.Backups = &backup.Service{Host: host, Workspace: s.Workspace, Tree: config.Tree}
 	if s.Remotes, err = remote.Open(host, config.Tree); err != nil {
 		return nil, err
 	}
