@@ -13,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd/client"
+	"harness/mountd/image"
 	"harness/mountd/wire"
 	"harness/vmm"
 )
@@ -126,7 +127,7 @@ func flagValues(flag string) suggester {
 	case "ref", "ro":
 		return refNames
 	case "image":
-		return oneOf("debian", "busybox")
+		return oneOf(image.BuiltIn()...)
 	case "backend":
 		var names []string
 		for _, driver := range vmm.Drivers() {

@@ -2,6 +2,7 @@ package image
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -13,43 +14,48 @@ import (
 	"harness/fs"
 )
 
-const (
-	suite         = "bookworm"
-	defaultMirror = "http://deb.debian.org/debian"
-	keyring       = "/usr/share/keyrings/debian-archive-keyring.gpg"
-)
+const defaultMirror = "http://deb.debian.org/debian"
 
-// An archive is Debian's package archive, as seen by the host's apt from a
-// private folder in which nothing is installed.
-type archive struct{ dir string }
+// An archive is one release of Debian's package archive, as seen by the host's
+// apt from a private folder in which nothing is installed.
+type archive struct{ dir, suite, keyring string }
 
 // openArchive fetches and verifies the package lists.
-func openArchive(ctx context.Context, b *build) (archive, error) {
-	a := archive{dir: filepath.Join(b.scratch, "apt")}
+func openArchive(ctx context.Context, b *build, r release) (archive, error) {
+	osRelease, _ := os.ReadFile("/etc/os-release") // a host without one gets to try
+	if err := checkHost(string(osRelease)); err != nil {
+		return archive{}, err
+	}
 	mirror, err := chooseMirror(os.Getenv("HARNESS_MIRROR"))
 	if err != nil {
-		return a, err
+		return archive{}, err
 	}
 	if err := require(aptGet(), dpkgDeb()); err != nil {
-		return a, err
+		return archive{}, err
 	}
-	if _, err := os.Stat(keyring); err != nil {
-		return a, fs.Errorf(syscall.ENOENT, "Debian's signing keys are missing: install the package debian-archive-keyring")
+	keyring, err := hostKeyring(keyringStem)
+	if err != nil {
+		return archive{}, err
 	}
+	a := archive{dir: filepath.Join(b.scratch, "apt"), suite: r.suite, keyring: keyring}
+	return a, a.fetchLists(ctx, b, mirror)
+}
+
+func (a archive) fetchLists(ctx context.Context, b *build, mirror string) error {
 	if err := a.configure(ctx); err != nil {
-		return a, err
+		return err
 	}
 	b.step("fetching package lists")
-	err = a.update(ctx, releaseSources(mirror)+securitySource(mirror))
+	err := a.update(ctx, a.releaseSources(mirror)+a.securitySource(mirror))
 	if err != nil && ctx.Err() == nil && mirror != defaultMirror {
-		if err = a.update(ctx, releaseSources(mirror)); err == nil {
+		if err = a.update(ctx, a.releaseSources(mirror)); err == nil {
 			b.step("the mirror has no security updates; going on without them")
 		}
 	}
-	if err != nil && ctx.Err() == nil {
-		err = fmt.Errorf("cannot read Debian's package lists; check the network and apt's proxy, or set HARNESS_MIRROR: %w", err)
+	if err == nil || ctx.Err() != nil || errors.Is(err, syscall.ENOKEY) {
+		return err
 	}
-	return a, err
+	return fmt.Errorf("cannot read Debian's package lists; check the network and apt's proxy, or set HARNESS_MIRROR: %w", err)
 }
 
 func chooseMirror(override string) (string, error) {
@@ -62,16 +68,16 @@ func chooseMirror(override string) (string, error) {
 	return strings.TrimRight(override, "/"), nil
 }
 
-func releaseSources(mirror string) string {
-	return source(mirror, suite) + source(mirror, suite+"-updates")
+func (a archive) releaseSources(mirror string) string {
+	return a.source(mirror, a.suite) + a.source(mirror, a.suite+"-updates")
 }
 
-func securitySource(mirror string) string {
-	return source(mirror+"-security", suite+"-security")
+func (a archive) securitySource(mirror string) string {
+	return a.source(mirror+"-security", a.suite+"-security")
 }
 
-func source(mirror, suite string) string {
-	return fmt.Sprintf("deb [signed-by=%s] %s %s main\n", keyring, mirror, suite)
+func (a archive) source(mirror, suite string) string {
+	return fmt.Sprintf("deb [signed-by=%s] %s %s main\n", a.keyring, mirror, suite)
 }
 
 // configure writes a configuration that shares only network settings with the
@@ -128,7 +134,16 @@ func (a archive) update(ctx context.Context, sources string) error {
 	if err := os.WriteFile(filepath.Join(a.dir, "etc/apt/sources.list"), []byte(sources), 0o600); err != nil {
 		return err
 	}
-	return run(ctx, a.command(ctx, aptGet(), "update", "-o", "APT::Update::Error-Mode=any"))
+	cmd := a.command(ctx, aptGet(), "update", "-o", "APT::Update::Error-Mode=any")
+	var progress strings.Builder
+	cmd.Stdout = &progress
+	err := run(ctx, cmd)
+	// apt has one exit code for every failure. These are the words of gpgv and of sqv.
+	if said := progress.String(); err != nil && (strings.Contains(said, "NO_PUBKEY") || strings.Contains(said, "Missing key")) {
+		return fs.Errorf(syscall.ENOKEY, "%s has none of the keys that sign the mirror's %s: upgrade the package debian-archive-keyring, which is new enough in %s",
+			a.keyring, a.suite, supportedHosts)
+	}
+	return err
 }
 
 // dependency returns the package that a metapackage stands for.

@@ -12,7 +12,7 @@ import (
 
 // writeBusybox makes a root filesystem of one static program.
 func writeBusybox(ctx context.Context, b *build, w io.Writer) error {
-	debian, err := openArchive(ctx, b)
+	debian, err := openArchive(ctx, b, currentRelease())
 	if err != nil {
 		return err
 	}
@@ -24,7 +24,7 @@ func writeBusybox(ctx context.Context, b *build, w io.Writer) error {
 	if err := extractDeb(ctx, deb, b.scratch); err != nil {
 		return err
 	}
-	program := filepath.Join(b.scratch, "bin/busybox")
+	program := filepath.Join(b.scratch, "usr/bin/busybox")
 	busybox, err := os.ReadFile(program)
 	if err != nil {
 		return err

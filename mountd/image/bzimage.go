@@ -66,7 +66,7 @@ func findPayload(bzImage []byte) (payload []byte, size int, err error) {
 	return bzImage[start:end], size, nil
 }
 
-// decompress unpacks a kernel or a module. An ELF file is returned as it is.
+// decompress unpacks a kernel. An ELF file is returned as it is.
 func decompress(ctx context.Context, data []byte) ([]byte, error) {
 	is := func(magic string) bool { return bytes.HasPrefix(data, []byte(magic)) }
 	switch {

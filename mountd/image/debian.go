@@ -17,17 +17,13 @@ var debianScript string
 
 // writeDebian installs Debian the way debootstrap does: the essential packages
 // are extracted so that dpkg can run, and dpkg then installs everything.
-func writeDebian(ctx context.Context, b *build, w io.Writer) error {
-	return writeDebianWith(ctx, b, w, nil)
-}
-
-func writeDebianWith(ctx context.Context, b *build, w io.Writer, extra []string) error {
-	debian, err := openArchive(ctx, b)
+func writeDebian(ctx context.Context, b *build, w io.Writer, r release, extra []string) error {
+	debian, err := openArchive(ctx, b, r)
 	if err != nil {
 		return err
 	}
 	b.step("downloading packages")
-	essential := []string{"?essential", "mawk", "usr-is-merged"}
+	essential := append([]string{"?essential", "mawk"}, r.alsoEssential...)
 	first, err := debian.downloadAll(ctx, essential...)
 	if err != nil {
 		return err
@@ -45,7 +41,8 @@ func writeDebianWith(ctx context.Context, b *build, w io.Writer, extra []string)
 		return err
 	}
 	b.step("installing packages")
-	env := []string{"DEBIAN_FRONTEND=noninteractive", "SOURCES=" + releaseSources(defaultMirror) + securitySource(defaultMirror), "HOSTS=" + hosts}
+	inGuest := archive{suite: r.suite, keyring: r.keyring}
+	env := []string{"DEBIAN_FRONTEND=noninteractive", "SOURCES=" + inGuest.releaseSources(defaultMirror) + inGuest.securitySource(defaultMirror), "HOSTS=" + hosts}
 	log, err := os.Create(b.dir + ".log")
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ import (
 type Addition struct {
 	// Name is fit for a file's name.
 	Name string
-	// Packages are Debian's. Only the debian image can take them.
+	// Packages are Debian's. Only the images that are Debian can take them.
 	Packages []string
 	// Fill, if set, fills an empty folder of the host, which becomes Dir in the
 	// image and belongs to root. It is called once for each Version.
@@ -98,12 +98,12 @@ func (c Cache) foundation(ctx context.Context, name string, additions []Addition
 		base, err := c.Image(ctx, name)
 		return base, nil, err
 	}
-	debian := recipes()[0]
-	if name != debian.name {
+	r, _ := findRecipe(name)
+	if r.debian == nil {
 		return Image{}, nil, fs.Errorf(syscall.ENOTSUP, "%s is made of Debian's packages, and cannot be added to the image %.200q; use image=debian", askers[0], name)
 	}
-	write := func(ctx context.Context, b *build, w io.Writer) error { return writeDebianWith(ctx, b, w, packages) }
-	return Image{Env: debian.env}, []part{{"debian+" + strings.Join(askers, "+"), strings.Join(packages, " "), write}}, nil
+	write := func(ctx context.Context, b *build, w io.Writer) error { return writeDebian(ctx, b, w, *r.debian, packages) }
+	return Image{Env: r.env}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), write}}, c.renewKernel(ctx, r)
 }
 
 // assemble returns a digest of the parts' content.

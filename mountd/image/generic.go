@@ -26,7 +26,7 @@ func (c Cache) GenericKernel(ctx context.Context, init []byte) (path string, ini
 	if err != nil {
 		return "", nil, err
 	}
-	modules, err := loadModules(ctx, filepath.Join(e.dir, moduleRoot, rec.Version), genericModules())
+	modules, err := loadModules(filepath.Join(e.dir, moduleRoot, rec.Version), genericModules())
 	if err != nil {
 		return "", nil, err
 	}
@@ -38,7 +38,7 @@ func (c Cache) GenericKernel(ctx context.Context, init []byte) (path string, ini
 }
 
 func buildGenericKernel(ctx context.Context, b *build) (record, error) {
-	debian, err := openArchive(ctx, b)
+	debian, err := openArchive(ctx, b, debian12())
 	if err != nil {
 		return record{}, err
 	}

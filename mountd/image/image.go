@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"io"
 	"path/filepath"
-	"slices"
 )
 
 // Image is a root filesystem from which disks are made.
@@ -24,8 +23,10 @@ type Image struct {
 
 // A recipe makes one image.
 type recipe struct {
-	name string
-	env  []string
+	name, entry string
+	env         []string
+	// debian is set if the image is that release, and so can take its packages.
+	debian *release
 	// write sends the root filesystem to w as a tar archive.
 	write func(ctx context.Context, b *build, w io.Writer) error
 }
@@ -37,13 +38,28 @@ const (
 
 func recipes() []recipe {
 	return []recipe{
-		{"debian", []string{guestPath, "HOME=/root", "LANG=C.UTF-8"}, writeDebian},
-		{"busybox", []string{guestPath, "HOME=/root"}, writeBusybox},
+		debianRecipe("debian", debian13()),
+		debianRecipe("debian12", debian12()),
+		{name: "busybox", entry: "busybox", env: []string{guestPath, "HOME=/root"}, write: writeBusybox},
 	}
 }
 
-// Names lists the built-in images, the default one first.
-func Names() []string {
+func debianRecipe(name string, r release) recipe {
+	return recipe{name: name, entry: r.image, env: []string{guestPath, "HOME=/root", "LANG=C.UTF-8"}, debian: &r,
+		write: func(ctx context.Context, b *build, w io.Writer) error { return writeDebian(ctx, b, w, r, nil) }}
+}
+
+func findRecipe(name string) (recipe, bool) {
+	for _, r := range recipes() {
+		if r.name == name {
+			return r, true
+		}
+	}
+	return recipe{}, false
+}
+
+// BuiltIn lists the images that harness can build, the default one first.
+func BuiltIn() []string {
 	var names []string
 	for _, r := range recipes() {
 		names = append(names, r.name)
@@ -51,15 +67,18 @@ func Names() []string {
 	return names
 }
 
+// Names lists the built-in images that every host should have, the default one first.
+func Names() []string { return []string{"debian", "busybox"} }
+
 // Image returns the named image, building or fetching it if need be. The name
-// is one of Names, a registry's reference that has a tag, digest or slash, or
+// is one of BuiltIn, a registry's reference that has a tag, digest or slash, or
 // the absolute path of an archive or a folder. A reference that the cache knows
 // is not looked up again, and a path is read again if its files have changed.
 func (c Cache) Image(ctx context.Context, name string) (Image, error) {
 	var rec record
 	var err error
-	if i := slices.Index(Names(), name); i >= 0 {
-		rec, err = c.builtIn(ctx, recipes()[i])
+	if r, ok := findRecipe(name); ok {
+		rec, err = c.builtIn(ctx, r)
 	} else {
 		rec, err = c.imported(ctx, name)
 	}
@@ -70,8 +89,12 @@ func (c Cache) Image(ctx context.Context, name string) (Image, error) {
 }
 
 func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
-	e, err := c.entry(r.name)
+	e, err := c.entry(r.entry)
 	if err != nil {
+		return record{}, err
+	}
+	e.name = r.name
+	if err := c.renewKernel(ctx, r); err != nil {
 		return record{}, err
 	}
 	rec, err := e.ensure(ctx, r.build)
@@ -80,8 +103,8 @@ func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
 }
 
 func (c Cache) entryOf(name, digest string) (entry, error) {
-	if slices.Contains(Names(), name) {
-		return c.entry(name)
+	if r, ok := findRecipe(name); ok {
+		return c.entry(r.entry)
 	}
 	return c.importedEntry(name, digest)
 }

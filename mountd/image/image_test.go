@@ -62,7 +62,7 @@ func TestImagesBuildWithoutRoot(t *testing.T) {
 	if all, installed := strings.Count(status, "\nStatus: "), strings.Count(status, "\nStatus: install ok installed"); all == 0 || installed != all {
 		t.Errorf("%d of %d packages are installed", installed, all)
 	}
-	if sources := query(t, debian, "cat", "/etc/apt/sources.list"); !strings.Contains(sources, defaultMirror+" bookworm main") {
+	if sources := query(t, debian, "cat", "/etc/apt/sources.list"); !strings.Contains(sources, defaultMirror+" trixie main") {
 		t.Errorf("apt's sources are %q", sources)
 	}
 	if err := exec.Command("grep", "-qF", c.Dir, debian).Run(); err == nil {

@@ -2,15 +2,19 @@ package image
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	xzfile "github.com/ulikunitz/xz"
 
 	"harness/fs"
 )
@@ -30,18 +34,15 @@ type Kernel struct {
 	Digest string
 }
 
-// Kernel returns the guest kernel and an initramfs for the cache's init,
-// building them if need be.
+// Kernel returns the newest guest kernel in the cache, and an initramfs for the
+// cache's init. It builds a kernel only if there is none, so that a host whose
+// sandboxes booted before an upgrade needs no network to boot them after it.
 func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 	initFiles, err := c.initFiles(ctx)
 	if err != nil {
 		return Kernel{}, err
 	}
-	e, err := c.entry("kernel")
-	if err != nil {
-		return Kernel{}, err
-	}
-	rec, err := e.ensure(ctx, buildKernel)
+	e, rec, err := c.ensureKernel(ctx, c.kernelRelease())
 	if err != nil {
 		return Kernel{}, err
 	}
@@ -49,10 +50,63 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 	k.Modules = filepath.Join(e.dir, moduleRoot, rec.Version)
 	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
 	err = ensureInitramfs(ctx, k.Initrd, func() ([]file, error) {
-		modules, err := loadModules(ctx, k.Modules, guestModules())
+		modules, err := loadModules(k.Modules, guestModules())
 		return append(initFiles, modules...), err
 	})
 	return k, err
+}
+
+// kernelRelease returns the release whose kernel guests boot.
+func (c Cache) kernelRelease() release {
+	for _, r := range releases() {
+		if e, err := c.entry(r.kernel); err == nil {
+			if _, err := e.read(); !errors.Is(err, os.ErrNotExist) {
+				return r
+			}
+		}
+	}
+	return currentRelease()
+}
+
+// renewKernel keeps the current Debian from booting an older release's kernel.
+func (c Cache) renewKernel(ctx context.Context, image recipe) error {
+	current := currentRelease()
+	if image.entry != current.image || c.kernelRelease().suite == current.suite {
+		return nil
+	}
+	if _, _, err := c.ensureKernel(ctx, current); err != nil {
+		return fmt.Errorf("the image debian is now Debian 13, and the one that was cached is debian12: %w", err)
+	}
+	return nil
+}
+
+func (c Cache) ensureKernel(ctx context.Context, r release) (entry, record, error) {
+	e, err := c.entry(r.kernel)
+	if err != nil {
+		return e, record{}, err
+	}
+	e.name = "kernel"
+	rec, err := e.ensure(ctx, r.buildKernel)
+	return e, rec, err
+}
+
+// Modules returns the folder that a guest running that version of the kernel
+// should see as /lib/modules/VERSION. If the cache has no kernel of the version's
+// Debian release, it builds one. The error is ENOENT if that is another version.
+func (c Cache) Modules(ctx context.Context, version string) (string, error) {
+	for _, r := range releases() {
+		if !strings.HasPrefix(version, r.series) || !strings.HasSuffix(version, "-cloud-amd64") {
+			continue
+		}
+		e, rec, err := c.ensureKernel(ctx, r)
+		if err != nil {
+			return "", err
+		}
+		if rec.Version == version {
+			return filepath.Join(e.dir, moduleRoot, rec.Version), nil
+		}
+	}
+	return "", fs.Errorf(syscall.ENOENT, "the cache has no modules for the kernel %.80q", version)
 }
 
 const moduleRoot = "/lib/modules/"
@@ -73,11 +127,11 @@ func digestFiles(seed string, files []file) string {
 	return hex.EncodeToString(sum.Sum(nil))
 }
 
-func buildKernel(ctx context.Context, b *build) (record, error) {
+func (r release) buildKernel(ctx context.Context, b *build) (record, error) {
 	if err := require(depmod()); err != nil {
 		return record{}, err
 	}
-	debian, err := openArchive(ctx, b)
+	debian, err := openArchive(ctx, b, r)
 	if err != nil {
 		return record{}, err
 	}
@@ -128,10 +182,7 @@ func unpackKernel(ctx context.Context, deb, out string) (version string, vmlinux
 		if !strings.HasPrefix(name, moduleRoot) {
 			return nil
 		}
-		if err := os.MkdirAll(filepath.Dir(out+name), 0o755); err != nil {
-			return err
-		}
-		return os.WriteFile(out+name, data, 0o644)
+		return writeModuleFile(out+name, data)
 	})
 	if err != nil {
 		return "", nil, err
@@ -141,4 +192,22 @@ func unpackKernel(ctx context.Context, deb, out string) (version string, vmlinux
 	}
 	vmlinux, err = extractELF(ctx, bzImage)
 	return version, vmlinux, err
+}
+
+// writeModuleFile unpacks a module, so that any image's modprobe can load it.
+func writeModuleFile(path string, data []byte) error {
+	path, packed := strings.CutSuffix(path, ".xz")
+	if packed {
+		plain, err := xzfile.NewReader(bytes.NewReader(data))
+		if err == nil {
+			data, err = io.ReadAll(plain)
+		}
+		if err != nil {
+			return fs.Errorf(syscall.ENOEXEC, "cannot unpack the module %s: %v", filepath.Base(path), err)
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, data, 0o644)
 }

@@ -17,9 +17,7 @@ import (
 // kernelCache is a new cache that borrows the default one's kernel. Its init
 // is a dynamically linked program.
 func kernelCache(t *testing.T) Cache {
-	shared, err := Cache{Progress: t.Output()}.entry("kernel")
-	check(t, err)
-	_, err = shared.ensure(t.Context(), buildKernel)
+	shared, _, err := Cache{Progress: t.Output()}.ensureKernel(t.Context(), currentRelease())
 	check(t, err)
 	c := Cache{Dir: t.TempDir(), Init: "/bin/true"}
 	check(t, os.Symlink(shared.dir, filepath.Join(c.Dir, filepath.Base(shared.dir))))
@@ -86,7 +84,7 @@ func TestInitramfsHoldsInitLibrariesAndOrderedModules(t *testing.T) {
 		}
 		loaded = append(loaded, moduleName(module)[len("00-"):])
 	}
-	for _, name := range []string{"virtio_mmio", "virtio_blk", "virtio_console", "virtio_balloon", "vsock", "vmw_vsock_virtio_transport", "tun"} {
+	for _, name := range []string{"virtio_mmio", "virtio_blk", "virtio_balloon", "vsock", "vmw_vsock_virtio_transport", "tun"} {
 		if !slices.Contains(loaded, name) || dependencies == 0 {
 			t.Errorf("%s is not among %q, with %d dependencies", name, loaded, dependencies)
 		}
@@ -142,7 +140,7 @@ func TestOnlyLongUnusedInitramfsFilesArePruned(t *testing.T) {
 func TestMissingModuleIsNamed(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.WriteFile(filepath.Join(dir, "modules.builtin"), []byte("kernel/fs/ext4/ext4.ko\n"), 0o644))
-	_, err := loadModules(t.Context(), dir, []string{"ext4", "tun"})
+	_, err := loadModules(dir, []string{"ext4", "tun"})
 	wantError(t, err, syscall.ENOENT, "module tun")
 }
 

@@ -39,7 +39,7 @@ func (c Cache) List() ([]Listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range Names() {
+	for _, name := range BuiltIn() {
 		aliases = append(aliases, alias{Name: name})
 	}
 	var list []Listing
@@ -61,8 +61,8 @@ func (c Cache) List() ([]Listing, error) {
 // Disks made from it are unaffected, and its next use gets it anew.
 func (c Cache) Remove(ctx context.Context, name string) error {
 	absent := fs.Errorf(syscall.ENOENT, "the image %q is not in the cache: see harness images", name)
-	if slices.Contains(Names(), name) {
-		e, err := c.entry(name)
+	if r, ok := findRecipe(name); ok {
+		e, err := c.entry(r.entry)
 		if err != nil {
 			return err
 		}

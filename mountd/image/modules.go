@@ -2,7 +2,6 @@ package image
 
 import (
 	"bytes"
-	"context"
 	"debug/elf"
 	"fmt"
 	"os"
@@ -30,7 +29,7 @@ type moduleSet struct {
 
 // loadModules returns the wanted modules of a folder like /lib/modules/RELEASE,
 // ready for an initramfs.
-func loadModules(ctx context.Context, dir string, wanted []string) ([]file, error) {
+func loadModules(dir string, wanted []string) ([]file, error) {
 	s := moduleSet{paths: map[string]string{}, builtIn: map[string]bool{}}
 	builtIn, err := os.ReadFile(filepath.Join(dir, "modules.builtin"))
 	if err != nil {
@@ -40,15 +39,15 @@ func loadModules(ctx context.Context, dir string, wanted []string) ([]file, erro
 		s.builtIn[moduleName(module)] = true
 	}
 	err = filepath.WalkDir(dir, func(name string, _ os.DirEntry, err error) error {
-		if base := path.Base(name); strings.HasSuffix(base, ".ko") || strings.Contains(base, ".ko.") {
-			s.paths[moduleName(base)] = name
+		if strings.HasSuffix(name, ".ko") {
+			s.paths[moduleName(name)] = name
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return s.inLoadOrder(ctx, wanted)
+	return s.inLoadOrder(wanted)
 }
 
 func moduleName(file string) string {
@@ -56,9 +55,9 @@ func moduleName(file string) string {
 	return strings.ReplaceAll(name, "-", "_")
 }
 
-// inLoadOrder returns the wanted modules, uncompressed, each named so that it
+// inLoadOrder returns the wanted modules, each named so that it
 // sorts after those it depends on.
-func (s moduleSet) inLoadOrder(ctx context.Context, wanted []string) ([]file, error) {
+func (s moduleSet) inLoadOrder(wanted []string) ([]file, error) {
 	var files []file
 	seen := map[string]bool{}
 	var include func(names []string) error
@@ -68,7 +67,7 @@ func (s moduleSet) inLoadOrder(ctx context.Context, wanted []string) ([]file, er
 				continue
 			}
 			seen[name] = true
-			data, needs, err := s.open(ctx, name)
+			data, needs, err := s.open(name)
 			if err != nil {
 				return err
 			}
@@ -83,16 +82,12 @@ func (s moduleSet) inLoadOrder(ctx context.Context, wanted []string) ([]file, er
 	return files, err
 }
 
-func (s moduleSet) open(ctx context.Context, name string) (data []byte, needs []string, err error) {
+func (s moduleSet) open(name string) (data []byte, needs []string, err error) {
 	location, ok := s.paths[name]
 	if !ok {
 		return nil, nil, fs.Errorf(syscall.ENOENT, "the kernel package lacks the module %s", name)
 	}
-	packed, err := os.ReadFile(location)
-	if err != nil {
-		return nil, nil, err
-	}
-	if data, err = decompress(ctx, packed); err == nil {
+	if data, err = os.ReadFile(location); err == nil {
 		needs, err = moduleDependencies(data)
 	}
 	if err != nil {

@@ -29,7 +29,7 @@ func parseReference(text string) (reference.Reference, error) {
 	ref, err := reference.ParseReference(text)
 	if err != nil || isFile || !strings.ContainsAny(text, ":@/") {
 		return nil, fs.Errorf(syscall.ENOENT, "there is no image %q: use %s, a reference with a tag, digest or slash (ubuntu:24.04), or the absolute path of an archive or folder",
-			text, strings.Join(Names(), ", "))
+			text, strings.Join(BuiltIn(), ", "))
 	}
 	if isLoopback(ref.Context().RegistryStr()) {
 		return reference.ParseReference(text, reference.Insecure)

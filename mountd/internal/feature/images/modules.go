@@ -6,54 +6,85 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/mountd/image"
 	"harness/mountd/internal/feature/share"
 )
 
-// moduleFolders opens the kernel's modules when a guest first looks for one.
+// retryAfter spaces out the attempts to get modules that the cache lacks.
+const retryAfter = time.Minute
+
+// moduleFolders opens a kernel's modules when a guest first looks for one.
 type moduleFolders struct {
 	cache image.Cache
 
 	mu      sync.Mutex
-	release string
-	folder  *share.Folder
+	kernels map[string]*kernelModules // by release
+}
+
+// kernelModules has a lock of its own, so that a download holds up only the
+// guests that run that kernel.
+type kernelModules struct {
+	mu     sync.Mutex
+	folder *share.Folder
+	failed time.Time
+}
+
+func (m *moduleFolders) of(release string) *kernelModules {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.kernels == nil {
+		m.kernels = map[string]*kernelModules{}
+	}
+	if m.kernels[release] == nil {
+		m.kernels[release] = &kernelModules{}
+	}
+	return m.kernels[release]
 }
 
 func (m *moduleFolders) open(ctx context.Context, release string) (fs.Dir, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.folder == nil {
-		kernel, err := m.cache.Kernel(ctx)
-		if err != nil {
-			return nil, err
-		}
-		dir, err := filepath.EvalSymlinks(kernel.Modules)
-		if err != nil {
-			return nil, err
-		}
-		if m.folder, err = share.Open("", dir, true); err != nil {
-			return nil, err
-		}
-		m.release = kernel.Version
+	k := m.of(release)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.folder != nil {
+		return k.folder.Root(), nil
 	}
-	if release != m.release {
+	if time.Since(k.failed) < retryAfter {
 		return nil, syscall.ENOENT
 	}
-	return m.folder.Root(), nil
+	dir, err := m.cache.Modules(ctx, release)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		k.failed = time.Now()
+		return nil, syscall.ENOENT
+	}
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return nil, err
+	}
+	if k.folder, err = share.Open("", dir, true); err != nil {
+		return nil, err
+	}
+	return k.folder.Root(), nil
 }
 
-func (m *moduleFolders) close() error {
+func (m *moduleFolders) close() (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.folder == nil {
-		return nil
+	for _, k := range m.kernels {
+		k.mu.Lock()
+		if k.folder != nil {
+			err = errors.Join(err, k.folder.Close())
+		}
+		k.mu.Unlock()
 	}
-	return m.folder.Close()
+	return err
 }
 
-// modulesOf is the module folder of a release: empty, if the cache has another.
+// modulesOf is the module folder of a release: empty, if the host can't get that kernel.
 type modulesOf struct {
 	folders *moduleFolders
 	release string
