@@ -66,7 +66,7 @@ exec {lock}>&-
 
 mkdir -p "${HARNESS_TEST_OUT:=$work/out}" "$work/result"
 HARNESS_TEST_OUT=$(realpath "$HARNESS_TEST_OUT")
-export HARNESS_NO_VMM_DOWNLOAD=1 HARNESS_TEST_OUT HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-10}
+export HARNESS_NO_VMM_DOWNLOAD=1 HARNESS_TEST_OUT HARNESS_TEST_SLOW=${HARNESS_TEST_SLOW:-2}
 {
 	declare -px PATH HOME "${!HARNESS_@}"
 	printf 'cd %q && exec bash' "$PWD"
