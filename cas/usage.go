@@ -1,90 +1,127 @@
 package cas
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"math"
+	"slices"
 
 	"harness/cas/internal/object"
 )
 
-// An object's mark is the number of the one repo that holds it, from 1, or this.
-const sharedMark object.Mark = math.MaxUint32
-
-// Usage says whose the stored bytes are. Open trees, views and transactions
-// count for nothing here, though GC spares what they hold.
-type Usage struct {
-	Exclusive map[string]int64 // by repo: the bytes that no other holds
-	Garbage   int64            // the bytes that no repo holds
+// An Owner is whom stored bytes are counted for. What owners of several ranks
+// hold counts for the lowest rank alone. What several of that rank hold counts
+// for the Owner of that rank that has no name.
+type Owner struct {
+	Rank int
+	Name string
 }
 
-type cachedUsage struct {
-	Usage
+// Breakdown says whose the stored bytes are. Open trees, views and transactions
+// count for nothing here, though GC spares what they hold.
+type Breakdown struct {
+	Owned   map[Owner]int64
+	Garbage int64 // the bytes that no repo holds
+}
+
+// An Epoch differs from an earlier one if Breakdown could.
+type Epoch struct {
 	changes uint64
 	stats   Stats
 }
 
-// Usage takes one pass over the index and the nodes of all repos. The answer is
-// kept until the store changes.
-func (s *Store) Usage(ctx context.Context) (usage Usage, err error) {
+// Epoch takes constant time.
+func (s *Store) Epoch() Epoch { return Epoch{s.changes.Load(), s.Stats()} }
+
+// Breakdown takes one pass over the index and the nodes of all repos. ownerOf is
+// asked about each commit that a repo keeps, and with a zero ID about its state.
+func (s *Store) Breakdown(ctx context.Context, ownerOf func(Repo, Hash) Owner) (usage Breakdown, err error) {
 	err = s.runPass(ctx, s.usageLock, func(ctx context.Context) error {
-		changes, stats := s.changes.Load(), s.Stats()
-		if s.usage.Exclusive == nil || s.usage.changes != changes || s.usage.stats != stats {
-			measured, err := s.measureUsage(ctx)
-			if err != nil {
-				return err
-			}
-			s.usage = cachedUsage{measured, changes, stats}
+		// The census sees only what is in the index.
+		if err := s.objects.Flush(nil); err != nil {
+			return err
 		}
-		usage = Usage{maps.Clone(s.usage.Exclusive), s.usage.Garbage}
-		return nil
+		v, err := s.survey(ctx)
+		if err != nil {
+			return err
+		}
+		defer v.close()
+		usage, err = v.measure(ctx, ownerOf)
+		return err
 	})
 	return usage, err
 }
 
-func (s *Store) measureUsage(ctx context.Context) (Usage, error) {
-	// The census sees only what is in the index.
-	if err := s.objects.Flush(nil); err != nil {
-		return Usage{}, err
-	}
-	v, err := s.survey(ctx)
-	if err != nil {
-		return Usage{}, err
-	}
-	defer v.close()
-	for i, repo := range v.repos {
+func (v *survey) measure(ctx context.Context, ownerOf func(Repo, Hash) Owner) (Breakdown, error) {
+	held := map[Owner][]Root{}
+	for _, repo := range v.repos {
 		for _, h := range v.holdings(repo) {
-			if err := v.claim(ctx, h.root.top(), object.Mark(i+1)); err != nil {
-				return Usage{}, err
+			owner := ownerOf(repo.Repo, h.commit)
+			held[owner] = append(held[owner], h.root)
+			if shared := (Owner{Rank: owner.Rank}); held[shared] == nil {
+				held[shared] = []Root{}
+			}
+		}
+	}
+	// An object's mark is its owner's place in this list, from 1. Each rank starts with its nameless owner.
+	owners := slices.SortedFunc(maps.Keys(held), func(a, b Owner) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Name, b.Name)) })
+	var shared object.Mark
+	for i, owner := range owners {
+		if owner.Name == "" {
+			shared = object.Mark(i + 1)
+		}
+		for _, root := range held[owner] {
+			if err := v.claim(ctx, root.top(), object.Mark(i+1), shared); err != nil {
+				return Breakdown{}, err
 			}
 		}
 	}
 	bytes := v.census.Bytes()
-	usage := Usage{Exclusive: make(map[string]int64, len(v.repos)), Garbage: bytes[0]}
-	for i, repo := range v.repos {
-		usage.Exclusive[repo.Name] = bytes[object.Mark(i+1)]
+	usage := Breakdown{Owned: make(map[Owner]int64, len(owners)), Garbage: bytes[0]}
+	for i, owner := range owners {
+		usage.Owned[owner] = bytes[object.Mark(i+1)]
 	}
 	return usage, nil
 }
 
 // claim reads a node at most twice: for its first owner, and when it turns out
 // to be shared. Damage is for Check to report.
-func (v *survey) claim(ctx context.Context, t subtree, owner object.Mark) error {
+func (v *survey) claim(ctx context.Context, t subtree, owner, shared object.Mark) error {
 	mark, marks := v.markOf(t)
-	if t.hash.IsZero() || mark == owner || mark == sharedMark {
+	if t.hash.IsZero() || mark == owner || mark != 0 && mark <= shared {
 		return nil
 	}
 	if mark != 0 {
-		owner = sharedMark
+		owner = shared
 	}
 	setMarks(marks, owner)
 	if t.level == 0 {
 		return nil
 	}
-	err := v.eachChild(ctx, t, func(_ int, child subtree) error { return v.claim(ctx, child, owner) })
+	err := v.eachChild(ctx, t, func(_ int, child subtree) error { return v.claim(ctx, child, owner, shared) })
 	if _, damaged := errors.AsType[*object.DamageError](err); damaged {
 		return nil
 	}
 	return err
+}
+
+// Usage is a Breakdown by repo.
+type Usage struct {
+	Exclusive map[string]int64 // by repo: the bytes that no other holds
+	Garbage   int64
+}
+
+type cachedUsage = Usage
+
+// Usage is Breakdown with each repo as an owner.
+func (s *Store) Usage(ctx context.Context) (Usage, error) {
+	all, err := s.Breakdown(ctx, func(repo Repo, _ Hash) Owner { return Owner{Name: repo.Name} })
+	usage := Usage{Exclusive: map[string]int64{}, Garbage: all.Garbage}
+	for owner, bytes := range all.Owned {
+		if owner.Name != "" {
+			usage.Exclusive[owner.Name] = bytes
+		}
+	}
+	return usage, err
 }

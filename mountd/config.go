@@ -3,6 +3,7 @@ package mountd
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/BurntSushi/toml"
 	"golang.org/x/text/encoding/unicode"
@@ -22,6 +23,8 @@ type Config struct {
 	AllowOther bool   `toml:"allow_other"` // let every user into the mount
 	Net        string `toml:"net"`         // the policy of sandboxes that have none; empty for public
 	NoSpare    bool   `toml:"no_spare"`    // keep no VMM ahead of a create, a checkout or a fork
+
+	KeepRemoved *Period `toml:"keep_removed"` // for how long a removal can be undone
 
 	// Backends holds the keys that back ends have registered, such as qemu.
 	Backends map[string]string `toml:"-"`
@@ -56,6 +59,23 @@ func (b *Bytes) UnmarshalText(text []byte) error {
 	size, err := ops.ParseSize(string(text))
 	*b = Bytes(size)
 	return err
+}
+
+// A Period is a time that is written like "7d", or "off" for zero.
+type Period time.Duration
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (p *Period) UnmarshalText(text []byte) error {
+	duration, err := ops.ParsePeriod(string(text))
+	*p = Period(duration)
+	return err
+}
+
+func (c Config) keepRemoved() time.Duration {
+	if c.KeepRemoved == nil {
+		return sandbox.DefaultKeepRemoved
+	}
+	return time.Duration(*c.KeepRemoved)
 }
 
 func (l Limits) ofAPI() api.Limits {

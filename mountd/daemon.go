@@ -147,7 +147,8 @@ func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbo
 	d.onClose(files.Close)
 	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
 		Images:   agentImages{capability.Images{Cache: cache, Offered: d.capabilities()}, harnesses},
-		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare})
+		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
+		KeepRemoved: d.Home.Config.keepRemoved()})
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {

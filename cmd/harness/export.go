@@ -34,9 +34,14 @@ func export(c *call) error {
 		return err
 	}
 	progress := c.progress("exporting")
-	defer progress.stop()
-	write := func(w io.Writer) error {
-		return s.Export(c.ctx(), s.sandbox, ref, c.String("format"), io.MultiWriter(w, progress))
+	var notes []string
+	defer func() {
+		progress.stop()
+		printNotes(c, notes...)
+	}()
+	write := func(w io.Writer) (err error) {
+		notes, err = s.Export(c.ctx(), s.sandbox, ref, c.String("format"), io.MultiWriter(w, progress))
+		return err
 	}
 	if path == "-" {
 		return write(os.Stdout)

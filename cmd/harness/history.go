@@ -5,7 +5,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"harness/mountd/client"
 	"harness/mountd/wire"
 )
 
@@ -41,6 +40,9 @@ func commit(c *call) error {
 	progress.stop()
 	if err != nil {
 		return err
+	}
+	if made.Note != "" {
+		printNotes(c, made.Note)
 	}
 	return printResult(c, made, made.ID)
 }
@@ -143,21 +145,4 @@ func fork(c *call) error {
 		return err
 	}
 	return printResult(c, made, made.Name)
-}
-
-func dropCommand() command {
-	return command{name: "drop", args: "REF", least: 1, most: 1, suggest: []suggester{refNames}, flags: quietFlags(),
-		summary:  "delete a commit",
-		about:    "It cannot be head or a branch's tip. Its descendants stay whole, and gc gives\nits space back.\n\n" + aboutRefs,
-		examples: "harness drop HEAD~3",
-		run: func(c *call) error {
-			return c.onChosen("dropping", func(s session) error { return s.Drop(c.ctx(), s.sandbox, c.arg(0)) })
-		}}
-}
-
-func pruneCommand() command {
-	return command{name: "prune", args: "[NAME]", most: 1, suggest: []suggester{sandboxNames},
-		summary: "delete the commits that no branch or head leads to", flags: quietFlags(),
-		about: "gc gives their space back.", examples: "harness prune && harness gc",
-		run: func(c *call) error { return c.onSandbox(c.arg(0), "pruning", (*client.Client).Prune) }}
 }

@@ -58,12 +58,6 @@ func shutdown(c *call) error {
 	return err
 }
 
-func gcCommand() command {
-	return command{name: "gc", summary: "give back the disk space that no commit needs", flags: quietFlags(),
-		about: "Sandboxes keep running meanwhile.", examples: "harness prune && harness gc",
-		run: func(c *call) error { return c.onDaemon("collecting", (*client.Client).GC) }}
-}
-
 func checkCommand() command {
 	return command{name: "check", summary: "verify every commit and chunk", flags: quietFlags(),
 		about: "It fails, and names them, if any are damaged.", examples: "harness check",

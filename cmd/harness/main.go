@@ -34,16 +34,16 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 func commands() []command {
 	return slices.Concat(
-		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), removeCommand(), setCommand()),
+		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), removeCommand(), restoreCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
 		grouped("Commands and files", execCommand(), jobsCommand(), jobCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),
 		grouped("Agents", agentCommands()...),
 		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
-			forkCommand(), mergeCommand(), dropCommand(), pruneCommand()),
+			forkCommand(), mergeCommand(), dropCommand(), pruneCommand(), undropCommand(), reflogCommand()),
 		grouped("Other hosts", remoteCommands()...),
-		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), gcCommand(), checkCommand(),
+		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), spaceCommand(), gcCommand(), checkCommand(),
 			ctlCommand(), tokenCommand(), completionCommand()),
 		[]command{daemonCommand(), manualCommand()})
 }

@@ -100,9 +100,13 @@ func clone(c *call) error {
 
 func push(c *call) error {
 	name, place := c.transferEnds()
-	return c.onSandbox(name, "pushing", func(daemon *client.Client, ctx context.Context, sandbox string) error {
-		return daemon.Push(ctx, sandbox, wire.Push{Remote: place, Force: c.Bool("force"), OrGit: len(c.args) == 0})
+	var pushed wire.Pushed
+	err := c.onSandbox(name, "pushing", func(daemon *client.Client, ctx context.Context, sandbox string) (err error) {
+		pushed, err = daemon.Push(ctx, sandbox, wire.Push{Remote: place, Force: c.Bool("force"), OrGit: len(c.args) == 0})
+		return err
 	})
+	printNotes(c, pushed.Notes...)
+	return err
 }
 
 func pull(c *call) error {

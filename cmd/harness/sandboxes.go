@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -56,14 +55,18 @@ func makeSandbox(c *call, name string, ask func(session, context.Context, wire.C
 }
 
 func listCommand() command {
-	return command{name: "ls", aliases: []string{"list"}, run: list, flags: outputFlags("their names"),
-		summary: "list the sandboxes", about: "A star marks the current one.", examples: "harness ls\nharness ls --json"}
+	return command{name: "ls", aliases: []string{"list"}, run: list,
+		flags:   outputFlags("their names", switchFlag("removed", "", "list those that harness restore can bring back")),
+		summary: "list the sandboxes", about: "A star marks the current one.", examples: "harness ls\nharness ls --json\nharness ls --removed"}
 }
 
 func list(c *call) error {
 	s, err := c.connect()
 	if err != nil {
 		return err
+	}
+	if c.Bool("removed") {
+		return listRemoved(c, s)
 	}
 	sandboxes, err := s.Sandboxes(c.ctx())
 	if err != nil {
@@ -138,24 +141,4 @@ func get(c *call) error {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
 		}
 	})
-}
-
-func removeCommand() command {
-	return command{name: "rm", args: "[NAME…]", most: -1, run: remove, suggest: []suggester{sandboxNames}, flags: quietFlags(),
-		summary: "destroy a sandbox and its history", about: "Without a name it is the current one. Its forks live on.",
-		examples: "harness rm\nharness rm try1 try2"}
-}
-
-func remove(c *call) error {
-	s, err := c.connectTo(c.arg(0))
-	if err != nil {
-		return err
-	}
-	defer c.progress("removing").stop()
-	var failures []error
-	for _, name := range slices.Concat([]string{s.sandbox}, c.args[min(1, len(c.args)):]) {
-		failures = append(failures, s.Remove(c.ctx(), strings.TrimSuffix(name, "/")))
-	}
-	s.forgetRemoved(c.ctx())
-	return errors.Join(failures...)
 }

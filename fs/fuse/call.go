@@ -78,6 +78,10 @@ func (c *call) Err() error {
 
 // Value lets a derived context attach itself without a goroutine of its own.
 func (c *call) Value(key any) any {
+	if key == (fs.ProcessKey{}) {
+		thread, _ := proc.ReadThread(c.thread)
+		return thread.Process
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.watched == nil {

@@ -31,7 +31,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	fmt.Println("exit code", code)
-	if err := daemon.Remove(ctx, box.ID); err != nil {
+	if _, err := daemon.Remove(ctx, box.ID); err != nil {
 		log.Fatal(err)
 	}
 }

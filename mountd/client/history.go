@@ -23,16 +23,6 @@ func (c *Client) Resolve(ctx context.Context, sandbox, ref string) (wire.Snapsho
 	return ask[wire.Snapshot](ctx, c, http.MethodGet, sandboxPath(sandbox, "/snapshots/"+segment(ref)), nil)
 }
 
-// Drop deletes a commit.
-func (c *Client) Drop(ctx context.Context, sandbox, ref string) error {
-	return c.tell(ctx, http.MethodDelete, sandboxPath(sandbox, "/snapshots/"+segment(ref)), nil)
-}
-
-// Prune drops every commit that no branch or head leads to.
-func (c *Client) Prune(ctx context.Context, sandbox string) error {
-	return c.tell(ctx, http.MethodPost, sandboxPath(sandbox, "/prune"), nil)
-}
-
 // Branches lists a sandbox's branches by name.
 func (c *Client) Branches(ctx context.Context, sandbox string) ([]wire.Branch, error) {
 	return ask[[]wire.Branch](ctx, c, http.MethodGet, sandboxPath(sandbox, "/branches"), nil)

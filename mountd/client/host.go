@@ -17,11 +17,6 @@ func (c *Client) Capabilities(ctx context.Context) (wire.Capabilities, error) {
 	return ask[wire.Capabilities](ctx, c, http.MethodGet, "/api/capabilities", nil)
 }
 
-// GC gives back the space of what nothing needs.
-func (c *Client) GC(ctx context.Context) error {
-	return c.tell(ctx, http.MethodPost, "/gc", nil)
-}
-
 // Check verifies every commit and chunk. Its error names those that are damaged.
 func (c *Client) Check(ctx context.Context) error {
 	return c.tell(ctx, http.MethodPost, "/check", nil)

@@ -34,8 +34,8 @@ func (c *Client) RemoveRemote(ctx context.Context, remote string) error {
 }
 
 // Push sends a sandbox's branches to a remote.
-func (c *Client) Push(ctx context.Context, sandbox string, request wire.Push) error {
-	return c.tell(ctx, http.MethodPost, sandboxPath(sandbox, "/push"), request)
+func (c *Client) Push(ctx context.Context, sandbox string, request wire.Push) (wire.Pushed, error) {
+	return ask[wire.Pushed](ctx, c, http.MethodPost, sandboxPath(sandbox, "/push"), request)
 }
 
 // CommitAndPush commits, and pushes to a remote that is given by name or by URL.
@@ -74,20 +74,21 @@ func (c *Client) Import(ctx context.Context, file io.Reader, order wire.Clone) (
 
 // Export writes a sandbox's history, one commit or its files. After an error,
 // what it has written is not whole.
-func (c *Client) Export(ctx context.Context, sandbox, ref, format string, w io.Writer) error {
+// It returns notes on what stays behind.
+func (c *Client) Export(ctx context.Context, sandbox, ref, format string, w io.Writer) (notes []string, err error) {
 	query := url.Values{"ref": {ref}, "format": {format}}
 	response, err := c.sendWith(ctx, http.MethodGet, sandboxPath(sandbox, "/export?"+query.Encode()), http.Header{"Te": {"trailers"}}, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	if _, err := io.Copy(w, response.Body); err != nil {
-		return fs.Errorf(fs.Errno(err), "the export was cut short: %w", err)
+		return nil, fs.Errorf(fs.Errno(err), "the export was cut short: %w", err)
 	}
 	if text := response.Trailer.Get(wire.ArchiveError); text != "" {
 		reason := wire.ErrorOf(syscall.EIO)
 		_ = json.Unmarshal([]byte(text), &reason)
-		return reason.Err()
+		return nil, reason.Err()
 	}
-	return nil
+	return response.Header.Values(wire.NoteHeader), nil
 }

@@ -28,11 +28,6 @@ func (c *Client) Sandbox(ctx context.Context, sandbox string) (wire.Sandbox, err
 	return ask[wire.Sandbox](ctx, c, http.MethodGet, sandboxPath(sandbox, ""), nil)
 }
 
-// Remove destroys a sandbox and its history.
-func (c *Client) Remove(ctx context.Context, sandbox string) error {
-	return c.tell(ctx, http.MethodDelete, sandboxPath(sandbox, ""), nil)
-}
-
 // Pause saves the machine, and frees its memory. Any use resumes it.
 func (c *Client) Pause(ctx context.Context, sandbox string) error {
 	return c.tell(ctx, http.MethodPost, sandboxPath(sandbox, "/pause"), nil)

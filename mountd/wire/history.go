@@ -18,6 +18,8 @@ type Snapshot struct {
 	Automatic bool      `json:"automatic"` // made by a checkout, and due to expire
 	Unfrozen  bool      `json:"unfrozen"`  // the guest did not settle, so its disk is as after a power cut
 	DiskOnly  bool      `json:"disk_only"` // of a container or a stopped sandbox: going back to it is a boot
+	// Note tells whoever has just made it that it is on no branch.
+	Note string `json:"note,omitempty"`
 }
 
 // NewBranch is the body of POST /sandboxes/{id}/branches.

@@ -16,8 +16,6 @@ func historyRows() []Operation {
 		row(Commit{}, Writing).within((*call).checkCommitQuota),
 		row(Commits{}, Reading),
 		row(Resolve{}, Reading),
-		row(Drop{}, Writing),
-		row(Prune{}, Writing),
 		row(Branches{}, Reading),
 		row(Branch{}, Reading),
 		row(MakeBranch{}, Writing),
@@ -53,7 +51,11 @@ func (r Commit) run(c *call) (wire.Snapshot, error) {
 		if err != nil {
 			return wire.Snapshot{}, Blame("if_head", err)
 		}
-		return describeCommit(c.sandbox, commit), nil
+		described := describeCommit(c.sandbox, commit)
+		if c.sandbox.Info().Branch == "" {
+			described.Note = "this commit is on no branch, so push leaves it behind, and prune drops it once head has moved; checkout -b NAME gives it one"
+		}
+		return described, nil
 	})
 }
 
@@ -91,25 +93,6 @@ func (r Resolve) run(c *call) (wire.Snapshot, error) {
 	}
 	return describeCommit(owner, commit), nil
 }
-
-// Drop deletes a commit.
-type Drop struct {
-	On
-	Ref string `json:"snapshot_id"`
-}
-
-func (r Drop) run(c *call) (wire.Done, error) {
-	ref, err := c.checkRef(r.Ref)
-	if err != nil {
-		return done(err)
-	}
-	return done(c.sandbox.Drop(c.ctx, ref))
-}
-
-// Prune drops every commit that no branch or head leads to.
-type Prune struct{ On }
-
-func (Prune) run(c *call) (wire.Done, error) { return done(c.sandbox.Prune(c.ctx)) }
 
 // Branches lists them by name.
 type Branches struct{ On }

@@ -17,6 +17,7 @@ func hostRows() []Operation {
 		row(DescribeHost{}, Monitoring),
 		row(Capabilities{}, Reading),
 		row(GC{}, Administering),
+		row(Space{}, Administering),
 		row(Check{}, Administering),
 		row(Images{}, Administering),
 		row(RemoveImage{}, Administering),
@@ -70,12 +71,32 @@ func (Capabilities) run(c *call) (wire.Capabilities, error) {
 	return list, nil
 }
 
-// GC gives back the space of what nothing needs.
+// GC deletes for good all that was removed or dropped, and gives back the space of what nothing needs.
 type GC struct{ Global }
 
-func (GC) run(c *call) (wire.Done, error) {
-	_, err := c.host.GC()
-	return done(err)
+func (GC) run(c *call) (wire.Collected, error) {
+	purged, err := c.host.GC()
+	return wire.Collected{OK: err == nil, Sandboxes: describeAll(purged.Sandboxes, describeRemoved), Commits: purged.Commits, Freed: purged.Freed}, err
+}
+
+// Space accounts for the disk space that the home and the cache of images take.
+type Space struct{ Global }
+
+func (Space) run(c *call) (space wire.Space, err error) {
+	cache, err := c.features.Images.Dir()
+	if err != nil {
+		return space, err
+	}
+	c.host.SettleRemovals(c.ctx)
+	parts, err := c.host.Space(c.ctx, cache)
+	if err != nil {
+		return space, err
+	}
+	for _, part := range append(parts, sandbox.Part{Kind: "images", Bytes: sandbox.Allocated(cache)}) {
+		space.Parts, space.Total = append(space.Parts, wire.Portion(part)), space.Total+part.Bytes
+	}
+	space.Free, _, err = c.host.Free()
+	return space, err
 }
 
 // Check verifies every commit and chunk.

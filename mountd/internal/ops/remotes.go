@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"io"
 	"strings"
 	"syscall"
@@ -79,14 +80,18 @@ type Push struct {
 	wire.Push
 }
 
-func (r Push) run(c *call) (wire.Done, error) {
+func (r Push) run(c *call) (wire.Pushed, error) {
 	switch {
 	case !r.OrGit || r.Remote != "" || c.sandbox.Info().Settings.Git.URL == "":
-		return done(c.features.Remotes.Push(c.ctx, c.sandbox, r.Remote, r.Force))
+		if err := c.features.Remotes.Push(c.ctx, c.sandbox, r.Remote, r.Force); err != nil {
+			return wire.Pushed{}, err
+		}
+		return wire.Pushed{OK: true, Notes: c.unsent()}, nil
 	case r.Force:
-		return done(fs.Errorf(syscall.EINVAL, "without a remote this pushes the git clone, and never by force; name a remote to push the sandbox"))
+		return wire.Pushed{}, fs.Errorf(syscall.EINVAL, "without a remote this pushes the git clone, and never by force; name a remote to push the sandbox")
 	}
-	return done(c.features.Workspace.Push(c.ctx, c.sandbox))
+	err := c.features.Workspace.Push(c.ctx, c.sandbox)
+	return wire.Pushed{OK: err == nil}, err
 }
 
 // CommitAndPush commits, and pushes to a remote that is given by name or by URL.
@@ -148,12 +153,26 @@ type Export struct {
 	Format string `json:"format,omitempty"`
 }
 
-func (r Export) run(c *call) (remote.Export, error) {
+// Exported is an export that has yet to be written.
+type Exported struct {
+	Write remote.Export
+	Notes []string // on what stays behind
+}
+
+func (r Export) run(c *call) (exported Exported, err error) {
 	ref, err := c.checkRef(r.Ref)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		exported.Write, err = c.features.Remotes.Export(c.sandbox, ref, r.Format)
 	}
-	return c.features.Remotes.Export(c.sandbox, ref, r.Format)
+	if err != nil {
+		return exported, err
+	}
+	if ref == "" && (r.Format == "" || strings.EqualFold(r.Format, "harness")) {
+		exported.Notes = c.unsent()
+	} else if owner, commit, err := c.sandbox.Resolve(cmp.Or(ref, "HEAD")); err == nil && owner == c.sandbox && commit.ID == owner.Info().Head {
+		exported.Notes = c.uncommitted()
+	}
+	return exported, nil
 }
 
 // ExportFile is Export to a file of the daemon's host.
@@ -162,12 +181,12 @@ type ExportFile struct {
 	File string `json:"file"`
 }
 
-func (r ExportFile) run(c *call) (wire.Done, error) {
+func (r ExportFile) run(c *call) (wire.Pushed, error) {
 	export, err := r.Export.run(c)
-	if err != nil {
-		return done(err)
+	if err == nil {
+		err = c.features.Remotes.SaveExport(export.Write, r.File)
 	}
-	return done(c.features.Remotes.SaveExport(export, r.File))
+	return wire.Pushed{OK: err == nil, Notes: export.Notes}, err
 }
 
 // An Arrival says how a sandbox from another host is to start. All of it may be left out.

@@ -31,10 +31,16 @@ func ParseSize(text string) (int64, error) {
 	return int64(size), nil
 }
 
-// ParseDuration reads a time such as 30s, 10m or 1h30m. A bare number is seconds.
+var daysPattern = regexp.MustCompile(`^(\d{1,4}(?:\.\d+)?)(?:days?|d)`)
+
+// ParseDuration reads a time such as 30s, 10m, 1h30m or 7d. A bare number is seconds.
 func ParseDuration(text string) (time.Duration, error) {
 	spelled := strings.NewReplacer("minutes", "m", "minute", "m", "mins", "m", "min", "m", "seconds", "s", "second", "s",
 		"secs", "s", "sec", "s", "hours", "h", "hour", "h", " ", "").Replace(strings.ToLower(text))
+	if match := daysPattern.FindStringSubmatch(spelled); match != nil {
+		days, _ := strconv.ParseFloat(match[1], 64) // the pattern allows only numbers
+		spelled = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + spelled[len(match[0]):]
+	}
 	duration, err := time.ParseDuration(spelled)
 	if err != nil && strings.Trim(spelled, "0123456789.") == "" {
 		duration, err = time.ParseDuration(spelled + "s")
@@ -106,4 +112,12 @@ func durationOf(milliseconds int64) (time.Duration, error) {
 // formatLimit gives "" for none, and leaves out zero minutes and seconds: 10m, not 10m0s.
 func formatLimit(d time.Duration) string {
 	return when(d > 0, strings.Replace(strings.Replace(d.String(), "m0s", "m", 1), "h0m", "h", 1))
+}
+
+// ParsePeriod reads a long time, or off as 0. It wants a unit, as 7 could well mean days.
+func ParsePeriod(text string) (time.Duration, error) {
+	if number, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && number != 0 {
+		return 0, fs.Errorf(syscall.EINVAL, "%.40q has no unit; write it like \"7d\" or \"12h\"", text)
+	}
+	return parseLimit(text)
 }

@@ -9,13 +9,6 @@ import (
 	"harness/mountd/wire"
 )
 
-func workspaceRows() []Operation {
-	return []Operation{
-		row(Remove{}, Writing),
-		row(RemoveLater{}, Administering),
-	}
-}
-
 func workspaceKeys() []key {
 	return []key{
 		{name: "workspace", use: atCreate, kind: wire.FolderKey, help: "copy the folder `DIR` to /workspace",
@@ -64,32 +57,4 @@ func applyPush(d *draft, value string) (err error) {
 	}
 	d.Settings.Git.PushOnExit, err = parseSwitch(value)
 	return err
-}
-
-// Remove destroys a sandbox and its history, after the push that it owes.
-type Remove struct{ On }
-
-func (Remove) run(c *call) (wire.Done, error) {
-	if err := c.checkRemoval(); err != nil {
-		return done(err)
-	}
-	return done(c.features.Workspace.Remove(c.unhurried(), c.sandbox))
-}
-
-// RemoveLater is Remove for rmdir, which cannot wait. A failure shows in the root's err.
-type RemoveLater struct{ On }
-
-func (RemoveLater) run(c *call) (wire.Done, error) {
-	if err := c.features.Workspace.CheckNothingOwed(c.sandbox); err != nil {
-		return done(err)
-	}
-	removed, err := c.sandbox.RemoveLater(c.ctx)
-	if err == nil {
-		go func() {
-			if err := <-removed; err != nil {
-				c.host.Report(err)
-			}
-		}()
-	}
-	return done(err)
 }

@@ -104,5 +104,6 @@ func (s *server) remove(ctx context.Context, in removeInput) ([]sdk.Content, err
 	if !s.made.has(box.ID) {
 		return nil, fs.Errorf(syscall.EPERM, "you did not make %s, so only the user may remove it", box.Name)
 	}
-	return say("Removed " + box.Name + "."), s.Daemon.Remove(ctx, box.ID)
+	_, err = s.Daemon.Remove(ctx, box.ID)
+	return say("Removed " + box.Name + "."), err
 }

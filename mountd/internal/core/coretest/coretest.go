@@ -4,12 +4,14 @@
 package coretest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"harness/cas"
 	"harness/mountd/internal/core/job"
@@ -22,6 +24,9 @@ import (
 // Options say how an Env differs from the plainest.
 type Options struct {
 	Limits sandbox.Limits
+	// KeepRemoved replaces the default period, and KeepNothing turns it off.
+	KeepRemoved time.Duration
+	KeepNothing bool
 	// Spare keeps a machine ahead of the next create, as a daemon does.
 	Spare bool
 	// Staging starts the VMM of a checkout or a fork early, as QEMU does. With
@@ -62,7 +67,11 @@ func (e *Env) start() {
 	if e.Staging {
 		backend = inprocess.Staging{Backend: e.VMM}
 	}
-	e.Host, err = sandbox.Open(sandbox.Config{Version: "test", Dir: e.home, Store: store, Files: files,
+	keep := cmp.Or(e.KeepRemoved, sandbox.DefaultKeepRemoved)
+	if e.KeepNothing {
+		keep = 0
+	}
+	e.Host, err = sandbox.Open(sandbox.Config{Version: "test", KeepRemoved: keep, Dir: e.home, Store: store, Files: files,
 		Backends: backends{backend}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare,
 		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: e.inspect}))})
 	e.Must(err)

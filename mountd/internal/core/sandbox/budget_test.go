@@ -120,7 +120,7 @@ func TestACreateWaitsForTheMemoryOfARemoval(t *testing.T) {
 	inWorld(t, withMemory(small), func(t *testing.T, w world) {
 		s, busy := w.Create("a"), make(chan struct{})
 		s.Backlog.AddCommand(func(context.Context) { <-busy })
-		w.Must(errOf(s.RemoveLater(t.Context())))
+		w.Must(errOf(s.RemoveLater(t.Context(), sandbox.RemoveOptions{})))
 		w.fails(w.tryCreate("b", small), syscall.EDQUOT) // the wait has an end
 
 		created := start(func() error { return w.tryCreate("b", small) })

@@ -58,7 +58,7 @@ func (s *Sandbox) commit(ctx context.Context, message string) (*Commit, error) {
 
 // advance makes a new commit head, and moves the current branch to it.
 func (c *change) advance(commit *Commit) {
-	c.record.Head, c.record.Sources = commit.ID, nil
+	c.record.Head, c.record.Sources, c.advanced = commit.ID, nil, commit.ID
 	if c.record.Branch != "" {
 		c.refs[c.record.Branch] = commit.ID
 	}
@@ -109,55 +109,4 @@ func (c *change) expireAutomatic() {
 			c.record.Automatic = append(c.record.Automatic, id)
 		}
 	}
-}
-
-// Drop deletes a commit that is neither head nor a branch's tip.
-func (s *Sandbox) Drop(ctx context.Context, ref string) error {
-	return s.do(ctx, func(context.Context) error {
-		commit, err := s.resolveOwn(ref)
-		if err != nil {
-			return err
-		}
-		if commit.ID == s.record.Head {
-			return fs.Errorf(syscall.EBUSY, "commit %s is head; check out another first", Short(commit.ID))
-		}
-		for _, branch := range s.Branches() {
-			if branch.ID == commit.ID {
-				return fs.Errorf(syscall.EBUSY, "commit %s is the tip of %s; move or delete that branch first", Short(commit.ID), branch.Name)
-			}
-		}
-		return s.drop([]cas.Hash{commit.ID})
-	})
-}
-
-// Prune drops every commit that no branch or head leads to.
-func (s *Sandbox) Prune(ctx context.Context) error {
-	return s.do(ctx, func(context.Context) error {
-		reached := map[cas.Hash]bool{}
-		for _, tip := range append(s.Branches(), Branch{ID: s.record.Head}) {
-			for commit, err := range s.history(tip.ID) {
-				if err != nil {
-					return err
-				}
-				if reached[commit.ID] {
-					break
-				}
-				reached[commit.ID] = true
-			}
-		}
-		unreached := slices.Clone(s.unreadable)
-		for id := range s.commits {
-			if !reached[id] {
-				unreached = append(unreached, id)
-			}
-		}
-		return s.drop(s.droppable(unreached))
-	})
-}
-
-func (s *Sandbox) drop(ids []cas.Hash) error {
-	c := s.begin()
-	defer c.close()
-	c.dropped = ids
-	return c.apply()
 }

@@ -14,7 +14,7 @@ import (
 // embeds NoHooks, and implements Name and the hooks that it needs.
 //
 // The core calls each hook of every extension, in the order given to Start.
-// All but Started and Observe run under the sandbox's command lock, where a
+// All but Started, Forget and Observe run under the sandbox's command lock, where a
 // command would wait for itself. That is why they get a Handle.
 type Extension interface {
 	// Name is the folder that holds its HostState in commits, so it never changes.
@@ -42,8 +42,14 @@ type Extension interface {
 
 	// Removing comes before the machine and the jobs of a sandbox are ended.
 	Removing(Handle)
-	// Forget comes once the removal is durable, and before Dir is deleted.
-	Forget(Handle) error
+	// Removed comes after that. The extension lets go of what it holds in memory
+	// for the sandbox, and keeps what it has stored.
+	Removed(Handle)
+	// Restored comes when a removed sandbox is back, with its ID and a new Handle.
+	Restored(Handle)
+	// Forget comes once the sandbox of that ID is durably gone for good, and
+	// before its Dir is deleted.
+	Forget(id string) error
 
 	// Observe hears of each step and job that has ended. It must not block.
 	Observe(Handle, Event)
@@ -112,8 +118,14 @@ func (NoHooks) Rewind(Handle, Move) error { return nil }
 // Removing implements Extension.
 func (NoHooks) Removing(Handle) {}
 
+// Removed implements Extension.
+func (NoHooks) Removed(Handle) {}
+
+// Restored implements Extension.
+func (NoHooks) Restored(Handle) {}
+
 // Forget implements Extension.
-func (NoHooks) Forget(Handle) error { return nil }
+func (NoHooks) Forget(string) error { return nil }
 
 // Observe implements Extension.
 func (NoHooks) Observe(Handle, Event) {}

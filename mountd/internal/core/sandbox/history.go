@@ -33,7 +33,11 @@ func (s *Sandbox) Branches() []Branch {
 func (s *Sandbox) Commits() []*Commit {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.SortedFunc(maps.Values(s.commits), func(a, b *Commit) int {
+	return newestFirst(maps.Values(s.commits))
+}
+
+func newestFirst(commits iter.Seq[*Commit]) []*Commit {
+	return slices.SortedFunc(commits, func(a, b *Commit) int {
 		return cmp.Or(b.Time.Compare(a.Time), bytes.Compare(a.ID[:], b.ID[:]))
 	})
 }

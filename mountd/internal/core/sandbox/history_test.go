@@ -133,8 +133,16 @@ func (d *diary) note(s sandbox.Handle, what string) {
 func (d *diary) Connect(_ context.Context, s sandbox.Handle, _ *guest.Client) { d.note(s, "connect") }
 func (d *diary) Pausing(_ context.Context, s sandbox.Handle, _ *guest.Client) { d.note(s, "pausing") }
 func (d *diary) Removing(s sandbox.Handle)                                    { d.note(s, "removing") }
-func (d *diary) Forget(s sandbox.Handle) error                                { d.note(s, "forget"); return nil }
+func (d *diary) Removed(s sandbox.Handle)                                     { d.note(s, "removed") }
+func (d *diary) Restored(s sandbox.Handle)                                    { d.note(s, "restored") }
 func (d *diary) Inherit(fork, _ sandbox.Handle) error                         { d.note(fork, "inherit"); return nil }
+
+func (d *diary) Forget(id string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lines = append(d.lines, "forget "+id)
+	return nil
+}
 
 func (d *diary) Save(s sandbox.Handle) (sandbox.HostState, func(), error) {
 	page := io.NewSectionReader(strings.NewReader(s.Name()), 0, int64(len(s.Name())))
@@ -170,6 +178,11 @@ func TestExtensionsHearOfEachStepInOrder(t *testing.T) {
 		w.Must(w.checkout(w.Get("b"), "main"))
 		heard("b saved", `b rewind "a"`, "b connect")
 		w.Must(a.Remove(t.Context()))
-		heard("a removing", "a forget")
+		heard("a removing", "a removed")
+		again, err := w.Host.Restore(t.Context(), a.ID(), "again")
+		w.Must(err)
+		heard("again restored")
+		w.Must(errOf(again.RemoveWith(t.Context(), sandbox.RemoveOptions{Purge: true})))
+		heard("again removing", "again removed", "forget "+a.ID())
 	})
 }

@@ -10,6 +10,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -42,6 +44,8 @@ type Config struct {
 	Log      *slog.Logger
 	Limits   Limits
 	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
+	// KeepRemoved is for how long a removal or a drop can be undone. With zero, none can.
+	KeepRemoved time.Duration
 }
 
 // A Host is all the sandboxes of one daemon.
@@ -58,21 +62,24 @@ type Host struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	background sync.WaitGroup
-	garbage    chan struct{}
+	garbage    atomic.Bool // there may be more than at the last look
 	budget     *budget
 	gauge      gauge
 	watcher    atomic.Pointer[func()]
 
+	// restoring is held to bring a removed sandbox back, or to delete it for good.
+	restoring sync.Mutex
+
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox
-	removing  map[*Sandbox]struct{}
+	removing  map[*Sandbox]chan struct{} // closed when it is done
+	removed   map[string]Removed         // by ID
 }
 
 // Open loads the sandboxes in the store, and runs nothing. Features are built on
 // the host that it returns, and then given to Start.
 func Open(config Config) (*Host, error) {
-	h := &Host{Config: config, garbage: make(chan struct{}, 1),
-		sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]struct{}{}}
+	h := &Host{Config: config, sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]chan struct{}{}, removed: map[string]Removed{}}
 	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)
@@ -102,17 +109,34 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(all ...Extension) error {
 	h.extensions = all
 	for _, s := range h.leftovers {
-		if err := s.destroy(removed, s.errRemoved()); err != nil {
+		if _, err := s.remove(h.ctx, RemoveOptions{}); err != nil {
 			return err
 		}
 	}
 	h.leftovers = nil
+	if err := h.removeOrphans(); err != nil {
+		return err
+	}
 	for _, s := range h.List() {
 		s.startIfOwed()
 	}
-	h.background.Go(h.collectWhenWorthIt)
+	h.background.Go(h.keepHouse)
 	h.noteGarbage()
 	h.extensions.each(Extension.Started)
+	return nil
+}
+
+// removeOrphans removes the forks that the last daemon had yet to send after their makers.
+func (h *Host) removeOrphans() error {
+	for _, s := range h.List() {
+		for _, id := range s.ForkedBy() {
+			if maker, removed := h.removed[id]; removed && s.Listed() {
+				if _, err := s.RemoveWith(h.ctx, RemoveOptions{By: maker.By, ByGuest: maker.ByGuest, with: cmp.Or(maker.With, id)}); err != nil {
+					return err
+				}
+			}
+		}
+	}
 	return nil
 }
 
@@ -122,14 +146,27 @@ func (h *Host) sandboxDir(id string) string { return filepath.Join(h.Dir, "sandb
 
 func (h *Host) loadAll(repos []cas.Repo) error {
 	var loaded []*Sandbox
+	known := map[string]bool{}
 	for _, repo := range repos {
-		if strings.HasPrefix(repo.Name, sandboxRepos) {
-			s, err := h.load(repo)
-			if err != nil {
-				return fmt.Errorf("loading %s: %w", repo.Name, err)
-			}
-			loaded = append(loaded, s)
+		id, ours := strings.CutPrefix(repo.Name, sandboxRepos)
+		if !ours {
+			continue
 		}
+		known[id] = true
+		r, err := readRecord(repo)
+		if err == nil && r.Removed != nil {
+			kept := slices.DeleteFunc(repo.Kept, func(id cas.Hash) bool { _, dropped := markOfDrop(repo, id); return dropped })
+			h.removed[id] = h.describeRemoved(r, *r.Removed, len(kept))
+			continue
+		}
+		var s *Sandbox
+		if err == nil {
+			s, err = h.load(r, repo)
+		}
+		if err != nil {
+			return fmt.Errorf("loading %s: %w", repo.Name, err)
+		}
+		loaded = append(loaded, s)
 	}
 	slices.SortFunc(loaded, func(a, b *Sandbox) int { return a.created.Compare(b.created) })
 	for _, s := range loaded {
@@ -144,13 +181,13 @@ func (h *Host) loadAll(repos []cas.Repo) error {
 		}
 		h.sandboxes[s.name] = s
 	}
-	return h.removeStrayDirs(loaded)
+	return h.removeStrayDirs(known)
 }
 
-func (h *Host) removeStrayDirs(known []*Sandbox) error {
+func (h *Host) removeStrayDirs(known map[string]bool) error {
 	entries, err := os.ReadDir(h.sandboxDir(""))
 	for _, entry := range entries {
-		if !slices.ContainsFunc(known, func(s *Sandbox) bool { return s.id == entry.Name() }) {
+		if !known[entry.Name()] {
 			if err := os.RemoveAll(h.sandboxDir(entry.Name())); err != nil {
 				return err
 			}

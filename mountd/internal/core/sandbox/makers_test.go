@@ -55,9 +55,9 @@ func TestNoRunOfCommandsLetsAGuestHarmItsOwner(t *testing.T) {
 		case 6:
 			err = s.DeleteBranch(ctx, name)
 		case 7:
-			err = s.Drop(ctx, ref)
+			_, err = s.Drop(ctx, ref)
 		case 8:
-			err = s.Prune(ctx)
+			_, err = s.Prune(ctx)
 		}
 		if !isGuest {
 			for _, commit := range s.Commits() {

@@ -18,6 +18,11 @@ func (h *Host) Get(name string) (*Sandbox, error) {
 	if s := h.sandboxes[name]; s != nil {
 		return s, nil
 	}
+	for _, r := range h.removed {
+		if r.Name == name {
+			return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; it was removed, and restore %[1]s brings it back", name)
+		}
+	}
 	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
 }
 

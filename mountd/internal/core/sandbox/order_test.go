@@ -107,12 +107,12 @@ func TestAFailedCreateLeavesTheNextHolderOfItsName(t *testing.T) {
 		trap := w.VMM.Hold(inprocess.Restore)
 		created := start(func() error { return w.tryCreate("a", small) })
 		<-trap.Reached()
-		removed, err := w.Get("a").RemoveLater(t.Context())
+		removed, err := w.Get("a").RemoveLater(t.Context(), sandbox.RemoveOptions{})
 		w.Must(err)
 		heir := w.Create("a")
 		trap.Release(errInjected)
 		w.fails(<-created, errInjected)
-		w.Must(<-removed)
+		w.Must((<-removed).Err)
 		if w.Get("a") != heir {
 			t.Error("the name has changed hands")
 		}

@@ -49,6 +49,8 @@ type record struct {
 	Automatic []cas.Hash `json:"automatic,omitempty"` // oldest first
 	Sources   []Source   `json:"sources,omitempty"`   // since head
 	Makers    makers     `json:"makers,omitzero"`
+
+	Removed *removalMark `json:"removed,omitempty"`
 }
 
 func checkFormat(what string, found int) error {
@@ -60,21 +62,26 @@ func checkFormat(what string, found int) error {
 
 func (s *Sandbox) repo() string { return sandboxRepos + s.id }
 
-func (h *Host) load(repo cas.Repo) (*Sandbox, error) {
-	var r record
+func readRecord(repo cas.Repo) (r record, err error) {
 	if err := json.Unmarshal(repo.State, &r); err != nil {
-		return nil, err
+		return r, err
 	}
-	if err := checkFormat("sandbox "+r.Name, r.Format); err != nil {
-		return nil, err
-	}
+	return r, checkFormat("sandbox "+r.Name, r.Format)
+}
+
+func (h *Host) load(r record, repo cas.Repo) (*Sandbox, error) {
 	s, err := h.newSandbox(r, loadedState(r.State))
 	if err != nil {
 		return nil, err
 	}
 	close(s.made)
 	maps.Copy(s.refs, repo.Refs)
+	s.reflog = readReflog(repo)
 	for _, id := range repo.Kept {
+		if mark, dropped := markOfDrop(repo, id); dropped {
+			s.dropped[id] = mark
+			continue
+		}
 		// One damaged commit must not take the rest of the history with it.
 		if commit, err := h.ReadCommit(id); err != nil {
 			s.log.Error("a commit cannot be read", "commit", id.String(), "error", err)
@@ -115,6 +122,10 @@ type change struct {
 	unpins  []func()
 	stage   *machine.Stage // for the restore that follows the change
 
+	advanced cas.Hash // the new commit that head moves to, if any
+	asked    bool     // the drops are no expiry
+	stored   int64    // the size of the store when it began
+
 	actor actor
 	maker string              // of what it adds: the ID of a guest's sandbox, or ""
 	made  map[cas.Hash]string // the makers of those in kept that have one
@@ -123,7 +134,7 @@ type change struct {
 // begin starts a change, which must be closed. The caller holds the command lock.
 func (s *Sandbox) begin() *change {
 	c := &change{s: s, tx: s.host.Store.Begin(), record: s.record, refs: map[string]cas.Hash{}, actor: s.actor, maker: s.actor.guestID()}
-	c.record.Automatic = slices.Clone(c.record.Automatic)
+	c.record.Automatic, c.stored = slices.Clone(c.record.Automatic), s.host.Store.Stats().Stored
 	return c
 }
 
@@ -174,28 +185,36 @@ func (c *change) apply() error {
 	for _, commit := range c.kept {
 		c.tx.Keep(repo, commit.ID)
 	}
-	for _, id := range c.dropped {
-		c.tx.Release(repo, id)
-	}
 
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	now := time.Now()
+	showDropped, err := c.writeDropped(now)
+	if err != nil {
+		return err
+	}
+	reflog, err := c.writeReflog(now)
+	if err != nil {
+		return err
+	}
 	if err := c.tx.Commit(); err != nil {
 		return err
 	}
+	s.added.Add(max(0, s.host.Store.Stats().Stored-c.stored))
 	if len(c.dropped) > 0 || s.record.Paused != nil {
 		s.host.noteGarbage()
 	}
-	c.show()
+	c.show(showDropped, reflog)
 	s.host.historyMoved()
 	return nil
 }
 
-func (c *change) show() {
+func (c *change) show(showDropped func(), reflog []reflogNote) {
 	s := c.s
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.record = c.record
+	showDropped()
+	s.record, s.reflog = c.record, reflog
 	maps.Copy(s.refs, c.refs)
 	maps.DeleteFunc(s.refs, func(_ string, id cas.Hash) bool { return id.IsZero() })
 	for _, commit := range c.kept {

@@ -4,26 +4,54 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"harness/fs"
 )
 
-// Remove returns when the sandbox and its history are gone.
-func (s *Sandbox) Remove(ctx context.Context) error {
-	done, err := s.RemoveLater(ctx)
-	if err != nil {
-		return err
-	}
-	return <-done
+// flushTime is how long a guest that is being removed gets to write out its disk.
+const flushTime = 15 * time.Second
+
+// RemoveOptions say how to remove.
+type RemoveOptions struct {
+	Purge bool   // delete it for good
+	By    string // who asked, in the caller's own words
+	// ByGuest says that a guest both made and removes it, which puts it first in line to go for good.
+	ByGuest bool
+
+	with string // the ID of the sandbox whose removal this follows from
 }
 
-// RemoveLater frees the name at once, and destroys the sandbox and its history
-// once the commands before have finished. The channel tells how that went.
+// A Removal is how one went.
+type Removal struct {
+	Removed Removed
+	Forks   []Removed // that its guest had made, and that went with it
+	Err     error
+}
+
+// Remove is RemoveWith for the daemon itself.
+func (s *Sandbox) Remove(ctx context.Context) error {
+	_, err := s.RemoveWith(ctx, RemoveOptions{})
+	return err
+}
+
+// RemoveWith ends the sandbox and the forks that its guest made. Unless they are
+// purged, Restore can bring them back for Host.KeepRemoved.
+func (s *Sandbox) RemoveWith(ctx context.Context, options RemoveOptions) (Removal, error) {
+	done, err := s.RemoveLater(ctx, options)
+	if err != nil {
+		return Removal{}, err
+	}
+	removal := <-done
+	return removal, removal.Err
+}
+
+// RemoveLater frees the name at once, and removes the sandbox once the commands
+// before have finished. The channel tells how that went.
 // There is no removal by name, since a name can change hands after a check.
-func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
+func (s *Sandbox) RemoveLater(ctx context.Context, options RemoveOptions) (<-chan Removal, error) {
 	h := s.host
 	defer h.historyMoved()
 	h.mu.Lock()
@@ -34,49 +62,136 @@ func (s *Sandbox) RemoveLater(ctx context.Context) (<-chan error, error) {
 	if h.sandboxes[s.name] != s {
 		return nil, s.errRemoved()
 	}
-	done := make(chan error, 1)
+	done, gone := make(chan Removal, 1), make(chan struct{})
 	delete(h.sandboxes, s.name)
-	h.removing[s] = struct{}{}
+	h.removing[s] = gone
 	h.budget.markLeaving(s)
 	h.background.Go(func() {
 		ctx := context.WithoutCancel(ctx) // the name is gone, so there is no way back
 		_ = s.Backlog.waitForCommands(ctx)
 		t := s.commands.take()
 		_ = t.lock(ctx)
-		err := s.observe("remove", time.Now(), s.destroy(removed, s.errRemoved()))
+		began := time.Now()
+		removed, err := s.remove(ctx, options)
+		err = s.observe("remove", began, err)
 		s.unlock(t)
+		forks, forksErr := h.removeForksOf(ctx, s.id, options)
 		h.mu.Lock()
 		defer h.mu.Unlock()
 		delete(h.removing, s)
-		done <- err
+		close(gone)
+		done <- Removal{removed, forks, errors.Join(err, forksErr)}
 	})
 	return done, nil
+}
+
+// removeForksOf goes on until there are none, as they may fork meanwhile.
+func (h *Host) removeForksOf(ctx context.Context, id string, options RemoveOptions) (forks []Removed, err error) {
+	if options.with == "" {
+		options.with = id
+	}
+	for h.ctx.Err() == nil { // the next daemon finishes it
+		var pending []<-chan Removal
+		for _, fork := range h.List() {
+			if slices.Contains(fork.ForkedBy(), id) {
+				if done, err := fork.RemoveLater(ctx, options); err == nil {
+					pending = append(pending, done)
+				}
+			}
+		}
+		if len(pending) == 0 {
+			break
+		}
+		for _, done := range pending {
+			removal := <-done
+			forks, err = slices.Concat(forks, []Removed{removal.Removed}, removal.Forks), errors.Join(err, removal.Err)
+		}
+	}
+	return forks, err
+}
+
+// remove needs the command lock.
+func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, error) {
+	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest, With: options.with,
+		WasRunning: s.record.State == Running || s.record.ResumeAtStart}
+	// What was never finished is of no use to anyone.
+	if options.Purge || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
+		gone := s.host.describeRemoved(s.record, mark, len(s.commits))
+		gone.Until = time.Time{}
+		return gone, s.destroy(removed, s.errRemoved())
+	}
+	s.host.extensions.each(func(e Extension) { e.Removing(s) })
+	s.noticeCrash()
+	mark.Unflushed = s.machine != nil && s.flush(ctx) != nil
+	if err := s.end(removed, s.errRemoved()); err != nil {
+		return Removed{}, err
+	}
+	err := s.update(func(r *record) {
+		if r.State == Running {
+			r.State = Stopped
+		}
+		r.Removed, r.ResumeAtStart = &mark, false
+	})
+	if err != nil {
+		return Removed{}, s.errNotRemoved(err)
+	}
+	gone := s.host.describeRemoved(s.record, mark, len(s.commits))
+	s.changing.Lock()
+	s.forgetHistory()
+	s.changing.Unlock()
+	s.host.mu.Lock()
+	defer s.host.mu.Unlock()
+	s.host.removed[s.id] = gone
+	return gone, nil
+}
+
+// flush has the guest write out what it has cached, and leaves it frozen.
+func (s *Sandbox) flush(ctx context.Context) error {
+	if s.state == silent {
+		return s.why
+	}
+	if err := s.host.Store.Room(); err != nil {
+		return err // its writes would wait
+	}
+	return s.machine.Ask(ctx, flushTime, s.machine.Guest().Freeze)
+}
+
+// end ends the machine and the jobs, and frees all that the sandbox holds open.
+func (s *Sandbox) end(final state, why error) error {
+	s.dropMachine()
+	s.jobs.LoseAll()
+	s.jobs.RemoveUnstarted()
+	defer s.host.extensions.each(func(e Extension) { e.Removed(s) })
+	return s.retire(final, why)
 }
 
 // destroy ends the machine and deletes all that the sandbox has stored.
 func (s *Sandbox) destroy(final state, why error) error {
 	s.host.extensions.each(func(e Extension) { e.Removing(s) })
-	s.dropMachine()
-	s.jobs.LoseAll()
-	s.jobs.RemoveUnstarted()
-	if err := s.retire(final, why); err != nil {
+	if err := s.end(final, why); err != nil {
 		return err
 	}
-	tx := s.host.Store.Begin()
-	defer tx.Close()
-	tx.DeleteRepo(s.repo())
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if err := tx.Commit(); err != nil {
-		return fmt.Errorf("removing %s failed, and it will be back with the next daemon: %w", s.name, err)
+	if err := s.host.deleteRepos(s.id); err != nil {
+		return s.errNotRemoved(err)
 	}
+	s.forgetHistory()
+	return s.host.forget(s.id)
+}
+
+// forgetHistory needs changing held for writing.
+func (s *Sandbox) forgetHistory() {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	clear(s.commits)
 	clear(s.refs)
-	s.mu.Unlock()
-	s.host.noteGarbage()
-	err := s.host.extensions.try(func(e Extension) error { return e.Forget(s) })
-	return errors.Join(err, os.RemoveAll(s.host.sandboxDir(s.id)))
+	clear(s.dropped)
+	s.reflog = nil
+}
+
+func (s *Sandbox) errNotRemoved(err error) error {
+	return fmt.Errorf("removing %s failed, and it will be back with the next daemon: %w", s.name, err)
 }
 
 func (s *Sandbox) errRemoved() error {

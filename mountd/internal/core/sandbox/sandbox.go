@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"harness/cas"
@@ -49,11 +50,17 @@ type Sandbox struct {
 	record     record
 	refs       map[string]cas.Hash
 	commits    map[cas.Hash]*Commit
+	reflog     []reflogNote // oldest first
 	state      state
 	why        error         // what is wrong in that state
 	link       *guest.Client // kept through a pause, so that no stream notices
 	generation uint64
 	breaker    breaker
+
+	// This is written with mu and changing both held; either allows reading.
+	dropped map[cas.Hash]dropMark
+
+	added atomic.Int64 // bytes that its changes have put in the store, under this daemon
 
 	// These need mu alone.
 	users    int // calls under way in the guest
@@ -64,7 +71,7 @@ type Sandbox struct {
 func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {
 	s := &Sandbox{host: h, id: r.ID, name: r.Name, created: r.Created, log: h.Log.With("sandbox", r.Name),
 		made: make(chan struct{}), record: r, state: first, lastUsed: time.Now(),
-		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}}
+		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}, dropped: map[cas.Hash]dropMark{}}
 	var err error
 	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
 	return s, err

@@ -2,10 +2,9 @@ package sandbox
 
 import (
 	"context"
-	"os"
-	"path/filepath"
+	"maps"
+	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"harness/cas"
@@ -13,65 +12,130 @@ import (
 
 const (
 	// Measuring takes a pass over the store. Up to this many chunks a reader
-	// waits for that, and beyond gets the last measurement.
-	quickToMeasure = 200_000
+	// waits for that, and beyond for at most measurePatience.
+	quickToMeasure  = 200_000
+	measurePatience = time.Second
 	// restFactor is how much longer than a pass took it is until the next.
 	restFactor = 20
 )
 
-// A gauge is the last measurement of who uses the store.
+// A chunk counts for the first of these that holds it.
+const (
+	templateRank = iota
+	sandboxRank
+	undoRank // removed sandboxes and dropped commits
+)
+
+// usage is one measurement of who uses the store.
+type usage struct {
+	cas.Breakdown
+	epoch epoch
+	added map[string]int64 // each sandbox's Sandbox.added when the pass began
+}
+
+func (u usage) of(rank int, id string) int64 { return u.Owned[cas.Owner{Rank: rank, Name: id}] }
+
+// An epoch differs from an earlier one if a measurement could.
+type epoch struct {
+	store   cas.Epoch
+	removed int
+}
+
+func (h *Host) epoch() epoch {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return epoch{h.Store.Epoch(), len(h.removed)}
+}
+
+// A gauge is the last measurement.
 type gauge struct {
 	mu        sync.Mutex
-	last      *cas.Usage
+	last      *usage
 	next      time.Time
-	measuring bool
+	measuring chan struct{} // closed when the pass in the background ends
 }
 
-func (h *Host) measure(ctx context.Context) (cas.Usage, error) {
-	began := time.Now()
-	usage, err := h.Store.Usage(ctx)
-	h.gauge.mu.Lock()
-	defer h.gauge.mu.Unlock()
-	h.gauge.measuring, h.gauge.next = false, time.Now().Add(restFactor*time.Since(began))
-	if err == nil {
-		h.gauge.last = &usage
+// measure makes a pass only if the store has changed.
+func (h *Host) measure(ctx context.Context) (usage, error) {
+	g, began := &h.gauge, time.Now()
+	use := usage{epoch: h.epoch(), added: map[string]int64{}}
+	g.mu.Lock()
+	last := g.last
+	g.mu.Unlock()
+	if last != nil && last.epoch == use.epoch {
+		return *last, nil
 	}
-	return usage, err
-}
-
-// recentUsage returns the last measurement, or nil, and starts another if one is due.
-func (h *Host) recentUsage() *cas.Usage {
-	g := &h.gauge
+	for _, s := range h.List() {
+		use.added[s.id] = s.added.Load()
+	}
+	var err error
+	if use.Breakdown, err = h.Store.Breakdown(ctx, h.ownerOf()); err != nil {
+		return use, err
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.last != nil && !g.measuring && time.Now().After(g.next) {
-		g.measuring = true
-		h.background.Go(func() { _, _ = h.measure(h.ctx) })
+	g.last, g.next = &use, time.Now().Add(restFactor*time.Since(began))
+	return use, nil
+}
+
+// ownerOf counts a feature's repo KIND/ID for the sandbox of that ID.
+func (h *Host) ownerOf() func(cas.Repo, cas.Hash) cas.Owner {
+	h.mu.Lock()
+	removed := maps.Clone(h.removed)
+	h.mu.Unlock()
+	return func(repo cas.Repo, commit cas.Hash) cas.Owner {
+		kind, id, _ := strings.Cut(repo.Name, "/")
+		if kind == "template" {
+			return cas.Owner{Rank: templateRank}
+		}
+		_, isRemoved := removed[id]
+		if _, dropped := markOfDrop(repo, commit); dropped || isRemoved {
+			return cas.Owner{Rank: undoRank, Name: id}
+		}
+		return cas.Owner{Rank: sandboxRank, Name: id}
 	}
+}
+
+// recentUsage starts a pass if one is due, and waits a moment for that. It
+// returns nil if there has been none yet.
+func (h *Host) recentUsage(ctx context.Context) *usage {
+	g := &h.gauge
+	g.mu.Lock()
+	if g.last != nil && g.measuring == nil && time.Now().After(g.next) {
+		done := make(chan struct{})
+		g.measuring = done
+		h.background.Go(func() {
+			_, _ = h.measure(h.ctx)
+			g.mu.Lock()
+			defer g.mu.Unlock()
+			g.measuring = nil
+			close(done)
+		})
+		g.mu.Unlock()
+		ctx, cancel := context.WithTimeout(ctx, measurePatience)
+		defer cancel()
+		_ = await(ctx, done)
+		g.mu.Lock()
+	}
+	defer g.mu.Unlock()
 	return g.last
 }
 
-// Used returns the bytes that removing the sandbox would free. In a large
-// store the figure may be some minutes old.
+// Used returns the bytes that purging the sandbox would free. In a large store
+// it is the last measurement, and what the sandbox has stored since.
 func (s *Sandbox) Used(ctx context.Context) (int64, error) {
-	h, files := s.host, allocated(s.host.sandboxDir(s.id))
+	h := s.host
+	var use *usage
 	if h.Store.Stats().Chunks > quickToMeasure && h.ctx.Err() == nil {
-		if usage := h.recentUsage(); usage != nil {
-			return usage.Exclusive[s.repo()] + files, nil
-		}
+		use = h.recentUsage(ctx)
 	}
-	usage, err := h.measure(ctx)
-	return usage.Exclusive[s.repo()] + files, err
-}
-
-// allocated sums the disk space of the files below dir, which may be changing.
-func allocated(dir string) (total int64) {
-	_ = filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
-		var stat syscall.Stat_t
-		if err == nil && entry.Type().IsRegular() && syscall.Lstat(path, &stat) == nil {
-			total += stat.Blocks * 512
+	if use == nil {
+		measured, err := h.measure(ctx)
+		if err != nil {
+			return 0, err
 		}
-		return nil
-	})
-	return total
+		use = &measured
+	}
+	since := s.added.Load() - use.added[s.id]
+	return use.of(sandboxRank, s.id) + use.of(undoRank, s.id) + max(0, since) + Allocated(s.Dir()), nil
 }

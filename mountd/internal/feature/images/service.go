@@ -34,6 +34,14 @@ func (v *Service) Connect(_ context.Context, _ sandbox.Handle, client *guest.Cli
 	client.MountModules(modulesOf{&v.modules, client.Init().Kernel})
 }
 
+// Dir returns the cache's folder.
+func (v *Service) Dir() (string, error) {
+	if v.cache.Dir != "" {
+		return v.cache.Dir, nil
+	}
+	return image.DefaultDir()
+}
+
 // List lists those in the cache.
 func (v *Service) List() ([]image.Listing, error) { return v.cache.List() }
 

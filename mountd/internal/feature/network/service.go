@@ -72,11 +72,22 @@ func (*Service) Name() string { return "network" }
 // Started listens on the forwarded ports again.
 func (v *Service) Started() {
 	for _, s := range v.host.List() {
-		for _, forward := range s.Info().Settings.Forwards {
-			if _, err := v.listen(s, forward); err != nil {
-				v.host.Log.Warn("forwarding a port again failed", "sandbox", s.Name(), "error", err)
-				s.Report(err)
-			}
+		v.listenAgain(s)
+	}
+}
+
+// Restored implements sandbox.Extension.
+func (v *Service) Restored(box sandbox.Handle) {
+	if s := v.host.ByID(box.ID()); s != nil {
+		v.listenAgain(s)
+	}
+}
+
+func (v *Service) listenAgain(s *sandbox.Sandbox) {
+	for _, forward := range s.Info().Settings.Forwards {
+		if _, err := v.listen(s, forward); err != nil {
+			v.host.Log.Warn("forwarding a port again failed", "sandbox", s.Name(), "error", err)
+			s.Report(err)
 		}
 	}
 }
@@ -88,8 +99,8 @@ func (v *Service) Connect(_ context.Context, s sandbox.Handle, client *guest.Cli
 	go func() { _ = network.Serve(context.Background(), client.Packets()) }() // it ends with the link
 }
 
-// Forget implements sandbox.Extension.
-func (v *Service) Forget(s sandbox.Handle) error {
+// Removed implements sandbox.Extension.
+func (v *Service) Removed(s sandbox.Handle) {
 	v.mu.Lock()
 	e := v.endpoints[s]
 	delete(v.endpoints, s)
@@ -97,5 +108,4 @@ func (v *Service) Forget(s sandbox.Handle) error {
 	if e != nil {
 		e.stopListening()
 	}
-	return nil
 }

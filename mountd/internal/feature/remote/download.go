@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/depot"
 )
 
@@ -47,7 +46,7 @@ func (d *downloader) restart() {
 }
 
 // Forget implements sandbox.Extension. The sandbox's chunks may now be needed no more.
-func (r *Remotes) Forget(sandbox.Handle) error {
+func (r *Remotes) Forget(string) error {
 	r.download.restart()
 	return nil
 }

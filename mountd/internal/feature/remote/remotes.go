@@ -220,7 +220,7 @@ func (r *Remotes) Remove(ctx context.Context, name string) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entries[name].Download != "" {
-		return fs.Errorf(syscall.EBUSY, "clones still need remote %s; finish their download with fetch, or rm them", name)
+		return fs.Errorf(syscall.EBUSY, "clones still need remote %s; finish their download with fetch, or delete them with rm --purge, even if they are removed", name)
 	}
 	if err := r.save(func(entries map[string]entry) { delete(entries, name) }); err != nil {
 		return err

@@ -35,7 +35,7 @@ func (v *Service) Inherit(fork, source sandbox.Handle) error {
 }
 
 // Forget implements sandbox.Extension.
-func (v *Service) Forget(s sandbox.Handle) error { return v.Vault.Forget(s.ID()) }
+func (v *Service) Forget(id string) error { return v.Vault.Forget(id) }
 
 // Secrets are those of one sandbox, or those that all have.
 type Secrets struct {

@@ -21,11 +21,8 @@ type Service struct {
 // Name implements sandbox.Extension.
 func (*Service) Name() string { return "ssh" }
 
-// Forget implements sandbox.Extension.
-func (v *Service) Forget(s sandbox.Handle) error {
-	v.keys.Delete(s)
-	return nil
-}
+// Removed implements sandbox.Extension.
+func (v *Service) Removed(s sandbox.Handle) { v.keys.Delete(s) }
 
 // Keys returns those that may log in to a sandbox.
 func (v *Service) Keys(s sandbox.Handle) *Keys {

@@ -88,12 +88,12 @@ func (c *session) checkNothingStranded(ctx context.Context, layout mirror.Layout
 	return fs.Errorf(syscall.EBUSY, "only the guest has %s", strings.Join(stranded, ", and "))
 }
 
-// Remove destroys a sandbox, after the push that it owes.
-func (v *Service) Remove(ctx context.Context, s *sandbox.Sandbox) error {
+// Remove removes a sandbox, after the push that it owes.
+func (v *Service) Remove(ctx context.Context, s *sandbox.Sandbox, options sandbox.RemoveOptions) (sandbox.Removal, error) {
 	if err := v.pushIfOwed(ctx, s); err != nil {
-		return err
+		return sandbox.Removal{}, err
 	}
-	return s.Remove(ctx)
+	return s.RemoveWith(ctx, options)
 }
 
 // CheckNothingOwed refuses a removal that cannot wait, as rmdir's cannot, if there is work to do first.

@@ -87,32 +87,27 @@ func (*Service) Rewind(s sandbox.Handle, move sandbox.Move) error {
 }
 
 // Forget implements sandbox.Extension.
-func (v *Service) Forget(s sandbox.Handle) error {
-	v.reports.Delete(s.ID())
-	if s.Info().Settings.Workspace == "" {
-		return nil
-	}
-	return v.dropSnapshots(snapshotRepos + s.ID())
-}
+func (v *Service) Forget(id string) error { return v.dropSnapshots(snapshotRepos + id) }
 
-// sweep deletes what removed sandboxes have left, and what is too old to undo.
+// Removed implements sandbox.Extension.
+func (v *Service) Removed(s sandbox.Handle) { v.reports.Delete(s.ID()) }
+
+// sweep deletes what purged sandboxes have left, and what is too old to undo.
 func (v *Service) sweep() error {
 	repos, err := v.host.Store.Repos()
+	stored := v.host.Stored()
 	for _, repo := range repos {
-		if id, ok := strings.CutPrefix(repo.Name, snapshotRepos); ok && v.host.ByID(id) == nil {
+		if id, ok := strings.CutPrefix(repo.Name, snapshotRepos); ok && stored[id] == "" {
 			err = errors.Join(err, v.dropSnapshots(repo.Name))
 		}
 	}
 	families := map[string]bool{}
-	for _, s := range v.host.List() {
-		if s.Info().Settings.Workspace == "" {
-			continue
-		}
-		kept, loadErr := load(s)
+	for id, dir := range stored {
+		kept, loadErr := load(sandboxDir(dir))
 		if loadErr != nil {
 			return errors.Join(err, loadErr)
 		}
-		families[s.ID()], families[kept.Family] = true, true
+		families[id], families[kept.Family] = true, true
 	}
 	return errors.Join(err, v.ledgers.Sweep(v.life, time.Now(), families))
 }

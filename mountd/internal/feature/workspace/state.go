@@ -37,7 +37,14 @@ type state struct {
 }
 
 // readOwn returns nil for a file that is missing.
-func readOwn(s sandbox.Handle, name string) ([]byte, error) {
+// A keeper is a sandbox, or just its folder if it is removed.
+type keeper interface{ Dir() string }
+
+type sandboxDir string
+
+func (d sandboxDir) Dir() string { return string(d) }
+
+func readOwn(s keeper, name string) ([]byte, error) {
 	content, err := os.ReadFile(filepath.Join(s.Dir(), name))
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil
@@ -45,7 +52,7 @@ func readOwn(s sandbox.Handle, name string) ([]byte, error) {
 	return content, err
 }
 
-func load(s sandbox.Handle) (kept state, err error) {
+func load(s keeper) (kept state, err error) {
 	stored, err := readOwn(s, stateFile)
 	if stored == nil {
 		return kept, err

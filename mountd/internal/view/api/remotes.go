@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 
-	"harness/mountd/internal/feature/remote"
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
@@ -31,10 +30,11 @@ func remoteRoutes() []route {
 }
 
 // sendExport puts an error that comes too late for a status into a trailer.
-func sendExport(q *request, export remote.Export) error {
+func sendExport(q *request, export ops.Exported) error {
+	q.w.Header()[wire.NoteHeader] = export.Notes
 	q.announceArchive()
 	out := bufio.NewWriterSize(q.w, 64<<10)
-	err := export(q.context(), out)
+	err := export.Write(q.context(), out)
 	if err == nil {
 		return out.Flush()
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func routes() []route {
-	return slices.Concat(daemonRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
+	return slices.Concat(daemonRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), undoRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
 		ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), operatorRoutes())
 }
 
@@ -23,7 +23,7 @@ func daemonRoutes() []route {
 		{"GET /openapi.json", "Get this document", own(ops.Reading, serveOpenAPI).sending("application/json")},
 		{"GET /metrics", "Get metrics for Prometheus", own(ops.Monitoring, serveMetrics).sending(plainText)},
 		{"POST /shutdown", "Pause the sandboxes and end the daemon", own(ops.Administering, shutDown).giving(reflect.TypeFor[wire.Done]())},
-		{"POST /gc", "Give back the space of what nothing needs", asks(ops.GC{})},
+		{"POST /gc", "Delete for good what was removed or dropped, and give back the space", asks(ops.GC{})},
 		{"POST /check", "Verify every commit and chunk", asks(ops.Check{})},
 		{"GET /images", "List the images in the cache", asks(ops.Images{})},
 		{"DELETE /images/{name}", "Remove an image from the cache", asks(ops.RemoveImage{})},
@@ -39,7 +39,7 @@ func sandboxRoutes() []route {
 		{"POST /open", "Make or resume the sandbox of a key", asks(ops.Open{})},
 		{"GET /sandboxes", "List the sandboxes", asks(ops.Sandboxes{})},
 		{"GET /sandboxes/{id}", "Describe a sandbox", asks(ops.Sandbox{})},
-		{"DELETE /sandboxes/{id}", "Remove a sandbox and its history", asks(ops.Remove{})},
+		{"DELETE /sandboxes/{id}", "Remove a sandbox, until it is restored", asks(ops.Remove{})},
 		{"POST /sandboxes/{id}/pause", "Save the machine, and free its memory", asks(ops.Pause{})},
 		{"POST /sandboxes/{id}/resume", "Wake a paused sandbox", asks(ops.Resume{})},
 		{"POST /sandboxes/{id}/stop", "Shut the guest down, and keep its disk", asks(ops.Stop{})},

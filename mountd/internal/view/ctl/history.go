@@ -22,7 +22,12 @@ func historyVerbs() []verb {
 			least: 1, most: 2, request: branch},
 		{usage: "fork [--no-history] NAME [REF]", flags: []string{"--no-history"}, least: 1, most: 2, request: fork},
 		{usage: "drop REF", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Drop{On: c.on, Ref: c.words[0]}, nil }},
-		{usage: "prune", request: func(c call) (ops.Request, error) { return ops.Prune{On: c.on}, nil }},
+		{usage: "prune [-n]", flags: []string{"-n", "--dry-run"}, request: func(c call) (ops.Request, error) {
+			return ops.Prune{On: c.on, Prune: wire.Prune{DryRun: c.has("-n", "--dry-run")}}, nil
+		}},
+		{usage: "undrop [ID]", most: 1, request: func(c call) (ops.Request, error) {
+			return ops.Undrop{On: c.on, Undrop: wire.Undrop{SnapshotID: c.word(0)}}, nil
+		}},
 	}
 }
 

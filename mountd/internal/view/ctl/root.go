@@ -18,7 +18,10 @@ func rootVerbs() []verb {
 	return slices.Concat([]verb{
 		{usage: "create NAME [KEY=VALUE…]", least: 1, most: -1, request: create},
 		{usage: "open KEY [prefix=P] [KEY=VALUE…]", least: 1, most: -1, request: open},
-		{usage: "rm NAME", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Remove{On: named(c.words[0])}, nil }},
+		{usage: "rm [--purge] NAME", flags: []string{"--purge"}, least: 1, most: 1, request: remove},
+		{usage: "restore NAME [NEW-NAME]", least: 1, most: 2, request: func(c call) (ops.Request, error) {
+			return ops.Restore{Name: named(c.words[0]).Sandbox, Restore: wire.Restore{As: c.word(1)}}, nil
+		}},
 		secretVerb(),
 		rootSyncVerb(),
 		{usage: "rmi IMAGE", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},
@@ -29,6 +32,13 @@ func rootVerbs() []verb {
 
 // named drops the slash that a shell's completion adds.
 func named(word string) ops.On { return ops.On{Sandbox: strings.TrimSuffix(word, "/")} }
+
+func remove(c call) (ops.Request, error) {
+	if c.has("--purge") {
+		return ops.Purge{Name: named(c.words[0]).Sandbox}, nil
+	}
+	return ops.Remove{On: named(c.words[0])}, nil
+}
 
 func create(c call) (ops.Request, error) {
 	if c.words[0] == "" { // a script's unset variable must not get a generated name

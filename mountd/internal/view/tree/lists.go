@@ -12,16 +12,26 @@ import (
 	"harness/mountd/wire"
 )
 
-// listFile has a line for each item of an operation's result.
-func listFile[Item any](t *tree, request ops.Typed[[]Item], line func(Item) string) node {
-	return textFile{sized: always, text: func(ctx, _ context.Context) (string, error) {
-		items, err := ops.Ask(ctx, t.do, request)
+// resultFile has a line for each item of an operation's result. It shows no
+// size, so that only a read runs the operation.
+func resultFile[Out, Item any](t *tree, request ops.Typed[Out], items func(Out) []Item, line func(Item) string) textFile {
+	return textFile{text: func(ctx, _ context.Context) (string, error) {
+		result, err := ops.Ask(ctx, t.do, request)
 		var text strings.Builder
-		for _, item := range items {
+		for _, item := range items(result) {
 			fmt.Fprintln(&text, ctl.OneLine(line(item)))
 		}
 		return text.String(), err
 	}}
+}
+
+func itself[Item any](items []Item) []Item { return items }
+
+// listFile is a resultFile that is cheap to make, and so has a size.
+func listFile[Item any](t *tree, request ops.Typed[[]Item], line func(Item) string) node {
+	file := resultFile(t, request, itself, line)
+	file.sized = always
+	return file
 }
 
 func (t *tree) imagesFile() node {

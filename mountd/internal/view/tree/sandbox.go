@@ -28,12 +28,14 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"diff", diffFile{t: t, s: s}},
 			{"err", errFile(&s.Backlog, s.Refusal)},
 			{"exec", execFile{t: t, s: s}},
-			{"fs", liveRoot{Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
+			{"fs", liveRoot{t: t, s: s, Tree: ninep.Root(s.Files), attr: newAttr(syscall.S_IFDIR|0o755, 4096, created, fs.Live)}},
 			{"head", headLink(s)},
 			{"jobs", t.jobsDir(s)},
 			{"log", logFile(s)},
 			{"netlog", t.netlogFile(s)},
+			{"prunable", t.prunableFile(s)},
 			{"pty", ptyFile{t: t, s: s}},
+			{"reflog", t.reflogFile(s)},
 			{"run", fixedFile{text: t.runScript(s), perm: 0o555, modified: created, caching: fs.Live}},
 			{"screen", screenFile(s)},
 			{"secrets", t.secretsDir(ops.At(s), s)},
@@ -47,7 +49,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 		}
 		return folder{children: children}.child(name)
 	}
-	return controlDir{folder{modified: created, children: children, find: find, steadiness: s.Listed}, t.temporary, s.ID()}
+	return sandboxFolder{controlDir{folder{modified: created, children: children, find: find, steadiness: s.Listed}, t.temporary, s.ID()}, t}
 }
 
 // runScript names the sandbox by its ID, as a script cannot tell where it is.
@@ -80,6 +82,15 @@ type liveRoot struct {
 	isFolder
 	ninep.Tree
 	attr fs.Attr
+	t    *tree
+	s    *sandbox.Sandbox
+}
+
+func (r liveRoot) List(ctx context.Context) ([]fs.Entry, error) {
+	if err := r.t.checkNotDeleting(ctx, r.s); err != nil {
+		return nil, err
+	}
+	return r.Tree.List(ctx)
 }
 
 func (r liveRoot) Stat(context.Context) (fs.Attr, error) {

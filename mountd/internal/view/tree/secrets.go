@@ -45,7 +45,19 @@ func (d secretsDir) Create(ctx context.Context, name string, flags int, _ uint32
 	return file, handle, err
 }
 
+func (d secretsDir) List(ctx context.Context) ([]fs.Entry, error) {
+	d.t.deeds.note(ctx, d.key(), "list")
+	return d.folder.List(ctx)
+}
+
+func (d secretsDir) key() string { return d.on.Sandbox + "/secrets" }
+
+// Remove refuses a process that found the name by listing the folder, as rm -r does.
 func (d secretsDir) Remove(ctx context.Context, name string, _ bool) error {
+	if d.t.deeds.count(ctx, d.key()) > 0 {
+		return report(d.errs, "rm "+name, fs.Errorf(syscall.EPERM,
+			"rm -r deletes no secret and no sandbox; for a sandbox use rmdir, and for a secret write secret -d %s to ctl", name))
+	}
 	return report(d.errs, "rm "+name, d.t.run(ctx, ops.RemoveSecret{On: d.on, Name: name}))
 }
 

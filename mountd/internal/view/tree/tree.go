@@ -28,6 +28,7 @@ type tree struct {
 	started   time.Time
 	temporary *temporaryFiles
 	caches    *commitCaches
+	deeds     deeds
 
 	fingerprintKey string
 }
@@ -60,6 +61,10 @@ func (t *tree) findInRoot(listed folder) func(name string) node {
 			return t.secretsDir(ops.On{}, t.host)
 		case ".images":
 			return t.imagesFile()
+		case ".removed":
+			return t.removedFile()
+		case ".df":
+			return t.spaceFile()
 		}
 		return listed.child(name)
 	}
