@@ -39,7 +39,7 @@ func BenchmarkRemote(tb *testing.B) {
 	fetched := moved(to, "fetched", func() {
 		took = timed(func() { to.write("ctl", "clone origin/box net=none"); to.exec("box", "cat /root/dates") })
 	})
-	to.write("ctl", "rm box")
+	to.write("ctl", "rm --purge box")
 
 	var pushes series
 	for range rounds {

@@ -61,6 +61,9 @@ func closeSandbox(c *call) error {
 		printHeading(c, *synced)
 		printNotes(c, append(describeFiles("on the host", synced.Files), synced.Notes...)...)
 	}
+	if closed.Removal != nil {
+		printRemoval(c, *closed.Removal)
+	}
 	return nil
 }
 

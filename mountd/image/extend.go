@@ -102,7 +102,9 @@ func (c Cache) foundation(ctx context.Context, name string, additions []Addition
 	if r.debian == nil {
 		return Image{}, nil, fs.Errorf(syscall.ENOTSUP, "%s is made of Debian's packages, and cannot be added to the image %.200q; use image=debian", askers[0], name)
 	}
-	write := func(ctx context.Context, b *build, w io.Writer) error { return writeDebian(ctx, b, w, *r.debian, packages) }
+	write := func(ctx context.Context, b *build, w io.Writer) error {
+		return writeDebian(ctx, b, w, *r.debian, packages)
+	}
 	return Image{Env: r.env}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), write}}, c.renewKernel(ctx, r)
 }
 

@@ -66,6 +66,7 @@ type Close struct {
 
 // Closed has the last sync, if closing made one.
 type Closed struct {
-	OK     bool    `json:"ok"`
-	Synced *Synced `json:"synced,omitempty"`
+	OK      bool     `json:"ok"`
+	Synced  *Synced  `json:"synced,omitempty"`
+	Removal *Removal `json:"removal,omitempty"` // if closing removed it
 }

@@ -74,8 +74,8 @@ type Collected struct {
 // Space is the answer to GET /df. Its sizes are in bytes.
 type Space struct {
 	Parts []Portion `json:"parts"`
-	Total int64  `json:"total"` // of the parts
-	Free  int64  `json:"free"`  // on the home's disk
+	Total int64     `json:"total"` // of the parts
+	Free  int64     `json:"free"`  // on the home's disk
 }
 
 // A Portion is some of the space that harness takes. No byte is in two of them.

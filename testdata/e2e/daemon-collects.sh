@@ -11,11 +11,11 @@ before=$(packs)
 
 echo fork "$BOX-small" >ctl
 echo commit >"../$BOX-small/ctl"
-echo rm "$BOX-small" >"$H/ctl"
+printf 'rm --purge %s\nrm %s\n' "$BOX-small" "$BOX-big" >"$H/ctl"
 sleep 7 # longer than the daemon waits before it looks
 not grep -q 'collected garbage' "$HARNESS_HOME/daemon.log"
 
-echo rm "$BOX-big" >"$H/ctl"
+echo rm --purge "$BOX-big" >"$H/ctl"
 eventually grep -q 'collected garbage' "$HARNESS_HOME/daemon.log"
 ((before - $(packs) > 280000000))
 is "$(cat head/fs/root/note)" kept

@@ -158,10 +158,12 @@ flock -u $lock
 start_daemon
 echo rm box >"$H/ctl"
 
-# Removing a clone calls its download off.
+# Purging a clone calls its download off. A removed one may yet be wanted.
 cd "$WORK"
 harness clone -q --lazy --net none disk/nightly >/dev/null
 harness rm nightly
+refused "$H/ctl" "remote rm disk" busy 'rm --purge'
+harness rm --purge nightly
 harness remote rm disk
 is "$(harness import -q --boot --net none - whole <history) $(wc -l <"$H/whole/log")" "whole 4"
 has "$(ls "$H/whole/agents")" chat

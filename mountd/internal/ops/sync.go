@@ -103,10 +103,13 @@ func (r Close) run(c *call) (wire.Closed, error) {
 			return wire.Closed{}, err
 		}
 	}
-	report, err := c.features.Workspace.Close(c.unhurried(), c.sandbox, r.Force)
+	report, removal, err := c.features.Workspace.Close(c.unhurried(), c.sandbox, r.Force)
 	closed := wire.Closed{OK: err == nil}
 	if report.Folder != "" {
 		closed.Synced = new(describeSync(report))
+	}
+	if described, err := c.describeRemoval(removal, err); err == nil && removal.Removed.ID != "" {
+		closed.Removal = &described
 	}
 	return closed, err
 }

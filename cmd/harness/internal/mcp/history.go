@@ -37,6 +37,9 @@ func (s *server) commit(ctx context.Context, in commitInput) ([]sdk.Content, err
 		return nil, err
 	}
 	commit, err := s.Daemon.Commit(ctx, box.ID, wire.Commit{Message: in.Message})
+	if commit.Note != "" {
+		return say(fmt.Sprintf("Committed %.12s, on no branch", commit.ID)), err
+	}
 	return say(fmt.Sprintf("Committed %.12s", commit.ID)), err
 }
 

@@ -28,7 +28,8 @@ func pushed(t *testing.T) (*s3test.Server, *opstest.Env) {
 		_, err := box.Commit(t.Context(), sandbox.CommitOptions{})
 		there.Must(errors.Join(err, box.Start(t.Context())))
 	}
-	there.Must(box.Drop(t.Context(), "HEAD~2"))
+	_, err := box.Drop(t.Context(), "HEAD~2")
+	there.Must(err)
 	there.Must(there.Features.Remotes.Push(t.Context(), box, "", false))
 	return server, here
 }

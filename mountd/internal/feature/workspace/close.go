@@ -15,24 +15,25 @@ import (
 
 // Close keeps what the sandbox is to persist, and ends the rest. If that cannot
 // be kept, the sandbox stays. With force only a conflict stands in the way.
-// The report is that of the last sync, if closing makes one.
-func (v *Service) Close(ctx context.Context, s *sandbox.Sandbox, force bool) (r Report, err error) {
+// The report and the removal are zero unless closing syncs and removes it.
+func (v *Service) Close(ctx context.Context, s *sandbox.Sandbox, force bool) (r Report, removal sandbox.Removal, err error) {
 	if err := v.pushIfOwed(ctx, s); err != nil {
-		return r, err
+		return r, removal, err
 	}
 	if !s.Info().Settings.Disposable {
-		return r, s.Stop(ctx)
+		return r, removal, s.Stop(ctx)
 	}
 	if err := s.Start(ctx); err != nil {
-		return r, err
+		return r, removal, err
 	}
 	err = v.inSession(ctx, s, func(c *session) error {
 		if r, err = c.syncAll(ctx, force); err != nil {
 			return fmt.Errorf("%s is not closed: %w", s.Name(), err)
 		}
-		return s.Remove(ctx)
+		removal, err = s.RemoveWith(ctx, sandbox.RemoveOptions{})
+		return err
 	})
-	return r, err
+	return r, removal, err
 }
 
 // syncAll looks first, so that a refusal leaves the host's files as they were.
