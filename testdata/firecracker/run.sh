@@ -5,7 +5,7 @@
 #   run.sh [SUITE [PATTERN]]
 #
 # With the real firecracker on PATH:
-#   all      chooser, vmm and scripts (the default)
+#   all      scripts, vmm and chooser (the default)
 #   chooser  the trial boot picks Firecracker
 #   vmm      the conformance suite, and Firecracker's own faults
 #   scripts  the end-to-end scripts
@@ -27,7 +27,7 @@ fail() {
 
 suites=${1:-all} pattern=${2:-} backend=firecracker
 case $suites in
-all) suites="chooser vmm scripts" ;;
+all) suites="scripts vmm chooser" ;; # the longest first
 chooser | vmm | scripts | record | bench) ;;
 qemu | smoke) backend=qemu ;;
 *) fail "there is no suite $suites; use all, chooser, vmm, scripts, record, bench, qemu or smoke" ;;
@@ -52,32 +52,39 @@ go build -buildvcs=false -ldflags='-s -w' -o "$work/bin" "${programs[@]}"
 HARNESS_CACHE=$("$work/bin/prepare" "${images[@]}")
 export HARNESS_CACHE
 
-# step PACKAGE FLAG... builds a package's tests, and prints the line that runs them.
+# part NAME PACKAGE FLAG... builds a package's tests, and writes a script that runs them.
 # With -v=test2json, a subtest's result is printed when it ends, not with its parent's.
-step() {
-	local package=$1 binary=$work/${1##*/}.test
-	shift
-	[[ -e $binary ]] || go test -c -tags firecracker,kvm -o "$binary" "./$package" >&2
-	printf '(cd %q &&' "$PWD/$package"
-	printf ' %q' "$binary" -test.v=test2json -test.timeout 0 "$@"
-	printf ') || status=1\n'
+parts=()
+part() {
+	local name=$1 package=$2 binary=$work/${2##*/}.test
+	shift 2
+	[[ -e $binary ]] || go test -c -tags firecracker,kvm -o "$binary" "./$package"
+	{
+		printf 'cd %q && exec' "$PWD/$package"
+		printf ' %q' "$binary" -test.v=test2json -test.timeout 0 "$@"
+	} >"$work/$name"
+	parts+=("$name")
 }
 
-{
-	echo status=0
-	for suite in $suites; do
-		case $suite in
-		chooser) step mountd/internal/core/backend -test.run "${pattern:-^TestReal}" ;;
-		vmm) step vmm/firecracker -test.run "${pattern:-^TestReal}" ;;
-		record) step vmm/firecracker -test.run "${pattern:-^TestRealExchanges}" -record "$work/out" ;;
-		scripts) step cmd/harness -test.run "${pattern:-^TestScripts}" ;;
-		bench) step vmm/firecracker -test.run "^$" -test.bench "${pattern:-.}" -test.benchtime 5x ;;
-		qemu) step vmm/qemu -test.run "${pattern:-^TestKVM}" ;;
-		smoke) step cmd/harness -test.run "${pattern:-^TestQEMUOnKVM}" ;;
-		esac
-	done
-	echo 'exit $status'
-} >"$work/steps"
+for suite in $suites; do
+	case $suite in
+	scripts)
+		if [[ $pattern ]]; then
+			part scripts cmd/harness -test.run "$pattern"
+		else
+			# The two left out are about containers and QEMU alone.
+			part daemons cmd/harness -test.run '^TestScripts$/^daemon-' -test.skip '^TestScripts$/^daemon-(container-restart|standby)$'
+			part scripts cmd/harness -test.run '^TestScripts$' -test.skip '^TestScripts$/^daemon-'
+		fi
+		;;
+	chooser) part chooser mountd/internal/core/backend -test.run "${pattern:-^TestReal}" ;;
+	vmm) part vmm vmm/firecracker -test.run "${pattern:-^TestReal}" ;;
+	record) part record vmm/firecracker -test.run "${pattern:-^TestRealExchanges}" -record "$work/out" ;;
+	bench) part bench vmm/firecracker -test.run "^$" -test.bench "${pattern:-.}" -test.benchtime 5x ;;
+	qemu) part qemu vmm/qemu -test.run "${pattern:-^TestKVM}" ;;
+	smoke) part smoke cmd/harness -test.run "${pattern:-^TestQEMUOnKVM}" ;;
+	esac
+done
 
 if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 	place="on this host's KVM" runner=bash
@@ -86,8 +93,15 @@ else
 fi
 echo "run.sh: $suites, with $version $place"
 
-$runner "$work/steps" 2>&1 | sed -u 's/\x16//; /^=== NAME *$/d' | tee "$work/log" || fail "FAILED after $SECONDS s: $suites, with $version $place"
-if (($(grep -c 'warning: no tests to run' "$work/log") == $(wc -w <<<"$suites"))); then
+# An emulated host uses one core, so the parts run side by side, each in a host of its own.
+run_part() {
+	set -o pipefail
+	$runner "$work/$1" 2>&1 | sed -u "s/\x16//; /^=== NAME/d; s/^/$1: /"
+}
+export -f run_part
+printf '%s\n' "${parts[@]}" | runner=$runner work=$work xargs -n 1 -P "$(nproc)" bash -c 'run_part "$1"' - | tee "$work/log" ||
+	fail "FAILED after $SECONDS s: $suites, with $version $place"
+if (($(grep -c 'warning: no tests to run' "$work/log") == ${#parts[@]})); then
 	fail "no test of $suites matches $pattern"
 fi
 if [[ $suites == record ]]; then
