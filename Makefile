@@ -2,7 +2,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-full-disk test-tools clean
+.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -72,6 +72,10 @@ test-desktop: test-deps setup
 
 test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh
+
+test-qemu-kvm: test-deps setup
+	sh testdata/firecracker/run.sh smoke
+	sh testdata/firecracker/run.sh qemu
 
 test-full-disk: test-deps setup
 	sh testdata/fulldisk/run.sh
