@@ -36,7 +36,7 @@ type Deferrer interface {
 	Flush(ctx context.Context) error
 }
 
-// A Syncer is a handle that acts on fsync(2).
+// A Syncer is a handle, or a folder, that acts on fsync(2).
 type Syncer interface {
 	Sync(ctx context.Context) error
 }

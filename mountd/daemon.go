@@ -156,7 +156,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 	if err != nil {
 		return nil, err
 	}
-	root := tree.New(server.Host, server.Agents, server.Ops.As(ops.Owner()), []string{program, RunCommand, d.Home.Dir})
+	root := tree.New(server.Host, server.Agents, server.Ops.As(ops.Owner().Called("tree")), []string{program, RunCommand, d.Home.Dir})
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

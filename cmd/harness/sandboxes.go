@@ -72,6 +72,11 @@ func list(c *call) error {
 	if err != nil {
 		return err
 	}
+	for _, box := range sandboxes {
+		if box.Crash != nil && !c.Bool("json") && !c.Bool("quiet") {
+			defer printNotes(c, box.Name+" crashed at "+box.Crash.At.Format(time.RFC3339)+", and lost its memory and processes; harness get "+box.Name+" says why")
+		}
+	}
 	current, _ := c.sandbox("")
 	return printList(c, sandboxes, func(box wire.Sandbox) string { return box.Name }, table(sandboxes,
 		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY"}, func(box wire.Sandbox) []string {
@@ -137,7 +142,7 @@ func get(c *call) error {
 			{"head", box.Head}, {"branch", box.Branch}, {"backend", box.Backend}, {"image", box.Image},
 			{"cpus", fmt.Sprint(box.CPUs)}, {"memory", fmt.Sprint(box.Memory)}, {"disk", fmt.Sprint(box.Disk)},
 			{"autocommit", onOrOff(box.Autocommit)}, {"idle", idle}, {"capabilities", strings.Join(box.Capabilities, ",")},
-			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}} {
+			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}, {"crashed", box.Crash.String()}} {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
 		}
 	})

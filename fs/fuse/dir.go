@@ -111,11 +111,14 @@ func (h *handler) list(ctx context.Context, dir *place) ([]gofuse.DirEntry, erro
 	return entries, nil
 }
 
-// FsyncDir reaches a tree that lets its folders be opened and synced. Others
-// have no step between changing a name and keeping it.
+// FsyncDir reaches a tree that lets its folders be synced, or opened and synced.
+// Others have no step between changing a name and keeping it.
 func (h *handler) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
 	return h.serve(cancel, &in.InHeader, "fsync", func(c *call, dir *inode) error {
 		at, err := h.table.resolve(c, dir.place)
+		if syncer, ok := at.node.(fs.Syncer); ok && err == nil {
+			return syncer.Sync(c)
+		}
 		file, ok := at.node.(fs.File)
 		if !ok || at.attr.Caching == fs.Frozen {
 			return err

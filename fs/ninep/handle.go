@@ -48,7 +48,7 @@ func (h *handle) use(ctx context.Context, operation func(context.Context, *Clien
 }
 
 func errRestored() error {
-	return fs.Errorf(syscall.ESTALE, "the guest was restored or restarted while this file was open; open it again")
+	return fs.Errorf(syscall.ESTALE, "%w: the guest was restored or restarted while this file was open; open it again", ErrLost)
 }
 
 // payload is the most data that one message carries.

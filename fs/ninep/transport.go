@@ -44,11 +44,15 @@ func newTransport(conn io.ReadWriteCloser) *transport {
 	return t
 }
 
+// ErrLost is in the error of a call that failed because the server's machine is
+// gone, or has been replaced. The kind of such an error is ESTALE.
+var ErrLost = errors.New("the connection to the guest's files has ended")
+
 // lose ends the transport. ESTALE has the kernel look a path up again, and so
 // reach the connection that replaces this one.
 func (t *transport) lose(cause error) {
 	if !errors.Is(cause, syscall.EPROTO) {
-		cause = fs.Errorf(syscall.ESTALE, "the connection to the guest's files has ended: %v", cause)
+		cause = fs.Errorf(syscall.ESTALE, "%w: %v", ErrLost, cause)
 	}
 	t.end(cause)
 }

@@ -35,11 +35,27 @@ func (s Source) use(ctx context.Context, operation func(context.Context, *Client
 type Tree struct {
 	source *Source
 	path   string // each name follows a slash; "" for the root
+	sync   *func(context.Context) error
 }
 
 // Root returns the root folder of source, which is a Jail. All nodes are Live,
 // and have the server's inode numbers.
 func Root(source Source) Tree { return Tree{source: &source} }
+
+// WithSync returns the tree with a way to make all of its writes durable. The
+// protocol has none: a server may do nothing for the fsync of a folder.
+func (t Tree) WithSync(sync func(context.Context) error) Tree {
+	t.sync = &sync
+	return t
+}
+
+// Sync implements fs.Syncer, for the whole tree. Without WithSync it does nothing.
+func (t Tree) Sync(ctx context.Context) error {
+	if t.sync == nil {
+		return nil
+	}
+	return (*t.sync)(ctx)
+}
 
 func (t Tree) tree() Tree { return t }
 
@@ -50,7 +66,7 @@ func (t Tree) child(name string) (Tree, error) {
 	case !fs.ValidName(name):
 		return Tree{}, fs.Errorf(syscall.EINVAL, "%q cannot be the name of a file", name)
 	}
-	return Tree{t.source, t.path + "/" + name}, nil
+	return Tree{t.source, t.path + "/" + name, t.sync}, nil
 }
 
 // visit walks to the node and calls use there.

@@ -64,11 +64,26 @@ type Sandbox struct {
 	CreatedAt  time.Time `json:"created_at"`
 	LastUsedAt time.Time `json:"last_used_at"`
 	Error      string    `json:"error,omitempty"` // why the status is error
+	Crash      *Crash    `json:"crash,omitempty"` // the last since a checkout or a stop
 
 	Capabilities []string `json:"capabilities"`
 	WorkDir      string   `json:"work_dir"` // where commands start
 	// Notes are for the person who has just made it, such as what its workspace leaves out.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// A Crash says that a sandbox lost its memory and its processes, and why.
+type Crash struct {
+	At    time.Time `json:"at"` // when the daemon noticed
+	Cause string    `json:"cause"`
+}
+
+// String is empty for nil.
+func (c *Crash) String() string {
+	if c == nil {
+		return ""
+	}
+	return c.At.Format(time.RFC3339) + " lost its memory and processes: " + c.Cause
 }
 
 // Fork is the body of POST /sandboxes/{id}/forks, which answers with a Sandbox.

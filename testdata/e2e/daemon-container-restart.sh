@@ -35,6 +35,12 @@ for victims in daemon both; do
 	has "$(cat log)" "$victims"
 	eventually released
 done
+echo copied >"$WORK/copied"
+harness cp "$WORK/copied" "$BOX:/root/copied"
+cd "$WORK"
+stop_daemon KILL
+start_daemon
+is "$(cat "$H/$BOX/fs/root/copied")" copied
 echo check >"$H/ctl"
 stop_daemon
 

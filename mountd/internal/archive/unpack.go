@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -23,8 +24,17 @@ import (
 // Otherwise the archive must hold one file or folder, which gets that name.
 // What it makes belongs to the guest's root. After a failure the whole entries
 // before it stay, and the error counts them; no file is left in part.
+// A root that is an fs.Syncer is synced once, at the end.
 func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) error {
 	u := &unpacker{archive: tar.NewReader(r), buffer: make([]byte, bufferSize)}
+	err := u.unpack(ctx, root, destination)
+	if syncer, ok := root.(fs.Syncer); ok && u.whole > 0 {
+		err = cmp.Or(err, syncer.Sync(ctx))
+	}
+	return err
+}
+
+func (u *unpacker) unpack(ctx context.Context, root fs.Dir, destination string) error {
 	header, err := u.next()
 	if header == nil {
 		return err
@@ -32,15 +42,15 @@ func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) e
 	if err := u.aim(ctx, root, destination, header); err != nil {
 		return err
 	}
-	for whole := 0; header != nil; {
+	for header != nil {
 		if err = u.add(ctx, header); err != nil {
 			err = about(header.Name, err)
 		} else {
-			whole++
+			u.whole++
 			header, err = u.next()
 		}
-		if err != nil && whole > 0 {
-			return fmt.Errorf("%w; the entries before that stay unpacked (%d in all)", err, whole)
+		if err != nil && u.whole > 0 {
+			return fmt.Errorf("%w; the entries before that stay unpacked (%d in all)", err, u.whole)
 		} else if err != nil {
 			return err
 		}
@@ -51,6 +61,7 @@ func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) e
 type unpacker struct {
 	archive     *tar.Reader
 	buffer      []byte
+	whole       int // entries unpacked
 	base        *place
 	top, rename string       // if set, the archive's one top entry and what to call it
 	open        []openFolder // each lies below the one before

@@ -19,6 +19,7 @@ import (
 	"harness/mountd/internal/feature/secret"
 	"harness/mountd/internal/feature/share"
 	"harness/mountd/internal/feature/sshkey"
+	"harness/mountd/internal/feature/trail"
 	"harness/mountd/internal/feature/workspace"
 	"harness/mountd/internal/hostdir"
 )
@@ -42,6 +43,7 @@ type Set struct {
 	Secrets   *secret.Service
 	Shares    *share.Service
 	SSH       *sshkey.Service
+	Trail     *trail.Service
 	Workspace *workspace.Service
 }
 
@@ -68,16 +70,18 @@ func Open(host *sandbox.Host, config Config) (*Set, error) {
 	if s.Network, err = network.Open(host, config.Net, secrets.Vault); err != nil {
 		return nil, errors.Join(err, s.Remotes.Close())
 	}
+	s.Trail = trail.Open(host, secrets.Vault)
 	return s, nil
 }
 
 // Extensions returns what to give the host's Start, in the order of their hooks.
 func (s *Set) Extensions() []sandbox.Extension {
-	return []sandbox.Extension{s.Remotes, s.Network, s.Images, s.Secrets, s.Shares, s.SSH, s.Workspace, s.Agents, desktop.Extension{}}
+	return []sandbox.Extension{s.Remotes, s.Network, s.Images, s.Secrets, s.Shares, s.SSH, s.Workspace, s.Agents, desktop.Extension{}, s.Trail}
 }
 
 // Close comes after the host's. The agents are closed before that, by whoever closes the host.
 func (s *Set) Close() error {
 	s.Workspace.Stop()
+	s.Trail.Close()
 	return errors.Join(s.Network.Close(), s.Remotes.Close(), s.Images.Close())
 }

@@ -18,6 +18,7 @@ type Draft struct {
 	folder ninep.Tree
 	name   string // "" once it is published
 	node   ninep.Tree
+	handle fs.Handle
 	Size   int64
 	Sum    string // as in File
 }
@@ -29,17 +30,21 @@ func (p *Place) Draft(ctx context.Context, content io.Reader) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer handle.Close()
-	d.node = node.(ninep.Tree)
+	d.node, d.handle = node.(ninep.Tree), handle
 	hash := sha256.New()
 	target := io.NewOffsetWriter(writerAt{ctx, handle.(fs.Writer)}, 0)
-	if d.Size, err = io.CopyBuffer(io.MultiWriter(target, hash), content, make([]byte, bufferSize)); err != nil {
+	if d.Size, err = io.CopyBuffer(io.MultiWriter(target, hash), content, make([]byte, bufferSize)); err == nil {
+		err = d.sync(ctx) // or a crash could leave the name with a part of the content
+	}
+	if err != nil {
 		d.Discard(ctx)
 		return nil, err
 	}
 	d.Sum = hex.EncodeToString(hash.Sum(nil))
 	return d, nil
 }
+
+func (d *Draft) sync(ctx context.Context) error { return d.handle.(fs.Syncer).Sync(ctx) }
 
 type writerAt struct {
 	ctx    context.Context
@@ -57,7 +62,7 @@ func (w writerAt) WriteAt(p []byte, off int64) (written int, err error) {
 	return written, err
 }
 
-// Publish moves the draft to a place, and makes the folders that lead there.
+// Publish durably moves the draft to a place, and makes the folders that lead there.
 // It takes over the owner and the permissions of the file that it replaces.
 func (d *Draft) Publish(ctx context.Context, to *Place) error {
 	perm := uint32(0o644)
@@ -83,11 +88,22 @@ func (d *Draft) Publish(ctx context.Context, to *Place) error {
 		return err
 	}
 	d.name = ""
-	return nil
+	// The rename changed the file's inode, so ext4 commits its journal up to there.
+	return errors.Join(d.sync(ctx), d.close())
+}
+
+func (d *Draft) close() error {
+	handle := d.handle
+	if handle == nil {
+		return nil
+	}
+	d.handle = nil
+	return handle.Close()
 }
 
 // Discard removes a draft that was not published, even if ctx has ended.
 func (d *Draft) Discard(ctx context.Context) {
+	_ = d.close()
 	if d.name != "" {
 		_ = d.folder.Remove(context.WithoutCancel(ctx), d.name, false)
 	}

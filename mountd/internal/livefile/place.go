@@ -96,7 +96,7 @@ func absent(folder ninep.Tree, names []string) (*Place, error) {
 // List returns the entries of the folder that is there.
 func (p *Place) List(ctx context.Context) ([]fs.Entry, error) { return p.node.List(ctx) }
 
-// Remove removes the file, link or empty folder that is there.
+// Remove durably removes the file, link or empty folder that is there.
 func (p *Place) Remove(ctx context.Context) error {
 	switch {
 	case !p.Exists():
@@ -104,7 +104,10 @@ func (p *Place) Remove(ctx context.Context) error {
 	case p.name == "":
 		return syscall.EBUSY
 	}
-	return p.folder.Remove(ctx, p.name, p.Attr.Type() == syscall.S_IFDIR)
+	if err := p.folder.Remove(ctx, p.name, p.Attr.Type() == syscall.S_IFDIR); err != nil {
+		return err
+	}
+	return p.folder.Sync(ctx)
 }
 
 // CheckRegular refuses a place that holds anything but a file.

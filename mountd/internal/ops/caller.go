@@ -15,6 +15,7 @@ type Caller struct {
 	Kind   CallerKind   `json:"kind"`
 	ID     string       `json:"id,omitempty"`    // of the token, the login or the guest's sandbox
 	Rights token.Rights `json:"rights,omitzero"` // of a token
+	Name   string       `json:"name,omitempty"`  // in the audit trail, if that does not follow from the rest
 }
 
 // A CallerKind says how a caller is known.

@@ -145,7 +145,7 @@ type Script struct {
 }
 
 func (r Script) run(c *call) (*job.Job, error) {
-	return c.sandbox.Run(map[job.Input][]byte{job.Cmd: r.Script}, job.Options{Exec: true}, nil)
+	return c.sandbox.Run(map[job.Input][]byte{job.Cmd: r.Script}, job.Options{Exec: true, By: c.who(c.caller)}, nil)
 }
 
 // Type presses keys on the sandbox's terminal, which is the tree's pty file.

@@ -33,26 +33,40 @@ type OnPath struct {
 // goes through a link at the end.
 type Finder func(follow bool) (*livefile.Place, error)
 
-func (r OnPath) finder(c *call) (Finder, error) {
-	return func(follow bool) (*livefile.Place, error) {
-		return livefile.Find(c.ctx, ninep.Root(c.sandbox.Files), r.Path, follow)
+// A FileWork runs the view's work on a request's path, and gives that work's
+// error its true cause. What the work has replaced or removed is durable.
+type FileWork func(work func(Finder) error) error
+
+func (r OnPath) work(c *call) (FileWork, error) {
+	return func(work func(Finder) error) error {
+		return c.onLiveDisk(func(root ninep.Tree) error {
+			return work(func(follow bool) (*livefile.Place, error) { return livefile.Find(c.ctx, root, r.Path, follow) })
+		})
 	}, nil
+}
+
+func (c *call) onLiveDisk(work func(root ninep.Tree) error) error {
+	disk, err := c.sandbox.OpenLiveDisk(c.ctx)
+	if err != nil {
+		return err
+	}
+	return disk.Explain(c.ctx, work(disk.Root))
 }
 
 // ReadFile gives a file to read, or a folder to list.
 type ReadFile struct{ OnPath }
 
-func (r ReadFile) run(c *call) (Finder, error) { return r.finder(c) }
+func (r ReadFile) run(c *call) (FileWork, error) { return r.work(c) }
 
 // WriteFile gives a file to make or replace.
 type WriteFile struct{ OnPath }
 
-func (r WriteFile) run(c *call) (Finder, error) { return r.finder(c) }
+func (r WriteFile) run(c *call) (FileWork, error) { return r.work(c) }
 
 // RemoveFile gives a file to remove.
 type RemoveFile struct{ OnPath }
 
-func (r RemoveFile) run(c *call) (Finder, error) { return r.finder(c) }
+func (r RemoveFile) run(c *call) (FileWork, error) { return r.work(c) }
 
 // An Archive is files that have been found, to be written as a tar. They outlast
 // a drop of their commit until Release.
@@ -71,25 +85,34 @@ func errNoPath() error {
 	return fs.Errorf(syscall.EINVAL, "path: name a file or a folder in the guest")
 }
 
-func (r Download) run(c *call) (_ Archive, err error) {
-	disk := Disk{Root: ninep.Root(c.sandbox.Files), Release: func() {}}
+func (r Download) run(c *call) (Archive, error) {
 	if r.Path == "" {
 		return Archive{}, errNoPath()
 	}
 	if r.Ref != "" {
-		if disk, err = c.openDisk(r.Ref); err != nil {
+		disk, err := c.openDisk(r.Ref)
+		if err != nil {
 			return Archive{}, err
 		}
+		return r.find(c, disk, func(err error) error { return err })
 	}
+	live, err := c.sandbox.OpenLiveDisk(c.ctx)
+	if err != nil {
+		return Archive{}, err
+	}
+	return r.find(c, Disk{Root: live.Root, Release: func() {}}, func(err error) error { return live.Explain(c.ctx, err) })
+}
+
+func (r Download) find(c *call, disk Disk, explain func(error) error) (Archive, error) {
 	source, err := archive.Find(c.ctx, disk.Root, r.Path)
 	if err != nil {
 		disk.Release()
-		return Archive{}, err
+		return Archive{}, explain(err)
 	}
-	return Archive{Release: disk.Release, Pack: func(w io.Writer) error { return source.Pack(c.ctx, w, wire.ArchiveTop(r.Path)) }}, nil
+	return Archive{Release: disk.Release, Pack: func(w io.Writer) error { return explain(source.Pack(c.ctx, w, wire.ArchiveTop(r.Path))) }}, nil
 }
 
-// Upload gives what unpacks a tar at a path.
+// Upload gives what durably unpacks a tar at a path.
 type Upload struct {
 	OnPath
 	Ref string `json:"ref,omitempty"` // refused, so that it is not taken to have been obeyed
@@ -102,7 +125,9 @@ func (r Upload) run(c *call) (func(io.Reader) error, error) {
 	case r.Ref != "":
 		return nil, fs.Errorf(syscall.EINVAL, "ref: a commit never changes; copy to the live disk, and commit")
 	}
-	return func(tar io.Reader) error { return archive.Unpack(c.ctx, ninep.Root(c.sandbox.Files), r.Path, tar) }, nil
+	return func(tar io.Reader) error {
+		return c.onLiveDisk(func(root ninep.Tree) error { return archive.Unpack(c.ctx, root, r.Path, tar) })
+	}, nil
 }
 
 // A Disk is a commit's files. They outlast a drop of the commit until Release.

@@ -169,7 +169,9 @@ func (r StartJob) run(c *call) (wire.Job, error) {
 	if err != nil {
 		return wire.Job{}, err
 	}
-	return r.withJob(c, func(j *job.Job) error { return c.sandbox.StartJob(j, job.Options{Timeout: timeout}) })
+	return r.withJob(c, func(j *job.Job) error {
+		return c.sandbox.StartJob(j, job.Options{Timeout: timeout, By: c.who(c.caller)})
+	})
 }
 
 // RemoveJob removes a job, and kills it if it is running.

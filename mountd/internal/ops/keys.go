@@ -22,6 +22,7 @@ func stateKeys() []key {
 	return []key{
 		{name: "id", public: true, show: always(func(s *shown) string { return s.sandbox.ID() })},
 		{name: "state", public: true, show: always(func(s *shown) string { return string(s.State) })},
+		{name: "crashed", public: true, show: ifSet(func(s *shown) string { return describeCrash(s.Crash).String() })},
 		{name: "head", public: true, show: always(func(s *shown) string { return idText(s.Head) })},
 		{name: "branch", public: true, show: always(func(s *shown) string { return s.Branch })},
 	}

@@ -99,6 +99,7 @@ type Operation struct {
 	Request Request // a zero one
 	Access  Access
 
+	action   string // its name in the audit trail
 	run      func(*call, Request) (any, error)
 	quota    func(*call) error
 	guest    guestRule
@@ -106,7 +107,7 @@ type Operation struct {
 }
 
 func row[Out any](request Typed[Out], access Access) Operation {
-	return Operation{Name: reflect.TypeOf(request).Name(), Request: request, Access: access, guest: guestRuleOf(request),
+	return Operation{Name: reflect.TypeOf(request).Name(), action: actionOf(reflect.TypeOf(request).Name()), Request: request, Access: access, guest: guestRuleOf(request),
 		run: func(c *call, request Request) (any, error) { return request.(Typed[Out]).run(c) }}
 }
 
@@ -127,7 +128,7 @@ func (o Operation) orAll() Operation {
 func Operations() []Operation {
 	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), removeRows(), dropRows(), syncRows(), execRows(), jobRows(),
 		fileRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
-		hostRows(), tokenRows())
+		hostRows(), tokenRows(), trailRows())
 }
 
 // A call is one request under way.
@@ -142,7 +143,7 @@ type call struct {
 // unhurried is the context of work that finishes even if its caller leaves.
 func (c *call) unhurried() context.Context { return context.WithoutCancel(c.ctx) }
 
-// Do runs a request. Every operation passes through here.
+// Do runs a request. Every operation passes through here, and so into the audit trail.
 func (s *Service) Do(ctx context.Context, caller Caller, request Request) (any, error) {
 	on, _ := request.subject()
 	c := &call{Service: s, ctx: ctx, caller: caller}
@@ -151,9 +152,12 @@ func (s *Service) Do(ctx context.Context, caller Caller, request Request) (any, 
 		c.ctx, err = c.forCaller(ctx)
 	}
 	if err != nil {
+		s.Refused(caller, request, on.Sandbox, err)
 		return nil, err
 	}
-	return operation.run(c, request)
+	c.ctx = sandbox.AskedBy(c.ctx, sandbox.Asker{Who: s.who(caller), Action: operation.action})
+	result, err := operation.run(c, request)
+	return c.audit(request, result, err), err
 }
 
 // A Doer is Do for one caller.

@@ -45,6 +45,7 @@ func (c *call) runJob(inputs map[job.Input][]byte, options job.Options, before f
 	if c.caller.IsGuest() {
 		options.Guest.MostCommits = c.limits.GuestCommits
 	}
+	options.By = c.who(c.caller)
 	return spend(c, jobQuota, c.checkJobQuota, func() (*job.Job, error) { return c.sandbox.Run(inputs, options, before) })
 }
 

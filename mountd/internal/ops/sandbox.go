@@ -31,10 +31,18 @@ func describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 		Capabilities: append([]string{}, info.Shape.Capabilities...), WorkDir: cmp.Or(info.Shape.WorkDir, "/root"),
 		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
+	described.Crash = describeCrash(info.Crash)
 	if info.Failure != nil {
 		described.Error = info.Failure.Error()
 	}
 	return described
+}
+
+func describeCrash(crash *sandbox.Crash) *wire.Crash {
+	if crash == nil {
+		return nil
+	}
+	return &wire.Crash{At: crash.At.UTC(), Cause: crash.Cause}
 }
 
 func describeMade(s *sandbox.Sandbox, err error) (wire.Sandbox, error) {

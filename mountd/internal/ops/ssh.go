@@ -67,6 +67,7 @@ func (r Unauthorize) run(c *call) (wire.Done, error) {
 // An SSHServer is what serves one sandbox's SSH connections.
 type SSHServer struct {
 	Sandbox *sandbox.Sandbox
+	Who     string // its client, in the audit trail
 	HostKey ssh.Signer
 	Admits  func(ssh.PublicKey) bool
 }
@@ -76,5 +77,5 @@ type DialSSH struct{ On }
 
 func (DialSSH) run(c *call) (SSHServer, error) {
 	hostKey, err := c.features.SSH.HostKey()
-	return SSHServer{Sandbox: c.sandbox, HostKey: hostKey, Admits: c.features.SSH.Keys(c.sandbox).Has}, err
+	return SSHServer{Sandbox: c.sandbox, Who: "ssh:" + c.who(c.caller), HostKey: hostKey, Admits: c.features.SSH.Keys(c.sandbox).Has}, err
 }

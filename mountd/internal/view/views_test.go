@@ -71,7 +71,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness/internal/mcp"), ofTheTreeAlone(), forOtherServersClients(),
 		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Images RemoveImage GC Space Check DescribeHost Tokens CreateToken RevokeToken
 			Remotes AddRemote RemoveRemote RemoteSandboxes Push Pull Clone Fetch Export Import Download Upload CommitFiles`},
-		exception{"an agent may not loosen what holds it in", `Open Describe Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
+		exception{"an agent may not loosen what holds it in", `Open Describe Trail Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},
 		exception{"an agent may not lose history", "Drop Prune DeleteBranch Purge"},
 		exception{"what was removed is the user's to look through", "Removed Restore Reflog Undrop"},

@@ -21,8 +21,15 @@ func (f *file) Open(p9.OpenFlags) (qid p9.QID, ioUnit uint32, err error) {
 	return qid, 0, err
 }
 
-// FSync is reached only for a folder, and nodes have no such call.
-func (f *file) FSync() error { return nil }
+// FSync is reached only for a folder.
+func (f *file) FSync() error {
+	return f.do(func(ctx context.Context, at place) error {
+		if syncer, ok := at.node.(fs.Syncer); ok {
+			return syncer.Sync(ctx)
+		}
+		return nil
+	})
+}
 
 // Readdir pages through a listing that is taken when offset is 0.
 func (f *file) Readdir(offset uint64, count uint32) (page p9.Dirents, err error) {

@@ -24,6 +24,7 @@ type Options struct {
 	Args    []string      `json:"-"` // run in place of the cmd script
 	Env     []string      `json:"-"` // added to the env file's
 	Timeout time.Duration `json:"timeout,omitempty"`
+	By      string        `json:"-"` // who starts it, as the audit trail names them
 	// Exec marks a script from the exec file, whose stderr joins its stdout.
 	Exec bool `json:"exec,omitempty"`
 	// Streamed takes stdin from Job.Write in place of the stdin file.
@@ -70,6 +71,8 @@ type Job struct {
 	settling bool             // it has ended, and Table's ended hook has not returned
 	client   bool             // a client may still stream input
 	removed  bool
+	starter  string // who last set it running
+	started  bool   // by starter, and it has not ended since
 	changed  chan struct{}
 }
 
@@ -166,7 +169,7 @@ func (j *Job) Claim(options Options) error {
 	}
 	j.claimed, j.known = command, nil
 	j.record.Options, j.record.Status, j.record.Started = options, Status{Phase: Running}, time.Now()
-	j.client = options.Streamed
+	j.client, j.starter, j.started = options.Streamed, options.By, true
 	j.notify()
 	return nil
 }

@@ -142,9 +142,12 @@ func (t *Table) finish(j *Job, status Status, reporter *guest.Client) {
 	callHook := reporter != nil && j != t.terminal
 	var r record
 	var removed bool
+	if t.Ending != nil {
+		t.Ending(j, status, time.Since(j.snapshot().Started))
+	}
 	j.setFinished(true)
 	j.update(func() {
-		j.record.Status, j.record.Ended, j.settling = status, time.Now(), callHook
+		j.record.Status, j.record.Ended, j.settling, j.started = status, time.Now(), callHook, false
 		r, removed = j.record, j.removed
 	})
 	if reporter != nil {

@@ -27,6 +27,9 @@ const (
 // A Table is the jobs of one sandbox. Its owner calls Launch, Mark, Restore,
 // Connect, Disconnect, LoseAll and Close one at a time.
 type Table struct {
+	// Ending, if set, hears of every job's end, whatever the cause, before those who wait for it.
+	Ending func(j *Job, status Status, took time.Duration)
+
 	dir   string
 	store *cas.Store
 	log   *slog.Logger

@@ -183,7 +183,7 @@ func (s *Sandbox) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, 
 // moveTo makes the record that of a machine about to run from a snapshot. Here
 // and in runFrom, a nil back end means a boot.
 func (r *record) moveTo(snap snapshot, backend vmm.Backend) {
-	r.State, r.Paused, r.ResumeAtStart = Running, nil, false
+	r.State, r.Paused, r.ResumeAtStart, r.Crash = Running, nil, false, nil
 	r.Shape, r.Disk = snap.Shape, snap.Trees[DiskTree]
 	if backend != nil {
 		r.Backend = backend.Platform().VMM

@@ -20,6 +20,7 @@ func (s *Sandbox) observe(step string, began time.Time, err error) error {
 	} else {
 		s.log.Info("step done", "step", step, "took", took)
 	}
+	s.tellStep(step, err)
 	s.announce(Event{Step: step, Took: took, Err: err})
 	return err
 }

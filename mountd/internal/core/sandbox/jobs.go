@@ -30,7 +30,9 @@ func (s *Sandbox) StartJob(j *job.Job, options job.Options) error {
 	if err := j.Claim(options); err != nil {
 		return err
 	}
+	s.tellJobStart(j)
 	s.doLater(func(ctx context.Context) error {
+		s.asker = Asker{Who: options.By, Action: "job-start"}
 		if err := s.wake(ctx); err != nil {
 			return err
 		}
@@ -109,7 +111,7 @@ func (s *Sandbox) jobEnded(j *job.Job, link *guest.Client) {
 		return
 	}
 	message := fmt.Sprintf("after job %s (%s)", j.Name(), j.Status())
-	err := s.do(context.Background(), func(ctx context.Context) error {
+	err := s.do(AskedBy(context.Background(), Asker{Who: j.Starter(), Action: "autocommit"}), func(ctx context.Context) error {
 		// A checkout or a stop that came first has left the job's machine behind.
 		s.noticeCrash()
 		if s.link != link {
@@ -147,8 +149,10 @@ func (s *Sandbox) Type(ctx context.Context, keys []byte) error {
 				return err
 			}
 			defaults, err := s.jobDefaults(ctx)
-			if err == nil {
+			if err == nil && terminal.Status().Phase != job.Running {
+				s.Tell(Happening{Who: s.asker.Who, Action: "job-start", Facts: Facts{"job": terminal.Name(), "terminal": "true"}})
 				s.jobs.StartShell(defaults)
+				s.jobs.NameStarter(s.asker.Who)
 			}
 			return err
 		})

@@ -69,7 +69,7 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		s.dropMachine()
 		s.jobs.LoseAll()
 		s.closeDisk()
-		err := s.update(func(r *record) { r.State, r.Paused, r.ResumeAtStart = Stopped, nil, false })
+		err := s.update(func(r *record) { r.State, r.Paused, r.ResumeAtStart, r.Crash = Stopped, nil, false, nil })
 		if err != nil {
 			return s.fail(err)
 		}

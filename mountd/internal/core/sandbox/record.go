@@ -39,6 +39,8 @@ type record struct {
 	Paused *snapshot `json:"paused,omitempty"`
 	// ResumeAtStart says that only the daemon's exit paused its jobs.
 	ResumeAtStart bool `json:"resume_at_start,omitempty"`
+	// Crash is the last one since a checkout or a stop.
+	Crash *Crash `json:"crash,omitempty"`
 	// The disk is this tree under the overlays numbered FirstOverlay and up.
 	Disk         cas.Root `json:"disk"`
 	FirstOverlay uint64   `json:"first_overlay"`
@@ -91,9 +93,6 @@ func (h *Host) load(r record, repo cas.Repo) (*Sandbox, error) {
 		} else {
 			s.commits[id] = commit
 		}
-	}
-	if r.State != Paused {
-		s.jobs.LoseAll()
 	}
 	return s, nil
 }
@@ -204,6 +203,7 @@ func (c *change) apply() error {
 	if len(c.dropped) > 0 || s.record.Paused != nil {
 		s.host.noteGarbage()
 	}
+	c.tellHistory()
 	c.show(showDropped, reflog)
 	s.host.historyMoved()
 	return nil

@@ -39,6 +39,7 @@ type Sandbox struct {
 	actor      actor // whom the command runs for
 	disk       *cas.View
 	machine    *machine.Machine
+	asker      Asker      // of the command under way
 	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
 
 	// changing is held for writing from a transaction until the fields below
@@ -74,6 +75,9 @@ func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {
 		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}, dropped: map[cas.Hash]dropMark{}}
 	var err error
 	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
+	if err == nil {
+		s.jobs.Ending = s.tellJobEnd
+	}
 	return s, err
 }
 
@@ -94,6 +98,7 @@ type Info struct {
 	State    State
 	Status   Status
 	Failure  error    // why the status is Broken
+	Crash    *Crash   // the last since a checkout or a stop, or nil
 	Head     cas.Hash // zero until it is made
 	Branch   string   // empty when detached
 	Backend  string
@@ -114,7 +119,7 @@ func (s *Sandbox) infoByState() Info {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r, row := s.record, transitions[s.state]
-	info := Info{State: cmp.Or(row.shown, r.State), Status: row.status, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
+	info := Info{State: cmp.Or(row.shown, r.State), Status: row.status, Crash: r.Crash, Head: r.Head, Branch: r.Branch, Backend: r.Backend,
 		Shape: r.Shape, Settings: r.Settings, Created: s.created, LastUsed: s.lastUsed, Generation: s.generation}
 	if info.Status == Broken {
 		info.Failure, info.lackedRoom = s.why, !s.state.isFinal() && lacksRoom(s.why)
@@ -148,6 +153,8 @@ func (s *Sandbox) doIn(ctx context.Context, t ticket, command func(context.Conte
 		return err
 	}
 	defer func() { s.actor = actor{} }()
+	s.asker = askerOf(ctx)
+	defer func() { s.asker = Asker{} }()
 	return command(context.WithoutCancel(ctx))
 }
 

@@ -126,7 +126,7 @@ func (s *Sandbox) tryBoot(ctx context.Context) error {
 	if err := s.makeMountable(backend); err != nil {
 		return err
 	}
-	if name := backend.Platform().VMM; s.record.State != Running || s.record.Backend != name {
+	if name := backend.Platform().VMM; s.record.State != Running || s.record.Backend != name || s.record.Crash != nil {
 		if err := s.update(func(r *record) { r.State, r.Paused, r.Backend = Running, nil, name }); err != nil {
 			return err
 		}
@@ -157,6 +157,7 @@ func (s *Sandbox) release(ctx context.Context) error {
 		return err
 	}
 	if s.link == nil {
+		s.jobs.NameStarter(s.asker.Who)
 		s.jobs.Connect(s.machine.Guest(), held)
 	}
 	s.adopt(s.machine)
@@ -192,6 +193,7 @@ func (s *Sandbox) noticeCrash() {
 		return
 	}
 	s.dropMachine()
+	s.noteCrash(cause.Error())
 	s.jobs.LoseAll()
 	_ = s.fail(fs.Errorf(syscall.EIO, "the machine of %s ended: %w; its next use boots it from its disk, or check out a commit", s.name, cause))
 }
@@ -214,6 +216,12 @@ func (s *Sandbox) dropMachine() {
 
 // startIfOwed goes on with what the last daemon left undone.
 func (s *Sandbox) startIfOwed() {
+	if s.state == interrupted {
+		s.noteCrash(daemonEnded)
+	}
+	if s.record.State != Paused {
+		s.jobs.LoseAll()
+	}
 	if s.record.State != Running && !s.record.ResumeAtStart {
 		return
 	}

@@ -179,7 +179,7 @@ func (t *Turn) start(l launch) (*job.Job, error) {
 		return nil, err
 	}
 	if err = errors.Join(j.SetInput(job.Cmd, []byte(l.script)), j.SetInput(job.Stdin, []byte(l.stdin))); err == nil {
-		err = team.box.StartJob(j, job.Options{Timeout: l.timeout})
+		err = team.box.StartJob(j, job.Options{Timeout: l.timeout, By: "agent:" + t.session.Name()})
 	}
 	if err != nil {
 		team.box.RemoveJob(j)

@@ -200,7 +200,8 @@ func (t *Turn) commit() {
 	if t.life.Err() != nil {
 		return
 	}
-	commit, err := t.session.team.box.Commit(t.life, sandbox.CommitOptions{Message: message})
+	ctx := sandbox.AskedBy(t.life, sandbox.Asker{Who: "agent:" + t.session.Name(), Action: "turn"})
+	commit, err := t.session.team.box.Commit(ctx, sandbox.CommitOptions{Message: message})
 	t.ifCurrent(func(s *Session) {
 		if err == nil {
 			s.end(commit.ID.String(), nil)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/workspace/mirror"
@@ -39,7 +40,10 @@ func (v *Service) finishKilled(s *sandbox.Sandbox) {
 		return
 	}
 	s.Backlog.AddCommand(func(ctx context.Context) {
-		if _, err := v.Sync(ctx, s, mirror.Options{InOnly: true, Force: len(forced) > 0}); err != nil {
+		r, err := v.Sync(ctx, s, mirror.Options{InOnly: true, Force: len(forced) > 0})
+		s.Tell(sandbox.Happening{Action: "sync", Err: err, Facts: sandbox.Facts{"in": "true", "folder": r.Folder,
+			"to_guest": strconv.Itoa(len(r.Guest)), "conflicts": strconv.Itoa(len(r.Conflicts))}})
+		if err != nil {
 			v.host.Log.Warn("finishing a sync that was killed failed", "sandbox", s.Name(), "error", err)
 		}
 	})

@@ -32,12 +32,12 @@ func (s *Server) authenticate(r *http.Request) (caller, error) {
 			return caller{Caller: ops.Holder(t.ID, t.Rights), account: "token " + t.ID, life: t.Life()}, nil
 		}
 		if session := s.gate.Find(secret); session != nil {
-			return caller{Caller: ops.Holder(session.ID, token.Rights{}), session: session, account: "session " + session.ID, life: session.Life()}, nil
+			return caller{Caller: ops.Holder(session.ID, token.Rights{}).Called("login:" + session.Address.String()), session: session, account: "session " + session.ID, life: session.Life()}, nil
 		}
 		problem = "the token is wrong, revoked or expired; make one with harness token create, or log in again"
 	}
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	return caller{account: "address " + address}, errUnauthorized(problem)
+	return caller{Caller: ops.Caller{}.Called("stranger:" + address), account: "address " + address}, errUnauthorized(problem)
 }
 
 func errUnauthorized(problem string) error {

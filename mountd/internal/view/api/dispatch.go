@@ -114,14 +114,14 @@ func (t route) ServeHTTP(_ http.ResponseWriter, r *http.Request) {
 // prepare checks all that does not depend on the route's handler. A caller who lacks the right is refused before any body is read.
 func (q *request) prepare() error {
 	if err := q.Ops.CheckGuest(q.caller.Caller, q.route.operation); err != nil || q.route.audience == probes {
-		return err
+		return q.refused(err)
 	}
 	if err := q.admit(q.route.audience == strangers); err != nil {
 		return err
 	}
 	if q.route.audience == callers {
 		if err := q.caller.Check(q.access(q.route)); err != nil {
-			return err
+			return q.refused(err)
 		}
 	}
 	if err := q.limitBody(); err != nil {
@@ -169,13 +169,13 @@ func (q *request) findSandbox() (err error) {
 		kind = ops.Sandbox{}
 	}
 	q.sandbox, err = q.Ops.Admit(q.caller.Caller, kind, on)
-	return err
+	return q.refused(err)
 }
 
 // admit refuses strangers, unless they are welcome, and whoever calls too often.
 func (q *request) admit(welcome bool) error {
 	if q.unknown != nil && !welcome {
-		return q.unknown
+		return q.refused(q.unknown)
 	}
 	if wait := q.rates.take(q.caller.account); wait > 0 {
 		q.retryAfter(wait)

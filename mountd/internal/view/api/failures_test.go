@@ -104,9 +104,9 @@ func TestAMachineThatDiesEndsTheCallsThatWaitForIt(t *testing.T) {
 			{"POST /forks", 500, "the VMM was killed"},
 			{`POST /branch {"target":"main"}`, 500, "the VMM was killed"},
 			{"POST /stop", 200, `"stopped"`},
-			{"GET /files/word", 412, "has ended"},
-			{"PUT /files/word text", 412, "has ended"},
-			{"GET /archive?path=/", 412, "has ended"},
+			{"GET /files/word", 500, "crashed during this call"},
+			{"PUT /files/word text", 500, "crashed during this call"},
+			{"GET /archive?path=/", 500, "crashed during this call"},
 		} {
 			b.prepare("a")
 			b.admin.gets(201, `POST /sandboxes/a/jobs {"name":"long","command":"sleep 1000"}`)

@@ -19,14 +19,20 @@ func fileRoutes() []route {
 	const file = "/sandboxes/{id}/files/{path...}"
 	path, ref := parameter{"path", "a file or a folder in the guest"}, parameter{"ref", "the commit to read"}
 	return []route{
-		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, getFile).sending(anyBytes).around(namePath)},
+		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, working(getFile)).sending(anyBytes).around(namePath)},
 		{"PUT " + file, "Replace a file, or make it (201)",
-			asksThen(ops.WriteFile{}, putFile).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).around(namePath)},
-		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, deleteFile).giving(reflect.TypeFor[wire.Done]()).around(namePath)},
+			asksThen(ops.WriteFile{}, working(putFile)).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).around(namePath)},
+		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, working(deleteFile)).giving(reflect.TypeFor[wire.Done]()).around(namePath)},
 		{"GET /sandboxes/{id}/archive", "Get files as a tar archive", asksThen(ops.Download{}, sendArchive).sending(tarFile).with(path, ref).inBulk()},
 		{"PUT /sandboxes/{id}/archive", "Unpack a tar archive", asksThen(ops.Upload{}, receiveArchive).receiving(tarFile).answering(http.StatusNoContent).with(
 			path, parameter{"ref", "refused: a commit never changes"})},
 		{"GET /sandboxes/{id}/9p", "Read a commit's files by 9P over a WebSocket", asksThen(ops.CommitFiles{}, serveCommitFiles).upgrading().with(ref)},
+	}
+}
+
+func working(serve func(*request, ops.Finder) error) func(*request, ops.FileWork) error {
+	return func(q *request, work ops.FileWork) error {
+		return work(func(find ops.Finder) error { return serve(q, find) })
 	}
 }
 

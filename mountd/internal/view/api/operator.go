@@ -56,11 +56,13 @@ func logIn(q *request) (wire.Session, error) {
 	}
 	session, secret, err := q.gate.Login(body.Nonce, body.Signature)
 	if errors.Is(err, syscall.EACCES) {
+		q.Ops.Record(q.caller.Caller, "log-in", err)
 		err = statusError{http.StatusUnauthorized, err}
 	}
 	if err != nil {
 		return wire.Session{}, err
 	}
+	q.Ops.Record(q.caller.Called("login:"+session.Address.String()), "log-in", nil)
 	q.Host.Log.Info("operator logged in", "address", session.Address.String())
 	return wire.Session{Token: secret, Address: session.Address.String(), ExpiresAt: session.Expires.Unix()}, nil
 }

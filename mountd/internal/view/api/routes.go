@@ -13,7 +13,7 @@ import (
 
 func routes() []route {
 	return slices.Concat(daemonRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), undoRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
-		ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), operatorRoutes())
+		trailRoutes(), ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), operatorRoutes())
 }
 
 func daemonRoutes() []route {

@@ -42,6 +42,7 @@ func (s *Server) saveAll() error {
 func shutDown(q *request) error {
 	q.ending.answering.RLock()
 	defer q.ending.answering.RUnlock()
+	q.Ops.Record(q.caller.Caller, "shutdown", nil)
 	q.Shutdown()
 	status, answer := http.StatusOK, []byte(`{"ok":true}`)
 	if err := q.saveAll(); err != nil {

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"harness/fs"
-	"harness/fs/ninep"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/ops"
@@ -22,16 +21,19 @@ import (
 func ServeSandbox(ctx context.Context, to ops.SSHServer, conn net.Conn) error {
 	server := Server{HostKey: to.HostKey,
 		Authorize: func(_ string, key ssh.PublicKey) bool { return to.Admits(key) },
-		Guest:     func(string) (Guest, error) { return sandboxGuest{to.Sandbox}, nil }}
+		Guest:     func(string) (Guest, error) { return sandboxGuest{to.Sandbox, to.Who}, nil }}
 	return server.Serve(ctx, conn)
 }
 
-type sandboxGuest struct{ *sandbox.Sandbox }
+type sandboxGuest struct {
+	*sandbox.Sandbox
+	who string
+}
 
-func (g sandboxGuest) Files(context.Context) (fs.Dir, error) { return ninep.Root(g.Sandbox.Files), nil }
+func (g sandboxGuest) Files(context.Context) (fs.Dir, error) { return g.LiveRoot(), nil }
 
 func (g sandboxGuest) Start(ctx context.Context, command Command) (Process, error) {
-	options := job.Options{Streamed: true, Env: command.Env}
+	options := job.Options{Streamed: true, Env: command.Env, By: g.who}
 	if asked := command.Terminal; asked != nil {
 		// A client that has no terminal itself asks for no size.
 		size, err := sandbox.TerminalSize(int(cmp.Or(asked.Cols, 80)), int(cmp.Or(asked.Rows, 24)))

@@ -19,6 +19,7 @@ type files struct {
 	root    fs.Dir
 	home    string
 	handles atomic.Int64
+	changed atomic.Bool
 }
 
 func serveSFTP(ctx context.Context, guest Guest, channel io.ReadWriteCloser) error {
@@ -33,6 +34,10 @@ func serveSFTP(ctx context.Context, guest Guest, channel io.ReadWriteCloser) err
 	handlers := sftp.Handlers{FileGet: f, FilePut: f, FileCmd: f, FileList: f}
 	if err := sftp.NewRequestServer(channel, handlers, sftp.WithStartDirectory(f.home)).Serve(); !errors.Is(err, io.EOF) {
 		return err
+	}
+	// scp waits for the session's end, so what it has copied is durable when it exits.
+	if syncer, ok := root.(fs.Syncer); ok && f.changed.Load() {
+		return syncer.Sync(context.WithoutCancel(ctx))
 	}
 	return nil
 }
@@ -74,6 +79,7 @@ func (f *files) Readlink(path string) (string, error) {
 }
 
 func (f *files) Filecmd(r *sftp.Request) error {
+	f.changed.Store(true)
 	switch r.Method {
 	case "Setstat":
 		return status(f.setstat(r))
@@ -135,6 +141,7 @@ func (f *files) link(existing, path string) error {
 }
 
 func (f *files) PosixRename(r *sftp.Request) error {
+	f.changed.Store(true)
 	folder, from, err := parentOf[fs.Renamer](f, r.Filepath)
 	if err != nil {
 		return status(err)

@@ -52,6 +52,9 @@ func (f *files) open(r *sftp.Request) (fs.Handle, error) {
 	if exclusive {
 		flags |= syscall.O_EXCL
 	}
+	if flags != syscall.O_RDONLY || asked.Creat {
+		f.changed.Store(true)
+	}
 	at, err := walk(f.ctx, f.root, r.Filepath, !exclusive)
 	creator, canCreate := at.parent.(fs.Creator)
 	file, canOpen := at.node.(fs.File)

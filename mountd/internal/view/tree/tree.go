@@ -59,6 +59,10 @@ func (t *tree) findInRoot(listed folder) func(name string) node {
 		switch name {
 		case ".secrets":
 			return t.secretsDir(ops.On{}, t.host)
+		case ".events":
+			return trailFile{t: t}
+		case ".trails":
+			return t.trailsDir()
 		case ".images":
 			return t.imagesFile()
 		case ".removed":

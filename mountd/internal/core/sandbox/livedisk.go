@@ -1,0 +1,90 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"harness/fs"
+	"harness/fs/ninep"
+)
+
+// LiveRoot returns the guest's root folder, in whichever machine runs at the
+// time of each call. Syncing any of its folders flushes the whole disk.
+func (s *Sandbox) LiveRoot() ninep.Tree {
+	return ninep.Root(s.Files).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, s.Info().Generation) })
+}
+
+// A LiveDisk is the guest's files for one operation, which a crash or a checkout cuts short.
+type LiveDisk struct {
+	// Root is as in LiveRoot. If its Sync succeeds, all that was written through it is durable.
+	Root ninep.Tree
+
+	s          *Sandbox
+	crash      *Crash // the last before it was opened
+	generation uint64
+}
+
+// OpenLiveDisk wakes the guest if need be.
+func (s *Sandbox) OpenLiveDisk(ctx context.Context) (LiveDisk, error) {
+	before := s.Info()
+	d := LiveDisk{s: s, crash: before.Crash, generation: before.Generation}
+	first, release, err := s.Files(ctx)
+	if err != nil {
+		return d, d.Explain(ctx, err)
+	}
+	defer release()
+	d.generation = s.Info().Generation
+	d.Root = ninep.Root(func(ctx context.Context) (*ninep.Client, func(), error) {
+		if s.Info().Generation != d.generation {
+			return nil, nil, errDiskLeft(s.name)
+		}
+		files, release, err := s.filesNow(ctx)
+		if err == nil && files != first {
+			release()
+			return nil, nil, errDiskLeft(s.name)
+		}
+		return files, release, err
+	}).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, d.generation) })
+	return d, nil
+}
+
+func errDiskLeft(name string) error {
+	return fs.Errorf(syscall.ESTALE, "%w: %s was checked out or restarted", ninep.ErrLost, name)
+}
+
+// Explain names the cause of an error that came from losing the guest, and leaves any other alone.
+func (d LiveDisk) Explain(ctx context.Context, err error) error {
+	if !errors.Is(err, ninep.ErrLost) {
+		return err
+	}
+	s := d.s
+	return s.do(ctx, func(context.Context) error {
+		s.noticeCrash()
+		switch crash := s.record.Crash; {
+		case crash != nil && crash != d.crash:
+			return fs.Errorf(syscall.EIO, "%s crashed during this call, which may have done part of its work: %s", s.name, crash.Cause)
+		case s.generation != d.generation:
+			return fs.Errorf(syscall.ECANCELED, "%s was checked out, stopped or restarted during this call, which may have done part of its work", s.name)
+		}
+		return fs.Errorf(syscall.EIO, "%w", err)
+	})
+}
+
+// flushDisk makes durable what was written to the machine of that generation.
+func (s *Sandbox) flushDisk(ctx context.Context, generation uint64) error {
+	return s.do(ctx, func(ctx context.Context) (err error) {
+		s.noticeCrash()
+		if s.generation == generation && s.machine != nil { // a pause has saved it all
+			err = s.machine.Flush(ctx)
+			s.noticeCrash()
+		}
+		switch {
+		case s.generation != generation || s.state == failed:
+			return errDiskLeft(s.name)
+		case err != nil:
+			return fs.Errorf(fs.Errno(err), "the files are in %s, but not yet safe from a crash: %w", s.name, err)
+		}
+		return nil
+	})
+}
