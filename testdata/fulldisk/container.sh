@@ -43,10 +43,10 @@ is "$(count | cut -d' ' -f2)" 1
 
 # Another program fills it, and the container overwrites blocks that it has already.
 guest 'echo late >/root/late; sync /root/late /root'
+start_job writer 'while dd if=/dev/zero of=/root/again bs=64k count=4 conv=notrunc,fsync 2>/dev/null; do sleep 0.2; done; sleep 600'
 leave 1
 is_full
 has "$(cat "$H/err")" "the host's disk is full"
-start_job writer 'dd if=/dev/zero of=/root/again bs=1M count=15 conv=notrunc,fsync; sleep 600'
 eventually grep -q 'had no room for its writes' err
 is "$(cat jobs/writer/status)" lost
 host_syncs
@@ -60,7 +60,6 @@ is "$(guest 'md5sum /root/kept; cat /root/late')" "$kept"$'\nlate'
 guest 'echo after >/root/after'
 echo commit >ctl
 is "$(cat head/fs/root/after)" after
-cp --sparse=always head/disk "$TMPDIR/disk"
-e2fsck -fn "$TMPDIR/disk"
+e2fsck -fn head/disk
 echo check >"$H/ctl"
 stop_daemon

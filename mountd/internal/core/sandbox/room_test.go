@@ -8,8 +8,12 @@ import (
 	"syscall"
 	"testing"
 
+	"harness/cas"
+	"harness/fs"
 	"harness/mountd/internal/core/coretest"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/core/vmfiles"
+	"harness/vmm"
 )
 
 const smallDiskVariable = "SANDBOX_TEST_SMALL_DISK"
@@ -83,5 +87,39 @@ func TestAFullDiskShowsUntilThereIsRoom(t *testing.T) {
 		w.holds(box, "kept", "kept")
 		w.Must(stopped.Start(t.Context()))
 		w.holds(stopped, "lost", "kept")
+	})
+}
+
+// A container opens its disk this way. After one refusal it takes nothing, even with room.
+func TestAnImpatientDiskRefusesAndStaysAsItWas(t *testing.T) {
+	if !onSmallDisk(t) {
+		return
+	}
+	inWorld(t, coretest.Options{}, func(t *testing.T, w world) {
+		const size = 1 << 20
+		ctx, files := t.Context(), vmfiles.New("/", w.Host.Store)
+		view, err := w.Host.Store.OpenView(cas.Empty(size), t.TempDir(), 0)
+		w.Must(err)
+		defer view.Close()
+		var spec vmm.Spec
+		release, err := files.Serve(&spec, cas.Empty(size), view)
+		w.Must(err)
+		defer release()
+		node, _, err := files.Lookup(ctx, filepath.Base(spec.Disk))
+		w.Must(err)
+		disk, err := node.(fs.File).Open(ctx, os.O_RDWR|syscall.O_NONBLOCK)
+		w.Must(err)
+		w.Must(errOf(disk.(fs.Writer).Write(ctx, []byte("kept"), 0)))
+
+		makeRoom := w.fillDisk()
+		w.fails(errOf(disk.(fs.Writer).Write(ctx, make([]byte, size), 0)), syscall.ENOSPC)
+		<-files.Refused(view)
+		makeRoom()
+		w.fails(errOf(disk.(fs.Writer).Write(ctx, []byte("late"), 0)), syscall.ENOSPC)
+		w.fails(disk.(fs.Syncer).Sync(ctx), syscall.ENOSPC)
+		got := make([]byte, 4)
+		if _, err := disk.Read(ctx, got, 0); string(got) != "kept" {
+			t.Errorf("the disk holds %q, %v", got, err)
+		}
 	})
 }
