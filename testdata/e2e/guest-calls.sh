@@ -74,7 +74,7 @@ in_state paused "$H/$BOX-other/ctl"
 echo fork --no-history "$BOX-bare" >ctl
 is "$(wc -l <"$H/$BOX-bare/log") $(cat "$H/$BOX-bare/head/parent")" '1 '
 is "$(cat "$H/$BOX-bare/fs/root/note")" new
-refused ctl "merge $BOX-bare /root" 'no commit in common'
+refused ctl "merge $BOX-bare /root" 'Invalid argument' 'no commit in common'
 
 # A guest's merge starts from its own commit, though the owner's is nearer.
 own=$(cat "$H/$BOX-twin/head/id")
