@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -36,9 +37,7 @@ func newDaemon(t *testing.T, warm string) *daemon {
 		home: filepath.Join(dir, "home"), mount: filepath.Join(dir, "tree"), logs: filepath.Join(dir, "log")}
 	must(t, os.Mkdir(d.home, 0o700))
 	if warm != "" {
-		command(t, "cp", "-a", "--sparse=always", warm+"/.", d.home)
-		must(t, os.RemoveAll(filepath.Join(d.home, "store", "reserve"))) // the copy has no blocks
-		must(t, os.RemoveAll(filepath.Join(d.home, "lock")))
+		copyHome(t, warm, d.home)
 	} else if backend := os.Getenv("HARNESS_TEST_BACKEND"); backend != "" {
 		must(t, os.WriteFile(filepath.Join(d.home, "config.toml"), fmt.Appendf(nil, "backend = %q\n", backend), 0o600))
 	}
@@ -49,6 +48,24 @@ func newDaemon(t *testing.T, warm string) *daemon {
 		}
 	})
 	return d
+}
+
+// copyHome leaves out what belongs to a daemon, and the reserve, whose copy would have no blocks.
+func copyHome(t *testing.T, from, to string) {
+	must(t, filepath.WalkDir(from, func(path string, entry os.DirEntry, err error) error {
+		name := strings.TrimPrefix(path, from)
+		switch {
+		case err != nil || entry.IsDir():
+			return errors.Join(err, os.MkdirAll(to+name, 0o700))
+		case !entry.Type().IsRegular() || name == "/lock" || name == "/store/reserve":
+			return nil
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return errors.Join(copySparse(path, to+name), os.Chmod(to+name, info.Mode()), os.Chtimes(to+name, time.Time{}, info.ModTime()))
+	}))
 }
 
 func withoutRoutine(log []byte) []byte {
@@ -110,6 +127,37 @@ func (d *daemon) start() {
 	if mounts := d.mounts(); len(mounts) != 2 {
 		d.t.Fatalf("a daemon has two mounts, and there are %q", mounts)
 	}
+}
+
+// tryStart returns what the daemon said, if it refuses to start.
+func (d *daemon) tryStart() (refusal string) {
+	d.t.Helper()
+	must(d.t, os.RemoveAll(d.logs))
+	d.launch()
+	eventually(d.t, func() error {
+		if _, err := d.request("GET", "/health", nil); d.alive() {
+			return err
+		}
+		return nil
+	})
+	if d.alive() {
+		return ""
+	}
+	said, err := os.ReadFile(d.logs)
+	must(d.t, err)
+	return fmt.Sprintf("%v: %s", d.exit, said)
+}
+
+// repair returns what harness repair said.
+func (d *daemon) repair() string {
+	d.t.Helper()
+	cmd := exec.Command(d.program, "repair")
+	cmd.Env = append(os.Environ(), "HARNESS_HOME="+d.home)
+	said, err := cmd.CombinedOutput()
+	if err != nil {
+		d.t.Fatalf("harness repair: %v\n%s", err, said)
+	}
+	return string(said)
 }
 
 // stop ends the daemon in good order, which must leave nothing behind.

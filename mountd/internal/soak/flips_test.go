@@ -112,17 +112,13 @@ func (s sample) flipInBlob(d *daemon, r *rand.Rand, blob string) {
 
 func (s sample) flipInIndex(d *daemon, r *rand.Rand) {
 	path := flipAnywhere(d.t, r, d.storeFiles("index/*.sst"))
-	d.launch()
-	eventually(d.t, func() error {
-		if _, err := d.request("GET", "/health", nil); d.alive() {
-			return err
-		}
-		return nil
-	})
-	if d.alive() {
-		s.readsTrue(d)
-	} else if said, _ := os.ReadFile(d.logs); !bytes.Contains(said, []byte("damaged in "+path)) {
-		d.t.Errorf("the daemon ended with %v, and does not name %s", d.exit, path)
+	if refusal := d.tryStart(); !strings.Contains(refusal, "damaged in "+path) {
+		d.t.Fatalf("the daemon does not name %s: %s", path, refusal)
+	}
+	d.repair()
+	d.start()
+	if report, _ := s.readsTrue(d); report != "" {
+		d.t.Errorf("after the repair, check says %s", report)
 	}
 }
 

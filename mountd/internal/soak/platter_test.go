@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -27,6 +28,33 @@ type platter struct {
 
 	mu      sync.Mutex
 	folders map[string]listing // as last synced, by path
+
+	tripwire atomic.Pointer[tripwire]
+}
+
+// A tripwire strikes at the start of a sync. That one and all later ones fail.
+type tripwire struct {
+	left   atomic.Int64
+	strike func()
+}
+
+// strikeAt arms the platter for the nth sync from now, until disarm.
+func (p *platter) strikeAt(n int, strike func()) (disarm func()) {
+	wire := &tripwire{strike: strike}
+	wire.left.Store(int64(n))
+	p.tripwire.Store(wire)
+	return func() { p.tripwire.Store(nil) }
+}
+
+func (w *tripwire) tripped() bool {
+	if w == nil {
+		return false
+	}
+	left := w.left.Add(-1)
+	if left == 0 {
+		w.strike()
+	}
+	return left <= 0
 }
 
 // A listing has the inode number of each file, and 0 for a folder.
@@ -157,6 +185,9 @@ func (n *platterNode) WrapChild(_ context.Context, child gofs.InodeEmbedder) gof
 }
 
 func (n *platterNode) Fsync(context.Context, gofs.FileHandle, uint32) syscall.Errno {
+	if n.platter.tripwire.Load().tripped() {
+		return syscall.EIO
+	}
 	if err := n.platter.sync(filepath.Join(n.platter.live, n.Path(nil))); !errors.Is(err, os.ErrNotExist) {
 		return gofs.ToErrno(err)
 	}

@@ -17,7 +17,7 @@ import (
 // leftOut has the patterns of the names in a home that are no part of its state, or
 // that are copied in a way of their own. So whatever a feature adds comes along.
 func leftOut() []string {
-	return []string{"store", "workspaces", "vm", "scratch", "trial-*", "damaged-*", "daemon.log*", "start.lock", "lost+found",
+	return []string{"store", "workspaces", "vm", "scratch", "mountable", "trial-*", "damaged-*", "daemon.log*", "start.lock", "lost+found",
 		lockFile, markFile, stagingFolder}
 }
 
