@@ -190,6 +190,14 @@ func TestAWholeIndexMendsItsJournal(t *testing.T) {
 	}
 }
 
+func TestALostPackIsRefusedAlsoWhenTheJournalIsBehind(t *testing.T) {
+	p := newPast(t)
+	command(t, "cp", filepath.Join(p.early, index.JournalFile), p.killed)
+	path := filepath.Join(p.killed, packFolder, "00000002.pack")
+	must(t, os.Remove(path))
+	wantRefusal(t, p.killed, path)
+}
+
 func TestRepairNeverBringsBackADeletedRepo(t *testing.T) {
 	p := newPast(t)
 	journal, err := os.ReadFile(filepath.Join(p.killed, index.JournalFile))

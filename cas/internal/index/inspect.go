@@ -73,20 +73,12 @@ func (in *Inspection) IsNew() bool { return !in.hasManifest && in.Fault == nil }
 // HasJournal is false for an index that is new, or of the store's format 1.
 func (in *Inspection) HasJournal() bool { return in.id != journal.ID{} }
 
-// Journaled returns the keys with a prefix, if the journal has them as the index does.
-func (in *Inspection) Journaled(prefix byte) (changes []Change) {
-	if in.journal.Complete < in.reach {
+// Journaled returns the keys with a prefix, of those that the journal keeps.
+func (in *Inspection) Journaled(prefix byte) []Change {
+	if !in.HasJournal() {
 		return nil
 	}
-	state := journal.State{}
-	for _, r := range in.journal.Records {
-		for _, c := range r.Changes {
-			if c.Key[0] == prefix {
-				state.Apply(r.Version, c)
-			}
-		}
-	}
-	return state.Living()
+	return in.replay(func(key []byte) bool { return key[0] == prefix }).Living()
 }
 
 // note keeps the first damage as the Fault, and returns any other error.

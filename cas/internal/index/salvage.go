@@ -2,7 +2,6 @@ package index
 
 import (
 	"maps"
-	"math"
 	"os"
 	"slices"
 
@@ -20,21 +19,34 @@ type Salvaged struct {
 	Doubtful bool
 }
 
-// Salvage takes the journal as far as that is complete. For the time after, it
-// takes the newest change to each key that any sound part of any file has.
+// Salvage returns all that is known of the journaled keys.
 func (in *Inspection) Salvage() Salvaged {
-	state := in.journal.StateAt(math.MaxUint64)
-	if !in.foreign {
-		in.eachChange(func(v versioned) {
-			if v.version > in.journal.Complete && isJournaled(v.Key) {
-				state.Apply(v.version, Change{Key: v.Key, Value: slices.Clone(v.Value), Delete: v.Delete})
-			}
-		})
-	}
+	state := in.replay(isJournaled)
 	// A crash leaves the index ahead by one write, which may have two versions.
 	current := in.journal.Whole && in.journal.Complete >= in.roster.Version() && (in.foreign || in.journal.Complete+2 >= in.newest)
 	in.applyRoster(state)
 	return Salvaged{Changes: state.Living(), Doubtful: !current && (in.Fault != nil || !in.hasManifest)}
+}
+
+// replay takes the journal as far as that is complete. For the time after, it
+// takes the newest change to each key that any sound part of any file has.
+func (in *Inspection) replay(wanted func(key []byte) bool) journal.State {
+	state := journal.State{}
+	for _, r := range in.journal.Records {
+		for _, c := range r.Changes {
+			if wanted(c.Key) {
+				state.Apply(r.Version, c)
+			}
+		}
+	}
+	if !in.foreign && in.newest > in.journal.Complete {
+		in.eachChangeAfter(in.journal.Complete, func(v versioned) {
+			if wanted(v.Key) {
+				state.Apply(v.version, Change{Key: v.Key, Value: slices.Clone(v.Value), Delete: v.Delete})
+			}
+		})
+	}
+	return state
 }
 
 // applyRoster makes the repos those that the roster lists, but for later changes.
@@ -50,8 +62,13 @@ func (in *Inspection) applyRoster(state journal.State) {
 	}
 }
 
-// eachChange passes over what cannot be read. The slices are good until visit returns.
-func (in *Inspection) eachChange(visit func(versioned)) {
+// eachChangeAfter passes over what cannot be read. The slices are good until visit returns.
+func (in *Inspection) eachChangeAfter(version uint64, use func(versioned)) {
+	visit := func(v versioned) {
+		if v.version > version {
+			use(v)
+		}
+	}
 	tables := in.listed
 	if in.Fault != nil {
 		tables = slices.Concat(tables, in.unlisted)
@@ -60,7 +77,7 @@ func (in *Inspection) eachChange(visit func(versioned)) {
 		_ = readTable(path, func(t *table.Table) {
 			it := t.NewIterator(table.NOCACHE)
 			defer it.Close()
-			for it.Rewind(); it.Valid(); it.Next() {
+			for it.Rewind(); it.Valid() && t.MaxVersion() > version; it.Next() {
 				value := it.Value()
 				visit(versioned{Change{Key: y.ParseKey(it.Key()), Value: value.Value, Delete: value.Meta&flagDeleted != 0}, y.ParseTs(it.Key())})
 			}

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -64,7 +65,7 @@ type listing map[string]uint64
 func newPlatter(t *testing.T, live string) *platter {
 	p := &platter{t: t, live: live, mount: t.TempDir(), saved: filepath.Join(t.TempDir(), "saved")}
 	p.powerOn()
-	t.Cleanup(func() { _ = p.server.Unmount() })
+	t.Cleanup(func() { _ = p.unmount() })
 	return p
 }
 
@@ -81,9 +82,24 @@ func (p *platter) powerOn() {
 	must(p.t, unix.CloseRange(3, math.MaxInt32, unix.CLOSE_RANGE_CLOEXEC)) // go-fuse leaves /dev/fuse to children
 }
 
+// unmount also removes the mount point for a moment. That takes the mount from any
+// namespace that has copied it, for which the server would otherwise wait.
+func (p *platter) unmount() error {
+	done := make(chan error, 1)
+	go func() { done <- p.server.Unmount() }()
+	for {
+		select {
+		case err := <-done:
+			return errors.Join(err, os.MkdirAll(p.mount, 0o700))
+		case <-time.After(100 * time.Millisecond):
+			_ = unix.Rmdir(p.mount) // It fails while this namespace has the mount.
+		}
+	}
+}
+
 // cutPower discards what was not synced, except in the files and folders that are lucky.
 func (p *platter) cutPower(lucky func() bool) {
-	must(p.t, p.server.Unmount())
+	must(p.t, p.unmount())
 	must(p.t, filepath.WalkDir(p.live, func(path string, _ os.DirEntry, err error) error {
 		if err == nil && lucky() {
 			err = p.sync(path)
