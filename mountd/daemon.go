@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"harness/cas"
 	"harness/fs"
 	"harness/fs/fuse"
 	"harness/mountd/image"
@@ -20,6 +19,7 @@ import (
 	"harness/mountd/internal/core/vmfiles"
 	"harness/mountd/internal/feature"
 	"harness/mountd/internal/feature/agent/catalog"
+	"harness/mountd/internal/feature/backup"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
@@ -77,6 +77,9 @@ func (d *daemon) serve(ctx context.Context) error {
 		return err
 	}
 	d.onClose(lock.Close)
+	if err := backup.CheckFinished(d.Home.Dir); err != nil {
+		return err
+	}
 	if last := lock.lastMountPoint(); last != "" {
 		_ = fuse.ClearStale(last) // a live mount there is somebody else's
 	}
@@ -135,11 +138,14 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server,
 }
 
 func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbox.Host, error) {
-	store, err := cas.Open(filepath.Join(d.Home.Dir, "store"))
+	store, err := d.Home.openStore()
 	if err != nil {
 		return nil, err
 	}
 	d.onClose(store.Close)
+	if err := backup.NoteOpened(d.Home.Dir); err != nil {
+		return nil, err
+	}
 	files, err := vmfiles.Open(filepath.Join(d.Home.Dir, "vm"), store, d.Log)
 	if err != nil {
 		return nil, err

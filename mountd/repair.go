@@ -87,7 +87,7 @@ func (r *repair) run(ctx context.Context) error {
 	}
 	fmt.Fprintf(r.out, "rebuilt the index: sandboxes %d, commits %d; %s\n", review.Sandboxes, review.Commits, verdict)
 	if len(repaired.Losses) > 0 {
-		fmt.Fprintln(r.out, "what has lost data is kept, and check fails until you drop it or store the same data again")
+		fmt.Fprintln(r.out, "what has lost data is kept, and check fails until you drop it and run gc, or store the same data again")
 	}
 	return nil
 }

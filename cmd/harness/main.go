@@ -44,7 +44,7 @@ func commands() []command {
 			forkCommand(), mergeCommand(), dropCommand(), pruneCommand(), undropCommand(), reflogCommand()),
 		grouped("Other hosts", remoteCommands()...),
 		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), spaceCommand(), gcCommand(), checkCommand(),
-			ctlCommand(), tokenCommand(), completionCommand()),
+			backupCommand(), repairCommand(), ctlCommand(), tokenCommand(), completionCommand()),
 		[]command{daemonCommand(), manualCommand()})
 }
 

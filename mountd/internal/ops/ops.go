@@ -128,7 +128,7 @@ func (o Operation) orAll() Operation {
 func Operations() []Operation {
 	return slices.Concat(createRows(), sandboxRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), removeRows(), dropRows(), syncRows(), execRows(), jobRows(),
 		fileRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
-		hostRows(), tokenRows(), trailRows())
+		hostRows(), backupRows(), tokenRows(), trailRows())
 }
 
 // A call is one request under way.

@@ -118,7 +118,7 @@ func testStoreDamage(t *testing.T) {
 	r, live, outcomes := dice(t, "faults"), t.TempDir(), map[string]int{}
 	store := filepath.Join(live, "store")
 	workUntilKilled(t, r, store)
-	for series := range rounds(2, 30) {
+	for series := range rounds(2, 35) {
 		early := t.TempDir()
 		copyHome(t, live, early)
 		last := workUntilKilled(t, r, store)

@@ -56,7 +56,11 @@ func ReviewRepair(home string, repaired cas.Repaired) (Review, error) {
 			v.Losses = append(v.Losses, fmt.Sprintf("sandbox %s: its record is lost, and so is the sandbox", id))
 		default:
 			known[id] = true
-			v.Sandboxes++
+			if r.Removed == nil {
+				v.Sandboxes++
+			} else {
+				r.Name += " (removed)"
+			}
 			for _, commit := range repo.Kept {
 				commits[commit] = true
 			}

@@ -25,6 +25,7 @@ func daemonRoutes() []route {
 		{"POST /shutdown", "Pause the sandboxes and end the daemon", own(ops.Administering, shutDown).giving(reflect.TypeFor[wire.Done]())},
 		{"POST /gc", "Delete for good what was removed or dropped, and give back the space", asks(ops.GC{})},
 		{"POST /check", "Verify every commit and chunk", asks(ops.Check{})},
+		{"POST /backup", "Copy the home to a folder of the host", asks(ops.Backup{})},
 		{"GET /images", "List the images in the cache", asks(ops.Images{})},
 		{"DELETE /images/{name}", "Remove an image from the cache", asks(ops.RemoveImage{})},
 		{"POST /tokens", "Make a token", asks(ops.CreateToken{}).creating().uncached()},

@@ -27,6 +27,9 @@ func rootVerbs() []verb {
 		{usage: "rmi IMAGE", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},
 		{usage: "gc", request: func(call) (ops.Request, error) { return ops.GC{}, nil }},
 		{usage: "check", request: func(call) (ops.Request, error) { return ops.Check{}, nil }},
+		{usage: "backup [-f] DIR", flags: []string{"-f", "--force"}, least: 1, most: 1, request: func(c call) (ops.Request, error) {
+			return ops.Backup{Backup: wire.Backup{Dir: c.words[0], Force: c.has("-f", "--force")}}, nil
+		}},
 	}, remoteVerbs())
 }
 
