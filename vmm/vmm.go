@@ -102,8 +102,14 @@ type Capture struct {
 	Changed []Extent
 	// Memory reads those extents, concurrently, until Resume or Kill.
 	Memory io.ReaderAt
+	// Zeroed and Reverted list the memory that the guest has given back to this
+	// VMM as free, and has not written since. It now reads as zeros, or as the
+	// memory file does, whatever Changed or an earlier capture says. A guest may
+	// be restored with anything there. Both are sorted and in whole pages.
+	Zeroed, Reverted []Extent
 	// Stale advises storing the capture while paused and going on in a new
-	// VMM, because this one holds so much private memory.
+	// VMM, because this one holds so much private memory, or can't tell what
+	// the guest gives back.
 	Stale bool
 	// LinkLost reports that capturing broke the link's connection.
 	LinkLost bool

@@ -43,6 +43,12 @@ type vsockDevice struct {
 	Socket string `json:"uds_path"`
 }
 
+type balloon struct {
+	MiB          int  `json:"amount_mib"`
+	DeflateOnOOM bool `json:"deflate_on_oom"`
+	Reporting    bool `json:"free_page_reporting"`
+}
+
 type action struct {
 	Type string `json:"action_type"`
 }
@@ -73,6 +79,7 @@ func (machineConfig) route() (string, string)  { return http.MethodPut, "/machin
 func (bootSource) route() (string, string)     { return http.MethodPut, "/boot-source" }
 func (d drive) route() (string, string)        { return http.MethodPut, "/drives/" + d.ID }
 func (vsockDevice) route() (string, string)    { return http.MethodPut, "/vsock" }
+func (balloon) route() (string, string)        { return http.MethodPut, "/balloon" }
 func (action) route() (string, string)         { return http.MethodPut, "/actions" }
 func (runState) route() (string, string)       { return http.MethodPatch, "/vm" }
 func (createSnapshot) route() (string, string) { return http.MethodPut, "/snapshot/create" }

@@ -59,12 +59,17 @@ func (m *machine) Capture(ctx context.Context) (vmm.Capture, error) {
 	if err != nil {
 		return lost, err
 	}
+	zeroed, err := m.zeroed()
+	if err != nil {
+		return lost, fmt.Errorf("can't tell which memory the guest gave back: %w", err)
+	}
 	m.captured = true
 	return vmm.Capture{
 		State:    state,
 		Changed:  m.spec.Sink.Written(),
 		Memory:   m.spec.Sink,
-		Stale:    privateMemory(m.Pid()) > staleAbove,
+		Zeroed:   zeroed,
+		Stale:    m.regions == nil || privateMemory(m.Pid()) > staleAbove,
 		LinkLost: true,
 	}, nil
 }

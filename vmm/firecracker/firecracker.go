@@ -93,6 +93,7 @@ func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (v
 		// The default cache type would ignore the guest's flushes.
 		drive{ID: "disk", Path: diskFile, Cache: "Writeback", Engine: "Sync"},
 		vsockDevice{CID: guestCID, Socket: vsockSocket},
+		balloon{Reporting: true},
 		action{Type: "InstanceStart"},
 	)
 }
@@ -148,5 +149,6 @@ func (b *backend) start(ctx context.Context, spec vmm.Spec, readOnly map[string]
 			return nil, err
 		}
 	}
+	m.regions = locate(m.Pid(), spec)
 	return m, nil
 }

@@ -21,7 +21,8 @@ type process interface {
 
 type machine struct {
 	process
-	spec vmm.Spec
+	spec    vmm.Spec
+	regions []region // nil if the memory could not be located
 
 	pause     *snapshot // from Capture until Resume
 	captured  bool      // the latest Capture succeeded, and is not stored yet

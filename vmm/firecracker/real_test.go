@@ -93,17 +93,17 @@ func TestRealVMMGoesStaleUntilSwapped(t *testing.T) {
 	s := newSession(t, stage)
 	stored := sparseFile(t, s.spec.MemorySize).Name()
 	c := capture(t, s.Machine)
-	if c.Stale {
-		t.Error("stale straight after booting")
+	if !c.Stale {
+		t.Error("a VMM that booted its guest is not stale")
 	}
 	apply(t, stored, c)
-	check(t, s.Stored())
-	s.resume()
+	s.swap(stage.backend, stored, c.State)
 
 	want := s.run("mount -t tmpfs ballast /mnt; head -c 300000000 /dev/zero >/mnt/zeros; head -c 1000000 /dev/urandom | tee /mnt/random | md5sum")
 	if c = capture(t, s.Machine); !c.Stale {
 		t.Error("not stale with 300 MB in use")
 	}
+	s.Kill() // it maps the file
 	apply(t, stored, c)
 	s.swap(stage.backend, stored, c.State)
 	if got := s.run("md5sum </mnt/random"); got != want {

@@ -10,7 +10,9 @@ import (
 )
 
 // layout changes with anything in this file that a guest or its saved state depends on.
-const layout = 1
+// Layout 2 added the balloon. It is the last device, so the others keep their
+// addresses, and a guest that booted without it never looks for it.
+const layout = 2
 
 // The emulated CPU is the same on every host. It has what current binaries
 // assume, and none of the wide vectors that are slow to emulate.
@@ -40,24 +42,20 @@ func (b *backend) command(spec vmm.Spec) launch.Spec {
 	command := launch.Spec{
 		Binary:    b.binary,
 		Dir:       spec.Dir,
-		ReadOnly:  map[string]string{},
+		ReadOnly:  map[string]string{memoryFile: spec.Memory},
 		ReadWrite: map[string]string{diskFile: spec.Disk},
 		System:    append(slices.Clone(b.firmware), filepath.Join(prefix, "lib"), overcommitPolicy),
 		KVM:       b.kvm,
 		CPUs:      spec.CPUs,
 		Memory:    spec.MemorySize,
 		Prefetch:  launch.NewPrefetch(spec.Memory, spec.Prefetch),
+		// Before 8.2 QEMU can't open its memory read-only. Since then it can, but
+		// it then keeps the pages that the guest gives back.
+		Mapped: memoryFile,
 	}
 	memory := fmt.Sprintf("memory-backend-file,id=ram,mem-path=%s,size=%d,share=off,merge=off", memoryFile, spec.MemorySize)
 	if b.overcommit {
 		memory += ",reserve=off"
-	}
-	if b.version.atLeast(8, 2) {
-		memory += ",readonly=on,rom=off"
-		command.ReadOnly[memoryFile] = spec.Memory
-	} else {
-		// It opens the file for writing, and never writes.
-		command.ReadWrite[memoryFile] = spec.Memory
 	}
 	accel, cpu := "tcg,tb-size=128", emulatedCPU
 	if b.kvm {
@@ -70,13 +68,15 @@ func (b *backend) command(spec vmm.Spec) launch.Spec {
 		"-m", fmt.Sprint(spec.MemorySize, "B"), "-object", memory,
 		// Device state comes without the header that a whole migration has.
 		"-global", "migration.send-configuration=off",
-		"-serial", "stdio",
+		"-add-fd", fmt.Sprint("set=1,fd=", launch.OutputFD), "-chardev", "file,id=console,append=on,path=/dev/fdset/1", "-serial", "chardev:console",
 		"-chardev", fmt.Sprint("socket,id=monitor,fd=", monitorFD), "-mon", "monitor,mode=control",
 		"-blockdev", "file,node-name=disk,locking=off,discard=unmap,filename=" + diskFile,
 		// A full host disk stops the guest, whose write is then tried again.
 		"-device", "virtio-blk-device,drive=disk,num-queues=1,werror=enospc,rerror=report",
 		"-device", "virtio-serial-device,max_ports=2",
 		"-chardev", fmt.Sprint("socket,id=link,fd=", linkFD), "-device", "virtserialport,chardev=link,name=harness",
+		// A page that is given back does not read as zeros, so the guest is promised nothing of it.
+		"-device", "virtio-balloon-device,free-page-reporting=on,page-poison=off",
 	}
 	return command
 }

@@ -14,6 +14,7 @@ import (
 
 	"harness/vmm"
 	"harness/vmm/internal/launch"
+	"harness/vmm/internal/pages"
 )
 
 const (
@@ -42,6 +43,8 @@ func start(ctx context.Context, command launch.Spec) (*machine, error) {
 	if command.CPUs < 1 || command.Memory <= 0 || command.Memory%(1<<20) != 0 {
 		return nil, fmt.Errorf("a machine needs a CPU and a whole number of MiB of memory: %w", syscall.EINVAL)
 	}
+	givenBack := pages.NewSet(command.Memory)
+	command.Punched = func(offset, length int64) { givenBack.Add(vmm.Extent{Offset: offset, Length: length}) }
 	process, sockets, err := launchConnected(command)
 	if err != nil {
 		return nil, err
@@ -50,7 +53,7 @@ func start(ctx context.Context, command launch.Spec) (*machine, error) {
 		Process:  process,
 		dir:      command.Dir,
 		link:     newLink(sockets[linkFD], process.Pid(), command.Memory),
-		memory:   newMemory(process.Pid(), command.Memory),
+		memory:   newMemory(process.Pid(), command.Memory, givenBack),
 		monitor:  newMonitor(sockets[monitorFD]),
 		incoming: sockets[stateFD],
 	}
@@ -124,11 +127,12 @@ func (m *machine) Capture(ctx context.Context) (vmm.Capture, error) {
 	if err != nil {
 		return vmm.Capture{}, m.explain(err)
 	}
-	changed, stale, err := m.memory.capture()
+	capture, err := m.memory.capture()
 	if err != nil {
 		return vmm.Capture{}, fmt.Errorf("can't read QEMU's memory: %w", err)
 	}
-	return vmm.Capture{State: state, Changed: changed, Memory: m.memory, Stale: stale}, nil
+	capture.State = state
+	return capture, nil
 }
 
 func (m *machine) saveDevices(ctx context.Context) ([]byte, error) {

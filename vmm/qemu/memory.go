@@ -1,6 +1,8 @@
 package qemu
 
 import (
+	"cmp"
+	"fmt"
 	"hash/maphash"
 	"io"
 	"os"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/vmm"
+	"harness/vmm/internal/pages"
 )
 
 const (
@@ -28,13 +31,16 @@ const (
 
 // A memory is the guest's RAM inside a VMM process.
 //
-// A page stays private once written, so the private pages are all that changed
-// since the VMM started. Their hashes tell which changed since the last capture.
+// A page is private from its first write until the guest gives it back, when it
+// is the file's again. So the private pages are all that differ from the file.
+// Their hashes tell which changed since the last capture.
 type memory struct {
 	pid  int
 	size int64
 	base uintptr // set by locate
 	seed maphash.Seed
+	// used holds each page that has been given back, or seen to be private.
+	used *pages.Set
 
 	mu sync.Mutex
 	// Hashes by offset. A page that has none counts as changed.
@@ -42,9 +48,9 @@ type memory struct {
 	wasted              int64
 }
 
-func newMemory(pid int, size int64) *memory {
+func newMemory(pid int, size int64, givenBack *pages.Set) *memory {
 	// The seed is secret, so a guest can't aim for a collision.
-	return &memory{pid: pid, size: size, seed: maphash.MakeSeed()}
+	return &memory{pid: pid, size: size, seed: maphash.MakeSeed(), used: givenBack}
 }
 
 func (m *memory) locate() (err error) {
@@ -54,37 +60,56 @@ func (m *memory) locate() (err error) {
 	return err
 }
 
-// capture lists the pages that may differ from the stored capture. The machine is paused.
-func (m *memory) capture() (changed []vmm.Extent, stale bool, err error) {
+// findMapping returns the address of a process's private file mapping of that size.
+func findMapping(pid int, size int64) (uintptr, error) {
+	mappings, err := pages.FileMappings(pid)
+	for _, m := range mappings {
+		if m.Extent == (vmm.Extent{Length: size}) {
+			return m.Address, nil
+		}
+	}
+	return 0, cmp.Or(err, fmt.Errorf("the memory file is not mapped: %w", syscall.ESRCH))
+}
+
+// capture describes the memory of a paused machine.
+func (m *memory) capture() (vmm.Capture, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.locate(); err != nil {
-		return nil, false, err
+		return vmm.Capture{}, err
 	}
-	private, err := privatePages(m.pid, m.base, m.size)
+	private, err := pages.Private(m.pid, m.base, m.size)
 	if err != nil {
-		return nil, false, err
+		return vmm.Capture{}, err
 	}
-	var pages []int64
+	m.used.Add(private...)
+	c := vmm.Capture{Memory: m, Reverted: pages.Without(m.used.Extents(), private)}
+	c.Changed, c.Stale, err = m.changed(private)
+	return c, err
+}
+
+// changed lists the private pages that may differ from the stored capture.
+func (m *memory) changed(private []vmm.Extent) (changed []vmm.Extent, stale bool, err error) {
+	var offsets []int64
 	for _, extent := range private {
-		if int64(len(pages))*vmm.PageSize+extent.Length > staleBytes {
+		if int64(len(offsets))*vmm.PageSize+extent.Length > staleBytes {
 			m.atCapture = map[int64]uint64{}
 			return private, true, nil
 		}
 		for offset := extent.Offset; offset < extent.Offset+extent.Length; offset += vmm.PageSize {
-			pages = append(pages, offset)
+			offsets = append(offsets, offset)
 		}
 	}
-	hashes, err := m.hash(pages)
+	hashes, err := m.hash(offsets)
 	if err != nil {
 		return nil, false, err
 	}
 	var unchanged int64
-	m.atCapture = make(map[int64]uint64, len(pages))
-	for i, offset := range pages {
+	m.atCapture = make(map[int64]uint64, len(offsets))
+	for i, offset := range offsets {
 		m.atCapture[offset] = hashes[i]
 		if old, known := m.atStored[offset]; !known || old != hashes[i] {
-			changed = extend(changed, offset, vmm.PageSize)
+			changed = pages.Extend(changed, offset, vmm.PageSize)
 		} else {
 			unchanged += vmm.PageSize
 		}
@@ -107,18 +132,18 @@ func (m *memory) stored() {
 	}
 }
 
-func (m *memory) hash(pages []int64) ([]uint64, error) {
-	hashes := make([]uint64, len(pages))
+func (m *memory) hash(offsets []int64) ([]uint64, error) {
+	hashes := make([]uint64, len(offsets))
 	workers := min(runtime.NumCPU(), 4)
 	var group errgroup.Group
 	for worker := range workers {
 		group.Go(func() error {
 			buffer := make([]byte, batchPages*vmm.PageSize)
-			for first := worker * batchPages; first < len(pages); first += workers * batchPages {
-				batch := pages[first:min(first+batchPages, len(pages))]
+			for first := worker * batchPages; first < len(offsets); first += workers * batchPages {
+				batch := offsets[first:min(first+batchPages, len(offsets))]
 				var extents []vmm.Extent
 				for _, offset := range batch {
-					extents = extend(extents, offset, vmm.PageSize)
+					extents = pages.Extend(extents, offset, vmm.PageSize)
 				}
 				if err := m.gather(buffer[:len(batch)*vmm.PageSize], extents); err != nil {
 					return err
@@ -163,13 +188,4 @@ func (m *memory) gather(p []byte, extents []vmm.Extent) error {
 		err = syscall.EIO
 	}
 	return os.NewSyscallError("process_vm_readv", err)
-}
-
-// extend adds a range that lies after all of extents, merging it if they touch.
-func extend(extents []vmm.Extent, offset, length int64) []vmm.Extent {
-	if last := len(extents) - 1; last >= 0 && extents[last].Offset+extents[last].Length == offset {
-		extents[last].Length += length
-		return extents
-	}
-	return append(extents, vmm.Extent{Offset: offset, Length: length})
 }

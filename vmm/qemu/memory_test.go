@@ -6,11 +6,11 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"pgregory.net/rapid"
 
 	"harness/vmm"
+	"harness/vmm/internal/pages"
 )
 
 func must(t rapid.TB, err error) {
@@ -21,76 +21,69 @@ func must(t rapid.TB, err error) {
 }
 
 // mapPrivately maps an empty file into this process the way QEMU maps a guest's.
-func mapPrivately(t rapid.TB, dir string, pages int) []byte {
+func mapPrivately(t rapid.TB, dir string, count int) []byte {
 	file, err := os.Create(filepath.Join(dir, "memory"))
 	must(t, err)
 	defer file.Close()
-	must(t, file.Truncate(int64(pages)*vmm.PageSize))
-	ram, err := syscall.Mmap(int(file.Fd()), 0, pages*vmm.PageSize, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE)
+	must(t, file.Truncate(int64(count)*vmm.PageSize))
+	ram, err := syscall.Mmap(int(file.Fd()), 0, count*vmm.PageSize, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE)
 	must(t, err)
 	return ram
 }
 
-func extentsOf(pages int, chosen func(page int) bool) (extents []vmm.Extent) {
-	for page := range pages {
+func ownMemory(ram []byte) *memory {
+	return newMemory(os.Getpid(), int64(len(ram)), pages.NewSet(int64(len(ram))))
+}
+
+func extentsOf(count int, chosen func(page int) bool) (extents []vmm.Extent) {
+	for page := range count {
 		if chosen(page) {
-			extents = extend(extents, int64(page)*vmm.PageSize, vmm.PageSize)
+			extents = pages.Extend(extents, int64(page)*vmm.PageSize, vmm.PageSize)
 		}
 	}
 	return extents
 }
 
-func TestBothReadersFindTheWrittenPages(t *testing.T) {
-	// More regions than one scan returns, and more entries than one read does.
-	const pages = 40_001
-	written := func(page int) bool { return page%8 == 0 || page%1000 < 5 }
-	ram := mapPrivately(t, t.TempDir(), pages)
-	defer func() { must(t, syscall.Munmap(ram)) }()
-	for page := range pages {
-		if written(page) {
-			ram[page*vmm.PageSize] = 1
-		} else if page%3 == 0 && ram[page*vmm.PageSize] != 0 {
-			t.Fatal("an empty file holds data")
-		}
-	}
-	base, err := findMapping(os.Getpid(), int64(len(ram)))
-	if err != nil || base != uintptr(unsafe.Pointer(&ram[0])) {
-		t.Fatalf("found the mapping at %#x, %v", base, err)
-	}
-	best, err := privatePages(os.Getpid(), base, int64(len(ram)))
-	must(t, err)
-	pagemap, err := os.Open("/proc/self/pagemap")
-	must(t, err)
-	defer pagemap.Close()
-	plain, err := readPagemap(pagemap, base, int64(len(ram)))
-	must(t, err)
-	if want := extentsOf(pages, written); !slices.Equal(best, want) || !slices.Equal(plain, want) {
-		t.Errorf("found %d and %d extents, want %d", len(best), len(plain), len(want))
-	}
-}
-
 func TestChangedIsWhatDiffersFromTheStoredCapture(t *testing.T) {
-	const pages = 3*batchPages + 5
+	const count = 3*batchPages + 5
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		ram := mapPrivately(t, dir, pages)
+		ram := mapPrivately(t, dir, count)
 		defer func() { must(t, syscall.Munmap(ram)) }()
-		m := newMemory(os.Getpid(), int64(len(ram)))
-		// Zero stands for a page that was never written.
-		var now, captured, stored [pages]byte
+		m := ownMemory(ram)
+		// Zero stands for a page that is the file's.
+		var now, captured, stored [count]byte
+		var known [count]bool // to have been given back, if it is the file's
 		t.Repeat(map[string]func(*rapid.T){
 			"write": func(t *rapid.T) {
-				first, value := rapid.IntRange(0, pages-1).Draw(t, "first"), rapid.ByteRange(1, 3).Draw(t, "value")
-				for page := range rapid.IntRange(1, pages-first).Draw(t, "count") {
+				first, value := rapid.IntRange(0, count-1).Draw(t, "first"), rapid.ByteRange(1, 3).Draw(t, "value")
+				for page := range rapid.IntRange(1, count-first).Draw(t, "count") {
 					now[first+page], ram[(first+page+1)*vmm.PageSize-1] = value, value
 				}
 			},
+			"give back": func(t *rapid.T) {
+				first, told := rapid.IntRange(0, count-1).Draw(t, "first"), rapid.Bool().Draw(t, "told")
+				for page := range rapid.IntRange(1, count-first).Draw(t, "count") {
+					page += first
+					must(t, syscall.Madvise(ram[page*vmm.PageSize:][:vmm.PageSize], syscall.MADV_DONTNEED))
+					now[page], known[page] = 0, known[page] || told
+					if told {
+						m.used.Add(vmm.Extent{Offset: int64(page) * vmm.PageSize, Length: vmm.PageSize})
+					}
+				}
+			},
 			"capture": func(t *rapid.T) {
-				changed, stale, err := m.capture()
+				c, err := m.capture()
 				must(t, err)
 				captured = now
-				if want := extentsOf(pages, func(page int) bool { return now[page] != stored[page] }); stale || !slices.Equal(changed, want) {
-					t.Fatalf("changed %v (stale: %t), want %v", changed, stale, want)
+				if want := extentsOf(count, func(page int) bool { return now[page] != 0 && now[page] != stored[page] }); c.Stale || !slices.Equal(c.Changed, want) {
+					t.Fatalf("changed %v (stale: %t), want %v", c.Changed, c.Stale, want)
+				}
+				if want := extentsOf(count, func(page int) bool { return now[page] == 0 && known[page] }); !slices.Equal(c.Reverted, want) {
+					t.Fatalf("reverted %v, want %v", c.Reverted, want)
+				}
+				for page, value := range now {
+					known[page] = known[page] || value != 0
 				}
 			},
 			"store": func(*rapid.T) {
@@ -102,18 +95,18 @@ func TestChangedIsWhatDiffersFromTheStoredCapture(t *testing.T) {
 }
 
 func TestMuchPrivateMemoryIsStale(t *testing.T) {
-	const pages = staleBytes/vmm.PageSize + 1
-	ram := mapPrivately(t, t.TempDir(), pages)
+	const count = staleBytes/vmm.PageSize + 1
+	ram := mapPrivately(t, t.TempDir(), count)
 	defer func() { must(t, syscall.Munmap(ram)) }()
-	for page := range pages {
+	for page := range count {
 		ram[page*vmm.PageSize] = 1
 	}
-	m := newMemory(os.Getpid(), int64(len(ram)))
+	m := ownMemory(ram)
 	// A caller may ignore the advice.
 	for range 2 {
-		changed, stale, err := m.capture()
-		if err != nil || !stale || !slices.Equal(changed, []vmm.Extent{{Length: int64(len(ram))}}) {
-			t.Fatalf("changed %v (stale: %t), %v", changed, stale, err)
+		c, err := m.capture()
+		if err != nil || !c.Stale || !slices.Equal(c.Changed, []vmm.Extent{{Length: int64(len(ram))}}) {
+			t.Fatalf("changed %v (stale: %t), %v", c.Changed, c.Stale, err)
 		}
 		m.stored()
 	}
@@ -126,11 +119,11 @@ func TestMemoryHashedOftenInVainIsStale(t *testing.T) {
 	for offset := 0; offset < len(ram); offset += vmm.PageSize {
 		ram[offset] = 1
 	}
-	m := newMemory(os.Getpid(), int64(len(ram)))
+	m := ownMemory(ram)
 	for repeats := range wasteLimit/excess + 2 {
-		_, stale, err := m.capture()
-		if err != nil || stale != (repeats*excess > wasteLimit) {
-			t.Fatalf("after %d repeats, stale is %t: %v", repeats, stale, err)
+		c, err := m.capture()
+		if err != nil || c.Stale != (repeats*excess > wasteLimit) {
+			t.Fatalf("after %d repeats, stale is %t: %v", repeats, c.Stale, err)
 		}
 		m.stored()
 	}

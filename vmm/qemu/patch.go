@@ -45,6 +45,7 @@ func (m *memory) patch(ctx context.Context, from io.ReaderAt, extents []vmm.Exte
 		for at := int64(0); at < extent.Length; at += vmm.PageSize {
 			m.atStored[extent.Offset+at] = maphash.Bytes(m.seed, pages[at:][:vmm.PageSize])
 		}
+		m.used.Add(extent)
 		local = append(local, unix.Iovec{Base: &pages[0], Len: uint64(len(pages))})
 		remote = append(remote, unix.RemoteIovec{Base: m.base + uintptr(extent.Offset), Len: len(pages)})
 	}

@@ -17,6 +17,7 @@ import (
 	"harness/fs"
 	"harness/fs/fuse"
 	"harness/vmm"
+	"harness/vmm/internal/pages"
 )
 
 func TestPatchWritesScatteredPages(t *testing.T) {
@@ -27,10 +28,10 @@ func TestPatchWritesScatteredPages(t *testing.T) {
 	for i, extent := range extents {
 		copy(want[extent.Offset:], fmt.Sprint("page ", i))
 	}
-	m := newMemory(os.Getpid(), int64(len(ram)))
+	m := ownMemory(ram)
 	must(t, m.patch(t.Context(), bytes.NewReader(want), extents))
-	if changed, _, err := m.capture(); err != nil || len(changed) > 0 || !bytes.Equal(ram, want) {
-		t.Errorf("memory is right: %t, and %d extents count as changed: %v", bytes.Equal(ram, want), len(changed), err)
+	if c, err := m.capture(); err != nil || len(c.Changed) > 0 || !bytes.Equal(ram, want) {
+		t.Errorf("memory is right: %t, and %d extents count as changed: %v", bytes.Equal(ram, want), len(c.Changed), err)
 	}
 }
 
@@ -66,7 +67,7 @@ func serveAndPatch(t *testing.T, dir string) {
 	_, err = os.Stdin.Read(make([]byte, 1))
 	must(t, err)
 	page := bytes.NewReader(make([]byte, vmm.PageSize))
-	must(t, newMemory(os.Getppid(), stalledSize).patch(t.Context(), page, []vmm.Extent{{Length: vmm.PageSize}}))
+	must(t, newMemory(os.Getppid(), stalledSize, pages.NewSet(stalledSize)).patch(t.Context(), page, []vmm.Extent{{Length: vmm.PageSize}}))
 }
 
 func TestDaemonKilledDuringAPatchEnds(t *testing.T) {

@@ -1,14 +1,13 @@
 package qemu
 
 import (
-	"encoding/binary"
 	"fmt"
 	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
-	"harness/vmm"
+	"harness/vmm/internal/pages"
 )
 
 // The machine has no RAM between these physical addresses.
@@ -42,7 +41,7 @@ type transferCall func(pid int, local []unix.Iovec, remote []unix.RemoteIovec, f
 // opened, so it fails too if another has since got its ID.
 func (m *physical) transfer(call transferCall, p []byte, address int64) (int, error) {
 	offset, ok := ramOffset(address, int64(len(p)), m.size)
-	if !ok || !m.written(offset, int64(len(p))) {
+	if !ok || !pages.AllPrivate(m.pagemap, m.base+uintptr(offset), int64(len(p))) {
 		return 0, syscall.EFAULT
 	}
 	n, err := call(m.pid, []unix.Iovec{{Base: &p[0], Len: uint64(len(p))}}, []unix.RemoteIovec{{Base: m.base + uintptr(offset), Len: len(p)}}, 0)
@@ -60,18 +59,4 @@ func ramOffset(address, length, size int64) (offset int64, ok bool) {
 		offset, size = address, min(size, gapStart)
 	}
 	return offset, offset >= 0 && length > 0 && length <= size-offset
-}
-
-func (m *physical) written(offset, length int64) bool {
-	first, last := offset/vmm.PageSize, (offset+length-1)/vmm.PageSize
-	entries := make([]byte, (last-first+1)*entrySize)
-	if _, err := m.pagemap.ReadAt(entries, (int64(m.base)/vmm.PageSize+first)*entrySize); err != nil {
-		return false
-	}
-	for ; len(entries) > 0; entries = entries[entrySize:] {
-		if !isPrivate(binary.NativeEndian.Uint64(entries)) {
-			return false
-		}
-	}
-	return true
 }

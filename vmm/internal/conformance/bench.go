@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -63,6 +64,7 @@ type vm struct {
 	spec   vmm.Spec
 	client *guest.Client
 	disk   *image
+	file   *image // the memory that it maps
 	stored *image // the memory as of the last stored capture
 }
 
@@ -75,7 +77,7 @@ func (b *bench) prepare(t *testing.T, from snapshot) *vm {
 	must(t, os.Mkdir(dir, 0o700))
 	dump := &sink{image: newImage(from.memory.size, fs.Direct)}
 	dump.path = b.shelf.path(dump)
-	v := &vm{t: t, ctx: ctx, bench: b, disk: from.disk.clone(), stored: from.memory}
+	v := &vm{t: t, ctx: ctx, bench: b, disk: from.disk.clone(), file: from.memory, stored: from.memory}
 	v.spec = vmm.Spec{
 		Dir: dir, CPUs: from.cpus, MemorySize: from.memory.size,
 		Memory: b.shelf.path(from.memory), Disk: b.shelf.path(v.disk), Sink: dump,
@@ -87,7 +89,7 @@ func (v *vm) adopt(machine vmm.Machine, err error) {
 	v.t.Helper()
 	must(v.t, err)
 	v.Machine = machine
-	memory := v.stored
+	memory := v.file
 	ctx, cancel := context.WithCancel(v.ctx)
 	v.ctx = ctx
 	go func() {
@@ -145,20 +147,31 @@ func (v *vm) capture() (vmm.Capture, snapshot) {
 	capture, err := v.Capture(v.ctx)
 	must(v.t, err)
 	memory := v.stored.clone()
+	v.apply(memory, capture.Changed, capture.Memory)
+	v.apply(memory, capture.Zeroed, newImage(memory.size, fs.Frozen))
+	v.apply(memory, capture.Reverted, v.file)
+	return capture, snapshot{cpus: v.spec.CPUs, memory: memory, disk: v.disk.clone(), state: capture.State}
+}
+
+func (v *vm) apply(memory *image, extents []vmm.Extent, from io.ReaderAt) {
+	v.t.Helper()
 	var end int64
-	for _, e := range capture.Changed {
+	for _, e := range extents {
 		if e.Offset < end || e.Length <= 0 || e.Offset%vmm.PageSize != 0 || e.Length%vmm.PageSize != 0 || e.Offset+e.Length > memory.size {
 			v.t.Fatalf("after offset %d comes the extent %+v", end, e)
 		}
 		end = e.Offset + e.Length
+		if other, ok := from.(*image); ok {
+			memory.share(other, e)
+			continue
+		}
 		for off := e.Offset; off < end; off += 1 << 20 {
 			data := make([]byte, min(1<<20, end-off))
-			_, err := capture.Memory.ReadAt(data, off)
+			_, err := from.ReadAt(data, off)
 			must(v.t, err)
 			memory.store(data, off)
 		}
 	}
-	return capture, snapshot{cpus: v.spec.CPUs, memory: memory, disk: v.disk.clone(), state: capture.State}
 }
 
 func (v *vm) resume(after vmm.Capture) {

@@ -19,7 +19,9 @@ type testCase struct {
 }
 
 // Run checks all that the vmm package promises of a back end.
-func Run(t *testing.T, b vmm.Backend) { run(t, b, commonCases()) }
+func Run(t *testing.T, b vmm.Backend) {
+	run(t, b, append(commonCases(), testCase{"FreedMemoryComesBack", freedMemoryComesBack}))
+}
 
 // RunInProcess is Run for a back end that starts no process, and whose guest
 // boots from an empty disk. It opens a spec's paths with the function given.

@@ -77,6 +77,19 @@ func (i *image) store(p []byte, off int64) {
 	})
 }
 
+// share takes whole pages from an image that no longer changes.
+func (i *image) share(from *image, e vmm.Extent) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for page := e.Offset; page < e.Offset+e.Length; page += vmm.PageSize {
+		if data, ok := from.pages[page]; ok {
+			i.pages[page] = data
+		} else {
+			delete(i.pages, page)
+		}
+	}
+}
+
 func (i *image) Stat(context.Context) (fs.Attr, error) {
 	return fs.Attr{Mode: syscall.S_IFREG | 0o600, Nlink: 1, Size: i.size, Caching: i.caching}, nil
 }

@@ -30,11 +30,12 @@ type process struct {
 	t          *testing.T
 	pid        int
 	memorySize int64
+	memoryName string
 }
 
 func findProcess(t *testing.T, spec vmm.Spec) VMM {
 	t.Helper()
-	return process{t, findVMM(t, spec.Dir), spec.MemorySize}
+	return process{t, findVMM(t, spec.Dir), spec.MemorySize, filepath.Base(spec.Memory)}
 }
 
 func (p process) Crash()       { must(p.t, syscall.Kill(p.pid, syscall.SIGKILL)) }
@@ -63,7 +64,7 @@ func findVMM(t *testing.T, dir string) int {
 }
 
 // Memory finds the mapping of the memory file. It needs a machine that was
-// restored, and is small enough to have one mapping.
+// restored, and is small enough to be mapped in one piece. That may have holes by now.
 func (p process) Memory() io.ReaderAt {
 	t, dir := p.t, fmt.Sprint("/proc/", p.pid)
 	t.Helper()
@@ -73,11 +74,11 @@ func (p process) Memory() io.ReaderAt {
 		var start, end, offset, inode uint64
 		var permissions, device string
 		_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &permissions, &offset, &device, &inode)
-		if err == nil && inode != 0 && int64(end-start) == p.memorySize {
+		if name := filepath.Base(strings.TrimSpace(line)); err == nil && (name == "memory" || name == p.memoryName) {
 			file, err := os.Open(dir + "/mem")
 			must(t, err)
 			t.Cleanup(func() { _ = file.Close() })
-			return io.NewSectionReader(file, int64(start), p.memorySize)
+			return io.NewSectionReader(file, int64(start-offset), p.memorySize)
 		}
 	}
 	t.Fatalf("the VMM does not map its memory file:\n%s", maps)

@@ -28,6 +28,15 @@ type Spec struct {
 	Dir string
 	// ReadOnly and ReadWrite map names in Dir to files of the host.
 	ReadOnly, ReadWrite map[string]string
+	// Mapped names one of ReadOnly that the program insists on opening for
+	// writing, though it only maps it privately. Any open with no flag but O_RDWR
+	// returns descriptor 0, which holds that file read-only. A program that
+	// can then not use its standard streams as a pair prints to OutputFD.
+	Mapped string
+	// Punched is told of each hole that the program makes in that file, which
+	// succeeds and changes nothing. It must not block. It is never called where
+	// another program already watches this one's system calls, as under WSL.
+	Punched func(offset, length int64) `json:"-"`
 	// System lists read-only files and folders, such as firmware, that keep
 	// their paths. The usual library folders are implied; absent ones are skipped.
 	System []string
@@ -161,7 +170,12 @@ func (p *Process) run(pl plan, group *cgroup) (*exec.Cmd, error) {
 	}
 	p.process = cmd.Process
 	pl.UID = firstUID + cmd.Process.Pid
-	if err := instruct(control, pl); err != nil {
+	answers := &controlSocket{File: control}
+	err = instruct(answers, pl)
+	if answers.listener != nil {
+		go answerPunches(answers.listener, pl.Punched, p.done)
+	}
+	if err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 		return nil, fmt.Errorf("can't launch %s: %w%s", p.name, err, p.output.lastWords())

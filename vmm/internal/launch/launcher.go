@@ -56,6 +56,9 @@ func become(control *os.File) error {
 	if err := confine(pl); err != nil {
 		return err
 	}
+	if err := offerMapped(pl.Mapped, control); err != nil {
+		return err
+	}
 	if err := json.NewEncoder(control).Encode(report{}); err != nil {
 		return err
 	}

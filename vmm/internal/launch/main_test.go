@@ -37,6 +37,10 @@ func TestMain(m *testing.M) {
 		}
 		fmt.Println(p.Pid())
 		<-p.Done()
+	case len(os.Args) > 1 && os.Args[1] == watchedFlag:
+		if err := launchWatched(os.Args[2], os.Args[3]); err != nil {
+			panic(err)
+		}
 	default:
 		os.Exit(m.Run())
 	}
@@ -57,6 +61,8 @@ func attempt(verb, object string) error {
 		return closed(os.OpenFile(object, os.O_WRONLY, 0))
 	case "create":
 		return closed(os.Create(object))
+	case "mapped":
+		return attemptOnMapped(object)
 	case "link":
 		return os.Symlink("/", object)
 	case "chmod":

@@ -115,10 +115,16 @@ func unless(test uint16, value uint32, then program) program {
 }
 
 func restrictSyscalls(guestMemory int64) error {
-	p := filter(guestMemory)
+	_, err := install(filter(guestMemory), 0)
+	return err
+}
+
+// install adds a filter to this thread's. It returns a listener if the flags ask for one.
+func install(p program, flags uintptr) (int, error) {
 	header := unix.SockFprog{Len: uint16(len(p)), Filter: &p[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&header))); errno != 0 {
-		return os.NewSyscallError("seccomp", errno)
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&header)))
+	if errno != 0 {
+		return -1, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	return int(listener), nil
 }

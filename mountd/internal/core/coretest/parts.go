@@ -2,6 +2,7 @@ package coretest
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -22,6 +23,9 @@ func opener(files *vmfiles.Files) inprocess.Opener {
 			return nil, err
 		}
 		handle, err := node.(fs.File).Open(ctx, os.O_RDWR)
+		if errors.Is(err, syscall.EROFS) {
+			handle, err = node.(fs.File).Open(ctx, os.O_RDONLY)
+		}
 		if _, sized := handle.(fs.Node); sized || err != nil {
 			return handle, err
 		}

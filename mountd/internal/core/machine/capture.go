@@ -33,6 +33,7 @@ func (m *Machine) capture(ctx context.Context) (*capture, error) {
 		return err
 	})
 	if err == nil {
+		c.Stale = c.Stale || c.fileHoldsMuchFreed()
 		c.overlay, err = m.disk.Seal()
 	} else {
 		c.LinkLost = true // nothing says that it is not
@@ -115,13 +116,9 @@ func (c *capture) store(tx *cas.Tx) (Snapshot, error) {
 		snap.Platform = m.Platform()
 		return snap, err
 	}
-	changed := make([]cas.Extent, len(c.Changed))
-	for i, extent := range c.Changed {
-		changed[i] = cas.Extent(extent)
-	}
 	size := int64(len(c.State))
 	disk, diskErr := m.disk.WriteSealed(tx)
-	memory, memoryErr := tx.WriteTree(m.memory.Root(), m.shape.Memory, c.Memory, changed)
+	memory, memoryErr := c.writeMemory(tx)
 	state, stateErr := tx.WriteTree(cas.Empty(0), size, bytes.NewReader(c.State), []cas.Extent{{Length: size}})
 	for _, err := range []error{memoryErr, diskErr, stateErr} {
 		if err != nil {

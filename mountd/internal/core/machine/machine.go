@@ -33,7 +33,8 @@ type Machine struct {
 	client  *guest.Client
 	shape   Shape
 	disk    *cas.View
-	near    *cas.Tree // the memory that it maps, or that a later fork of it does
+	file    *cas.Tree // the memory that it maps
+	near    *cas.Tree // that, or the memory that a later fork of it maps
 	memory  *cas.Tree // what the next capture's changes apply to
 	discard func()    // ends the VMM and frees all the rest; may be repeated
 }

@@ -31,7 +31,9 @@ func (p *Pool) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	m := &Machine{pool: p, backend: backend, shape: shape, disk: disk, near: p.config.Store.OpenTree(memory), memory: p.config.Store.OpenTree(memory)}
+	store := p.config.Store
+	m := &Machine{pool: p, backend: backend, shape: shape, disk: disk,
+		file: store.OpenTree(memory), near: store.OpenTree(memory), memory: store.OpenTree(memory)}
 	m.discard = sync.OnceFunc(func() {
 		m.unmount()
 		// Releasing comes first, as it ends any write that waits for space.
@@ -40,7 +42,7 @@ func (p *Pool) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 			m.vmm.Kill()
 		}
 		m.dismissStandby()
-		_, _ = m.memory.Close(), m.near.Close()
+		_, _, _ = m.memory.Close(), m.near.Close(), m.file.Close()
 		_ = os.RemoveAll(dir)
 	})
 	started, err := start(spec)

@@ -2,6 +2,7 @@ package vmfiles
 
 import (
 	"context"
+	"syscall"
 	"time"
 
 	"harness/cas"
@@ -15,7 +16,8 @@ const (
 	maxSets       = 16
 )
 
-// A memoryFile may be opened for writing, as QEMU does, but not written.
+// A memoryFile can't even be opened for writing. The host's cache, which VMMs
+// share, would take a write or a truncation before the daemon heard of it.
 type memoryFile struct {
 	store *cas.Store
 	root  cas.Root
@@ -45,7 +47,10 @@ func (f *memoryFile) Stat(context.Context) (fs.Attr, error) {
 	return fileAttr(f.root.Size, fs.Frozen), nil
 }
 
-func (f *memoryFile) Open(context.Context, int) (fs.Handle, error) {
+func (f *memoryFile) Open(_ context.Context, flags int) (fs.Handle, error) {
+	if flags&(syscall.O_ACCMODE|syscall.O_TRUNC) != syscall.O_RDONLY {
+		return nil, syscall.EROFS
+	}
 	return fs.ReadHandle(memoryReader{f.store.OpenTree(f.root), f}), nil
 }
 

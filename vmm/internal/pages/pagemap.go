@@ -1,4 +1,4 @@
-package qemu
+package pages
 
 import (
 	"encoding/binary"
@@ -6,36 +6,15 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"syscall"
 	"unsafe"
 
 	"harness/vmm"
 )
 
-// findMapping returns the address of a process's private file mapping of that size.
-func findMapping(pid int, size int64) (uintptr, error) {
-	maps, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", pid))
-	if err != nil {
-		return 0, err
-	}
-	for line := range strings.Lines(string(maps)) {
-		if !strings.Contains(line, " rw-p 00000000 ") {
-			continue // parsing every library's lines would take a millisecond
-		}
-		var start, end, offset, inode uint64
-		var permissions, device string
-		_, err := fmt.Sscanf(line, "%x-%x %s %x %s %d", &start, &end, &permissions, &offset, &device, &inode)
-		if err == nil && end-start == uint64(size) && inode != 0 {
-			return uintptr(start), nil
-		}
-	}
-	return 0, fmt.Errorf("the memory file is not mapped: %w", syscall.ESRCH)
-}
-
-// privatePages lists the pages of a file mapping that are in memory or in swap
-// and are not the file's own: those that were written.
-func privatePages(pid int, base uintptr, size int64) ([]vmm.Extent, error) {
+// Private lists the pages from base on that are in memory or in swap and are
+// not a file's own: those that were written.
+func Private(pid int, base uintptr, size int64) ([]vmm.Extent, error) {
 	pagemap, err := os.Open(fmt.Sprintf("/proc/%d/pagemap", pid))
 	if err != nil {
 		return nil, err
@@ -44,6 +23,10 @@ func privatePages(pid int, base uintptr, size int64) ([]vmm.Extent, error) {
 	private, err := scanPagemap(pagemap, base, size)
 	if errors.Is(err, syscall.ENOTTY) {
 		return readPagemap(pagemap, base, size)
+	}
+	if err == nil {
+		// A scan finds nothing in a process that has ended, where a read fails.
+		_, err = pagemap.ReadAt(make([]byte, entrySize), 0)
 	}
 	return private, err
 }
@@ -81,7 +64,7 @@ func scanPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, erro
 			return nil, os.NewSyscallError("PAGEMAP_SCAN", errno)
 		}
 		for _, region := range regions[:n] {
-			private = extend(private, int64(region.start-uint64(base)), int64(region.end-region.start))
+			private = Extend(private, int64(region.start-uint64(base)), int64(region.end-region.start))
 		}
 		// Some kernels leave walkEnd behind the last region that they returned.
 		if int(n) < len(regions) {
@@ -108,9 +91,24 @@ func readPagemap(pagemap *os.File, base uintptr, size int64) ([]vmm.Extent, erro
 		}
 		for ; len(entries) > 0; entries, offset = entries[entrySize:], offset+vmm.PageSize {
 			if isPrivate(binary.NativeEndian.Uint64(entries)) {
-				private = extend(private, offset, vmm.PageSize)
+				private = Extend(private, offset, vmm.PageSize)
 			}
 		}
 	}
 	return private, nil
+}
+
+// AllPrivate reports whether every page of a range of addresses was written.
+func AllPrivate(pagemap *os.File, address uintptr, length int64) bool {
+	first, last := int64(address)/vmm.PageSize, (int64(address)+length-1)/vmm.PageSize
+	entries := make([]byte, (last-first+1)*entrySize)
+	if _, err := pagemap.ReadAt(entries, first*entrySize); err != nil {
+		return false
+	}
+	for ; len(entries) > 0; entries = entries[entrySize:] {
+		if !isPrivate(binary.NativeEndian.Uint64(entries)) {
+			return false
+		}
+	}
+	return true
 }
