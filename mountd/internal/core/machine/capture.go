@@ -117,7 +117,7 @@ func (c *capture) store(tx *cas.Tx) (Snapshot, error) {
 		return snap, err
 	}
 	size := int64(len(c.State))
-	disk, diskErr := m.disk.WriteSealed(tx)
+	disk, diskErr := WriteDisk(tx, m.disk)
 	memory, memoryErr := c.writeMemory(tx)
 	state, stateErr := tx.WriteTree(cas.Empty(0), size, bytes.NewReader(c.State), []cas.Extent{{Length: size}})
 	for _, err := range []error{memoryErr, diskErr, stateErr} {
