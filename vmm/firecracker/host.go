@@ -6,7 +6,8 @@ import (
 )
 
 // layout changes when a snapshot's devices or their names do.
-const layout = 1
+// Layout 2 added the balloon. A snapshot brings its own devices, so each earlier one loads.
+const layout = 2
 
 // There is no CPU template, so guests see the host's model and features. A
 // snapshot holds KVM's own structures, whose meaning may change with the kernel.
