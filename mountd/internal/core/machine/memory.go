@@ -18,7 +18,7 @@ func (c *capture) fileHoldsMuchFreed() bool {
 	var size int64
 	for _, err := range storedIn(c.machine.file, c.Reverted) {
 		if size += cas.ChunkSize; err != nil || size > freedLimit {
-			return true
+			return err == nil
 		}
 	}
 	return false
@@ -36,7 +36,19 @@ func (c *capture) writeMemory(tx *cas.Tx) (cas.Root, error) {
 	if err != nil {
 		return root, err
 	}
-	if root, err = m.pool.zero(tx, root, c.Zeroed); err != nil {
+	// The guest needs none of that, so damage or a missing remote there fails no commit.
+	smaller, err := c.dropFreed(tx, root)
+	if err != nil {
+		m.pool.warnIf(err, "leaving freed memory out of a commit failed")
+		return root, nil
+	}
+	return smaller, nil
+}
+
+func (c *capture) dropFreed(tx *cas.Tx, root cas.Root) (cas.Root, error) {
+	m := c.machine
+	root, err := m.pool.zero(tx, root, c.Zeroed)
+	if err != nil {
 		return root, err
 	}
 	if c.Stale {

@@ -70,7 +70,7 @@ func (s *Sandbox) saveDisk(ctx context.Context) (snapshot, error) {
 	if err != nil {
 		return snap, err
 	}
-	if c.record.Disk, err = s.disk.WriteSealed(c.tx); err != nil {
+	if c.record.Disk, err = machine.WriteDisk(c.tx, s.disk); err != nil {
 		return snap, err
 	}
 	s.noteStored(c.record.Disk)

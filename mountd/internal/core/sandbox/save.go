@@ -101,7 +101,7 @@ func (s *Sandbox) saveAtRest(c *change, edit func(snapshot) error) error {
 	if s.record.Paused != nil {
 		snap = *s.record.Paused
 	} else {
-		disk, err := s.disk.WriteSealed(c.tx)
+		disk, err := machine.WriteDisk(c.tx, s.disk)
 		if err != nil {
 			return err
 		}
