@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
-	"math"
 	"os"
-	"runtime"
 	"slices"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"harness/fs/fuse"
 	"harness/vmm"
 )
 
@@ -49,7 +47,8 @@ func (m *memory) patch(ctx context.Context, from io.ReaderAt, extents []vmm.Exte
 		local = append(local, unix.Iovec{Base: &pages[0], Len: uint64(len(pages))})
 		remote = append(remote, unix.RemoteIovec{Base: m.base + uintptr(extent.Offset), Len: len(pages)})
 	}
-	return withoutDevices(ctx, func() error { return scatter(ctx, m.pid, local, remote) })
+	// Writing a page first reads it from the memory file, which this process may serve.
+	return fuse.WithoutDevices(ctx, func() error { return scatter(ctx, m.pid, local, remote) })
 }
 
 // scatter stops once ctx has ended, as the ID may then be another process's.
@@ -68,72 +67,4 @@ func scatter(ctx context.Context, pid int, local []unix.Iovec, remote []unix.Rem
 		local = local[len(batch):]
 	}
 	return nil
-}
-
-// withoutDevices runs call, which must use no descriptor, on a thread that has
-// let go of this process's devices, sockets and pipes.
-//
-// Writing a page first reads it from the memory file, which this process may
-// serve. No signal ends that wait, only the closing of the FUSE device. A thread
-// that held the device would keep a killed process, its mounts and its locks for good.
-func withoutDevices(ctx context.Context, call func() error) error {
-	open, err := descriptors()
-	if err != nil {
-		return err
-	}
-	done := make(chan error, 1)
-	go onDisposableThread(func() {
-		// This only unshares, which a container's filter may not let unshare itself do.
-		if err := unix.CloseRange(math.MaxInt32, math.MaxInt32, unix.CLOSE_RANGE_UNSHARE); err != nil {
-			done <- os.NewSyscallError("close_range", err)
-			return
-		}
-		for _, fd := range open {
-			// The runtime's poller is of none of these types, and any thread may use it.
-			var stat unix.Statx_t
-			if fd > syscall.Stderr && unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE, &stat) == nil &&
-				slices.Contains([]uint16{unix.S_IFCHR, unix.S_IFSOCK, unix.S_IFIFO}, stat.Mode&unix.S_IFMT) {
-				_ = unix.Close(fd)
-			}
-		}
-		done <- call()
-	})
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func descriptors() (open []int, err error) {
-	dir, err := os.Open("/proc/self/fd")
-	if err != nil {
-		return nil, err
-	}
-	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	for _, name := range names {
-		if fd, err := strconv.Atoi(name); err == nil {
-			open = append(open, fd)
-		}
-	}
-	return open, err
-}
-
-// onDisposableThread runs call on a thread that ends with the calling goroutine. The
-// main thread never ends, so it is kept busy while another is found.
-func onDisposableThread(call func()) {
-	runtime.LockOSThread()
-	if unix.Gettid() != unix.Getpid() {
-		call()
-		return
-	}
-	defer runtime.UnlockOSThread()
-	found := make(chan struct{})
-	go onDisposableThread(func() {
-		close(found)
-		call()
-	})
-	<-found
 }

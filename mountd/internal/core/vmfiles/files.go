@@ -46,7 +46,7 @@ func (f *Files) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 	f.serial++
 	// Machines restored from the same memory open one inode, and so share its
 	// pages in the host's cache.
-	memoryName := fmt.Sprintf("memory-%s-%d", memory.Hash, memory.Size)
+	memoryName := memoryName(memory)
 	diskName, sinkName := fmt.Sprint("disk-", f.serial), fmt.Sprint("sink-", f.serial)
 	disk := newDisk(view)
 	f.disks[disk] = view

@@ -2,6 +2,7 @@ package vmfiles
 
 import (
 	"context"
+	"fmt"
 	"syscall"
 	"time"
 
@@ -21,10 +22,13 @@ const (
 type memoryFile struct {
 	store *cas.Store
 	root  cas.Root
+	sweep *sweep // nil for a boot
 
 	recording *recording
 	until     time.Time // the recording's end
 }
+
+func memoryName(root cas.Root) string { return fmt.Sprintf("memory-%s-%d", root.Hash, root.Size) }
 
 // newMemoryFile also tells the VMM what to load ahead. It is called with f.mu held.
 func (f *Files) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
@@ -39,6 +43,7 @@ func (f *Files) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
 		f.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
 	}
 	spec.Prefetch, file.recording = f.sets[root.Size].begin()
+	file.sweep = newSweep(root.Size, spec.Prefetch, func(window vmm.Extent) { go f.readAhead(memoryName(root), window) })
 	file.until = time.Now().Add(recordingTime)
 	return file
 }
@@ -60,6 +65,9 @@ type memoryReader struct {
 }
 
 func (r memoryReader) ReadAt(p []byte, off int64) (int, error) {
+	if r.file.sweep != nil {
+		r.file.sweep.note(off, int64(len(p)), time.Now())
+	}
 	n, err := r.Tree.ReadAt(p, off)
 	if time.Now().Before(r.file.until) {
 		r.file.recording.note(off, int64(n))
