@@ -11,7 +11,8 @@ echo secret TOKEN api.example.com >ctl
 guest 'echo one >note'
 one=$(harness commit -m one)
 port=$(harness forward 0 80)
-guest 'head -c 20000000 /dev/urandom >big; echo unsaved >note'
+head -c 3000000 /dev/urandom >fs/root/big
+echo unsaved >fs/root/note
 id=$(key id)
 
 # rm -r fails, and takes nothing. One secret can still be deleted by name.
@@ -26,8 +27,8 @@ rm "$H/box/secrets/OTHER"
 "$H/box/run" sh -c 'echo last >note' </dev/null
 rmdir "$H/box"
 has "$(cat "$H/.removed")" "$id"
-has "$(said not harness get box)" 'restore "box"'
-(($(part removed box) > 20000000))
+has "$(said not harness get box)" 'restore box brings it back'
+(($(part removed box) > 3000000))
 stop_daemon
 start_daemon
 new_box box
@@ -42,7 +43,7 @@ has "$(key forward)" "$port"
 # push and export say what stays behind.
 has "$(said harness export -o "$WORK/export" --format tar)" 'uncommitted work stays behind'
 echo checkout -f "$one" >ctl
-guest 'head -c 20000000 /dev/urandom >other'
+head -c 3000000 /dev/urandom >fs/root/other
 has "$(said harness commit -m detached)" 'on no branch'
 detached=$(key head)
 is "$(said harness export -o /dev/null --format tar)" ""
@@ -56,7 +57,7 @@ has "$(harness prune)" detached
 not test -e "commits/$detached"
 has "$(cat reflog)" "delete try $detached - detached"
 has "$(harness reflog | grep drop)" "${detached:0:12}"
-(($(part dropped box) > 20000000))
+(($(part dropped box) > 3000000))
 printf '%s\n' undrop "branch try ${detached:0:8}" >ctl
 test -s branches/try/fs/root/other
 

@@ -157,6 +157,11 @@ func (s *Sandbox) findBase(name string) (*Commit, error) {
 			found = commit
 		}
 	}
+	for id := range s.dropped {
+		if found == nil && idPattern.MatchString(name) && strings.HasPrefix(id.String(), strings.ToLower(name)) {
+			return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %q; it was dropped, and undrop %[2]s brings it back", s.name, name)
+		}
+	}
 	if found == nil {
 		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID", s.name, name)
 	}

@@ -201,7 +201,9 @@ func TestAnExpiredAutomaticCommitComesBack(t *testing.T) {
 		}
 		w.fails(errOf(a.Undrop(t.Context(), "")), syscall.ENOENT)
 		id := dropped[0].ID.String()
-		w.fails(w.checkout(a, id), syscall.ENOENT)
+		if err := w.checkout(a, id); err == nil || !strings.Contains(err.Error(), "undrop") {
+			t.Errorf("a checkout says %v", err)
+		}
 		w.Must(errOf(a.Undrop(t.Context(), strings.ToUpper(id[:8]))))
 		w.fails(errOf(a.Undrop(t.Context(), id)), syscall.EEXIST)
 		w.Must(w.checkout(a, id))
