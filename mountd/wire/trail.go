@@ -38,7 +38,9 @@ func (e TrailEvent) String() string {
 
 // oneWord quotes a text that could pass for more than one word, or steer a terminal.
 func oneWord(text string) string {
-	unclear := func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError || strings.ContainsRune(` "=\`, r) }
+	unclear := func(r rune) bool {
+		return !unicode.IsPrint(r) || r == utf8.RuneError || strings.ContainsRune(` "=\`, r)
+	}
 	if text == "" || strings.ContainsFunc(text, unclear) {
 		return strconv.Quote(text)
 	}

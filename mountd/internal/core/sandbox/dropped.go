@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -169,6 +170,9 @@ func (s *Sandbox) purgeDropped(doomed func(Dropped) bool) (purged int, err error
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	defer s.host.noteGarbage()
+	defer func() {
+		s.Tell(Happening{Action: "commits-deleted", Facts: Facts{"count": strconv.Itoa(purged)}, Err: err})
+	}()
 	for batch := range slices.Chunk(slices.DeleteFunc(s.Dropped(), func(d Dropped) bool { return !doomed(d) }), purgeBatch) {
 		tx := s.host.Store.Begin()
 		for _, each := range batch {

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 )
 
@@ -71,6 +72,7 @@ func (h *Host) makeRoom(use usage) error {
 	}
 	h.Log.Warn("the disk is short, so what was removed is deleted for good before its time",
 		"sandboxes", len(purged.Sandboxes), "commits", purged.Commits)
+	h.Tell(Happening{Action: "disk-short", Err: err, Facts: Facts{"sandboxes": strconv.Itoa(len(purged.Sandboxes)), "commits": strconv.Itoa(purged.Commits)}})
 	if err == nil {
 		_, err = h.collect()
 	}
