@@ -8,13 +8,15 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"runtime/debug"
 
+	"harness/mountd/internal/checkup"
 	"harness/vmm"
 )
 
 // Doctor reports what works on this host, which back end it will use and why,
 // and how to mend the rest. It fails if sandboxes cannot run. With again, it
-// repeats the trial boots whose verdicts it remembers.
+// repeats the trials whose verdicts it remembers.
 func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writer) error {
 	healthy := true
 	check := func(what, fine string, err error) {
@@ -34,7 +36,7 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 	check("kernel", kernel.Version, err)
 	chooser := home.backends(cache, slog.New(slog.DiscardHandler))
 	for _, trial := range chooser.Trials(ctx, again) {
-		verdict := "boots"
+		verdict := "boots, captures and restores"
 		if trial.Err != nil {
 			verdict = "unusable: " + trial.Err.Error()
 		}
@@ -47,7 +49,7 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 	case chooser.preferred != "":
 		check("backend", describePlatform(chosen.Platform())+", as config.toml asks", nil)
 	default:
-		check("backend", describePlatform(chosen.Platform())+", the first above that boots", nil)
+		check("backend", describePlatform(chosen.Platform())+", the first above that works", nil)
 	}
 	for _, driver := range vmm.Drivers() {
 		if !driver.SharesKernel {
@@ -67,6 +69,30 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 		return errors.New("sandboxes cannot run here until what fails above is mended")
 	}
 	return nil
+}
+
+// FullDoctor boots, commits, checks out and forks a guest on each usable back end,
+// through a real mount, and times them. Its report is fit to publish.
+func FullDoctor(ctx context.Context, home Home, again bool, report, progress io.Writer) error {
+	cache, err := imageCache(progress)
+	if err != nil {
+		return err
+	}
+	return checkup.Run(ctx, checkup.Options{Version: describeBuild(), Home: home.Dir, MountPoint: home.likelyMountPoint(), Again: again,
+		Preferred: home.Config.Backend, AllowOther: home.Config.AllowOther, Cache: cache,
+		Chooser: home.backends(cache, slog.New(slog.DiscardHandler)).Chooser, Report: report})
+}
+
+// describeBuild adds the commit to the version, if the build recorded it.
+func describeBuild() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				return fmt.Sprintf("%s (%.7s)", Version(), setting.Value)
+			}
+		}
+	}
+	return Version()
 }
 
 func describePlatform(p vmm.Platform) string {

@@ -1,6 +1,7 @@
 package mountd
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -60,4 +61,20 @@ func defaultMountPoint() (string, error) {
 	}
 	user, err := os.UserHomeDir()
 	return filepath.Join(user, "harness"), err
+}
+
+// likelyMountPoint is where the home's daemon was last mounted, or else where one
+// would be by default. It makes and clears nothing.
+func (h Home) likelyMountPoint() string {
+	if file, err := os.Open(filepath.Join(h.Dir, "lock")); err == nil {
+		defer file.Close()
+		if last := (homeLock{file}).lastMountPoint(); last != "" {
+			return last
+		}
+	}
+	if unix.Access("/", unix.W_OK) == nil || unix.Access(systemMountPoint, unix.W_OK) == nil {
+		return systemMountPoint
+	}
+	user, _ := os.UserHomeDir()
+	return filepath.Join(cmp.Or(user, h.Dir), "harness")
 }

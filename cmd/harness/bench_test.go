@@ -141,7 +141,7 @@ func BenchmarkTimeTravel(tb *testing.B) {
 
 	vm := baseline.start("")
 	vm.run(ballast)
-	vm.human("savevm ballast")
+	vm.savevm("ballast")
 	b.exec("box", ballast)
 	b.write("box/ctl", "commit ballast")
 	var commit, stored, savevm series
@@ -152,7 +152,7 @@ func BenchmarkTimeTravel(tb *testing.B) {
 		stored = append(stored, (b.stored()-before)/1024)
 		b.write("box/ctl", fmt.Sprint("branch round", round))
 		vm.run(smallCommand)
-		savevm.time(func() { vm.human(fmt.Sprint("savevm round", round)) })
+		savevm.time(func() { vm.savevm(fmt.Sprint("round", round)) })
 	}
 
 	// No commit has been restored before, so its pages come cold from the store.
@@ -161,7 +161,7 @@ func BenchmarkTimeTravel(tb *testing.B) {
 	for round := range rounds {
 		checkout.time(func() { b.write("box/ctl", fmt.Sprint("checkout round", round)); b.exec("box", "true") })
 		time.Sleep(standbyTime)
-		loadvm.time(func() { vm.human(fmt.Sprint("loadvm round", round)); vm.run("true") })
+		loadvm.time(func() { vm.loadvm(fmt.Sprint("round", round)); vm.run("true") })
 	}
 	vm.kill()
 

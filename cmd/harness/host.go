@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 
@@ -24,15 +26,32 @@ func setupCommand() command {
 
 func doctorCommand() command {
 	return command{name: "doctor", summary: "say what works on this host, which back end it will use, and why",
-		about: "It fails if sandboxes cannot run here, and says how to mend that.", examples: "harness doctor\nharness doctor --again",
-		flags: []cli.Flag{switchFlag("again", "", "repeat the trial boots")},
+		about: `It fails if sandboxes cannot run here, and says how to mend that. --full takes about
+a minute, leaves your sandboxes alone, and prints a report that you can publish.`,
+		examples: "harness doctor\nharness doctor --again\nharness doctor --full",
+		flags: []cli.Flag{switchFlag("again", "", "repeat the back ends' trials"),
+			switchFlag("full", "", "mount, boot, commit, check out and fork on each back end, and time them")},
 		run: func(c *call) error {
 			home, err := mountd.OpenHome()
 			if err != nil {
 				return err
 			}
+			if c.Bool("full") {
+				return fullDoctor(c, home)
+			}
 			return mountd.Doctor(c.ctx(), home, c.Bool("again"), os.Stdout, os.Stderr)
 		}}
+}
+
+func fullDoctor(c *call, home mountd.Home) error {
+	// A closed pipe or terminal must not end it before it has cleaned up.
+	ctx, stop := surviveHangUp(c.ctx())
+	defer stop()
+	err := mountd.FullDoctor(ctx, home, c.Bool("again"), os.Stdout, os.Stderr)
+	if errors.Is(err, context.Canceled) {
+		return exitError{interrupted, errors.New("interrupted")}
+	}
+	return err
 }
 
 func shutdownCommand() command {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -61,14 +62,18 @@ func serve(c *call, options mountd.Options) (err error) {
 		return err
 	}
 	// A closed log must not end the daemon, nor may a closed terminal end it unsaved.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx := c.ctx()
-	if !signal.Ignored(syscall.SIGHUP) {
-		var stop func()
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
+	ctx, stop := surviveHangUp(c.ctx())
+	defer stop()
 	options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 	tuneRuntime()
 	return mountd.Serve(ctx, options)
+}
+
+// surviveHangUp makes a closed output harmless, and has a closed terminal end only the context.
+func surviveHangUp(ctx context.Context) (context.Context, context.CancelFunc) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }

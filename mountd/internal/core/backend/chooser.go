@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -129,8 +131,17 @@ func (c *Chooser) For(ctx context.Context, from vmm.Platform) (vmm.Backend, erro
 // Trials reports on every kind of VM, in order of preference. With
 // again, remembered verdicts are replaced by new ones.
 func (c *Chooser) Trials(ctx context.Context, again bool) []Trial {
+	return c.trials(ctx, kinds(), again)
+}
+
+// TrialsOnKVM is Trials without the kinds that are used untried.
+func (c *Chooser) TrialsOnKVM(ctx context.Context, again bool) []Trial {
+	return c.trials(ctx, slices.DeleteFunc(kinds(), func(k kind) bool { return k.accel != vmm.KVM }), again)
+}
+
+func (c *Chooser) trials(ctx context.Context, kinds []kind, again bool) []Trial {
 	var trials []Trial
-	for _, k := range kinds() {
+	for _, k := range kinds {
 		found, err := c.find(ctx, k)
 		if err == nil {
 			err = c.try(ctx, found, again)
@@ -157,4 +168,24 @@ func (c *Chooser) usable(ctx context.Context, found candidate) error {
 		return nil
 	}
 	return c.try(ctx, found, false)
+}
+
+// Programs returns the settings with which a daemon in another home runs the same programs as this one.
+func (c *Chooser) Programs(ctx context.Context) map[string]string {
+	settings := map[string]string{}
+	for _, d := range vmm.Drivers() {
+		program := c.configured(d)
+		if found, err := c.find(ctx, kindsOf(d)[0]); err == nil {
+			program = found.binary
+		}
+		if program != "" {
+			settings[d.Setting] = program
+		}
+	}
+	return settings
+}
+
+// Title names a back end's mode for a table, as in "QEMU on KVM".
+func Title(b vmm.Backend) string {
+	return strings.TrimPrefix(kind{b.Platform().VMM, b.Platform().Accel}.String(), "a ")
 }

@@ -177,7 +177,7 @@ func (s *specimen) restore(ctx context.Context, b vmm.Backend, state []byte, wor
 }
 
 // whileAlive makes a call that needs the guest. If the VMM or ctx ends first, that is the error.
-func whileAlive(ctx context.Context, machine vmm.Machine, call func(context.Context) error) error {
+func whileAlive(ctx context.Context, machine vmm.Process, call func(context.Context) error) error {
 	calling, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
