@@ -16,17 +16,18 @@ func Setup(ctx context.Context, home Home, progress io.Writer) error {
 	if err != nil {
 		return err
 	}
-	kernel, err := cache.Kernel(ctx)
-	if err != nil {
-		return err
-	}
-	fmt.Fprintf(progress, "kernel %s is ready\n", kernel.Version)
 	for _, name := range image.Names() {
 		if _, err := cache.Image(ctx, name); err != nil {
 			return err
 		}
 		fmt.Fprintf(progress, "image %s is ready\n", name)
 	}
+	// The images come first, since the default one may bring a newer kernel.
+	kernel, err := cache.Kernel(ctx)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(progress, "kernel %s is ready\n", kernel.Version)
 	if err := os.MkdirAll(home.Dir, 0o700); err != nil {
 		return err
 	}
