@@ -4,7 +4,6 @@ package backend
 
 import "testing"
 
-// This also tells testdata/firecracker/run.sh whether it needs an emulated host.
 func TestRealFirecrackerBoots(t *testing.T) {
 	c := realChooser(t)
 	b, err := c.Backend(t.Context(), "firecracker")
