@@ -28,6 +28,9 @@ const manualEnd = `# ENVIRONMENT
 **HARNESS_CACHE**
 : The folder of the kernel and the images. The default is \~/.cache/harness.
 
+**HARNESS_NO_VMM_DOWNLOAD**
+: If set, Firecracker is never downloaded from its official site.
+
 # EXIT STATUS
 0 for success, 1 for a failure, 2 for a mistake on the command line, and 130 if
 interrupted. exec ends with its command's code, or with 125 if harness failed.
