@@ -9,7 +9,7 @@ echo commit >ctl
 memory=$(stored memory) disk=$(stored disk)
 kept=$(guest 'head -c 1048576 /dev/urandom | tee /root/kept /dev/shm/kept | md5sum')
 guest 'for i in $(seq 80); do cat /root/kept; done >/dev/shm/large; head -c 16777216 /dev/shm/large >/root/large'
-echo fork "$BOX-copy" >ctl
+printf 'commit\nfork %s\n' "$BOX-copy" >ctl
 (($(stored memory) >= memory + 70 && $(stored disk) >= disk + 16))
 
 for box in "$BOX" "$BOX-copy"; do (cd "$H/$box" && guest 'head -c 8388608 /root/large >/root/brief; sync; rm /dev/shm/large /root/large /root/brief'); done
