@@ -74,7 +74,7 @@ for suite in $suites; do
 		else
 			# The two left out are about containers and QEMU alone.
 			part daemons cmd/harness -test.run '^TestScripts$/^daemon-' -test.skip '^TestScripts$/^daemon-(container-restart|standby)$'
-			part scripts cmd/harness -test.run '^TestScripts$' -test.skip '^TestScripts$/^daemon-'
+			part scripts cmd/harness -test.run '^TestScripts' -test.skip '^TestScripts$/^daemon-'
 		fi
 		;;
 	chooser) part chooser mountd/internal/core/backend -test.run "${pattern:-^TestReal}" ;;
