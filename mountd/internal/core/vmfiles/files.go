@@ -2,7 +2,7 @@
 // read from the store a page at a time; a disk, whose writes go to an overlay;
 // and a sink for memory dumps.
 //
-// The daemon never opens these files itself, since it would wait for itself.
+// The daemon opens these files only through fuse.WithoutDevices, or it could wait for itself.
 package vmfiles
 
 import (
@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"harness/cas"
@@ -21,6 +22,8 @@ import (
 type Files struct {
 	dir   string
 	store *cas.Store
+
+	readingAhead atomic.Int32
 
 	mu     sync.Mutex
 	files  map[string]*shared

@@ -43,7 +43,7 @@ func (f *Files) newMemoryFile(spec *vmm.Spec, root cas.Root) *memoryFile {
 		f.sets[root.Size] = &workingSet{pages: map[int64]struct{}{}}
 	}
 	spec.Prefetch, file.recording = f.sets[root.Size].begin()
-	file.sweep = newSweep(root.Size, spec.Prefetch, func(window vmm.Extent) { go f.readAhead(memoryName(root), window) })
+	file.sweep = newSweep(root.Size, spec.Prefetch, func(part vmm.Extent) bool { return f.startReadingAhead(memoryName(root), part) })
 	file.until = time.Now().Add(recordingTime)
 	return file
 }

@@ -20,6 +20,8 @@ const (
 	windowTime = 5 * time.Second
 	// A restore reads about so much beyond its working set, from all over.
 	restoreBytes = 4 << 20
+	// mostReadingAhead bounds the threads that guests can keep waiting.
+	mostReadingAhead = 32
 )
 
 // A sweep notices guests going through much of a memory file, and has the host
@@ -30,7 +32,7 @@ const (
 // and would leave a third of the pages or more to that.
 type sweep struct {
 	size      int64
-	readAhead func(vmm.Extent)
+	readAhead func(vmm.Extent) (started bool)
 
 	mu      sync.Mutex
 	ignored int64 // how many bytes more count as part of the restore
@@ -42,7 +44,7 @@ type window struct {
 	until time.Time // of its reading ahead
 }
 
-func newSweep(size int64, prefetched []vmm.Extent, readAhead func(vmm.Extent)) *sweep {
+func newSweep(size int64, prefetched []vmm.Extent, readAhead func(vmm.Extent) bool) *sweep {
 	ignored := int64(restoreBytes)
 	for _, extent := range prefetched {
 		ignored += extent.Length
@@ -64,11 +66,23 @@ func (s *sweep) note(offset, length int64, now time.Time) {
 	if start >= s.size || now.Before(w.until) {
 		return
 	}
-	if w.reads++; w.reads == windowReads {
+	w.reads++
+	if w.reads >= windowReads && s.readAhead(vmm.Extent{Offset: start, Length: min(windowSize, s.size-start)}) {
 		w = window{until: now.Add(windowTime)}
-		s.readAhead(vmm.Extent{Offset: start, Length: min(windowSize, s.size-start)})
 	}
 	s.windows[start] = w
+}
+
+func (f *Files) startReadingAhead(name string, part vmm.Extent) bool {
+	if f.readingAhead.Add(1) > mostReadingAhead {
+		f.readingAhead.Add(-1)
+		return false
+	}
+	go func() {
+		defer f.readingAhead.Add(-1)
+		f.readAhead(name, part)
+	}()
+	return true
 }
 
 // readAhead asks the host to cache a part of a file. It is only advice, so it

@@ -11,7 +11,11 @@ import (
 func TestASweepIsReadAheadOnceAndARestoreIsNot(t *testing.T) {
 	const size = 64*windowSize + vmm.PageSize
 	var ahead []vmm.Extent
-	s := newSweep(size, nil, func(e vmm.Extent) { ahead = append(ahead, e) })
+	busy := false
+	s := newSweep(size, nil, func(e vmm.Extent) bool {
+		ahead = append(ahead, e)
+		return !busy
+	})
 	now := time.Now()
 	read := func(offset int64, times int, want ...vmm.Extent) {
 		t.Helper()
@@ -32,5 +36,8 @@ func TestASweepIsReadAheadOnceAndARestoreIsNot(t *testing.T) {
 
 	// The host may have dropped it since.
 	now = now.Add(windowTime)
+	busy = true
 	read(windowSize, windowReads, second)
+	busy = false
+	read(windowSize, 100, second)
 }
