@@ -1,4 +1,4 @@
 package mountd
 
 // Version returns the release of harness that this is.
-func Version() string { return "0.1.0" }
+func Version() string { return "0.2.0" }
