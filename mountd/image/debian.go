@@ -28,7 +28,7 @@ func writeDebian(ctx context.Context, b *build, w io.Writer, r release, extra []
 	if err != nil {
 		return err
 	}
-	all, err := debian.downloadAll(ctx, slices.Concat(essential, []string{"apt", "ca-certificates", "curl", "git", "netbase", "procps"}, extra)...)
+	all, err := debian.downloadAll(ctx, slices.Concat(essential, []string{"adduser", "apt", "ca-certificates", "curl", "git", "login", "netbase", "passwd", "procps"}, extra)...)
 	if err != nil {
 		return err
 	}
