@@ -2,6 +2,7 @@ package soak
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -26,11 +27,20 @@ func testBackup(t *testing.T) {
 		})
 		return history
 	}
+	// That step is short, and a kill at random would seldom meet it.
+	isRenaming := func() bool {
+		mark, _ := os.ReadFile(filepath.Join(disk.live, "backup/backup.json"))
+		return strings.Contains(string(mark), "unfinished")
+	}
 	for round := range rounds(2, 40) {
 		d.start()
 		d.change(fmt.Sprint("round", round))
 		next, process := d.history(), d.process
-		disarm := disk.strikeAt(3+r.IntN(25), func() { _ = process.Kill() })
+		n, counts := 3+r.IntN(25), func() bool { return true }
+		if round%4 == 1 || round%4 == 2 {
+			n, counts = 1+r.IntN(12), isRenaming
+		}
+		disarm := disk.strikeAt(n, counts, func() { _ = process.Kill() })
 		_ = api{d}.ctl("", line)
 		disarm()
 		_ = process.Kill()

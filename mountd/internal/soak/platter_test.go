@@ -36,19 +36,20 @@ type platter struct {
 // A tripwire strikes at the start of a sync. That one and all later ones fail.
 type tripwire struct {
 	left   atomic.Int64
+	counts func() bool
 	strike func()
 }
 
-// strikeAt arms the platter for the nth sync from now, until disarm.
-func (p *platter) strikeAt(n int, strike func()) (disarm func()) {
-	wire := &tripwire{strike: strike}
+// strikeAt arms the platter for the nth sync from now that counts, until disarm.
+func (p *platter) strikeAt(n int, counts func() bool, strike func()) (disarm func()) {
+	wire := &tripwire{counts: counts, strike: strike}
 	wire.left.Store(int64(n))
 	p.tripwire.Store(wire)
 	return func() { p.tripwire.Store(nil) }
 }
 
 func (w *tripwire) tripped() bool {
-	if w == nil {
+	if w == nil || w.left.Load() > 0 && !w.counts() {
 		return false
 	}
 	left := w.left.Add(-1)

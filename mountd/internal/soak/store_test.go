@@ -215,7 +215,7 @@ func (p *platter) strike(task string, n int, acknowledged func(int)) (killed boo
 	p.t.Helper()
 	var disarm func()
 	defer func() { disarm() }()
-	return runVictim(p.t, task, filepath.Join(p.mount, "store"), func(kill func()) { disarm = p.strikeAt(n, kill) }, acknowledged)
+	return runVictim(p.t, task, filepath.Join(p.mount, "store"), func(kill func()) { disarm = p.strikeAt(n, func() bool { return true }, kill) }, acknowledged)
 }
 
 // cutAtRandom loses all that was not synced, or that of some files and folders.
