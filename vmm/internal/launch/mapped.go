@@ -41,8 +41,8 @@ func offerMapped(name string, control *os.File) error {
 	return os.NewSyscallError("sendmsg", unix.Sendmsg(int(control.Fd()), []byte(" "), unix.UnixRights(listener), nil, 0))
 }
 
-// returnZero skips a call, which then seems to have succeeded.
-const returnZero = unix.SECCOMP_RET_ERRNO | 0
+// returnZero skips a call with the error number 0, so it seems to have succeeded.
+const returnZero = unix.SECCOMP_RET_ERRNO
 
 // mappedFilter grants nothing: the file is read-only whatever the program calls.
 func mappedFilter(onPunch uint32) program {
