@@ -68,12 +68,12 @@ func (q *request) readJSON(body any) error {
 }
 
 // decodeBody reads one JSON object, whatever the Content-Type, since curl -d
-// gives a wrong one. No body is as good as an empty object.
+// gives a wrong one. No body, or null, is as good as an empty object.
 func decodeBody(text []byte, body any) error {
 	if !utf8.Valid(text) {
 		return fs.Errorf(syscall.EINVAL, "the body is not UTF-8, as JSON must be")
 	}
-	if text = bytes.TrimSpace(text); len(text) == 0 {
+	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
 		return nil
 	}
 	if text[0] != '{' {

@@ -67,7 +67,7 @@ func (v visitor) cannotReach(s site, status int, others ...string) {
 	v.t.Helper()
 	for i, absent := range s.reaches("absent") {
 		status := status
-		if strings.Contains(absent, "/jobs") {
+		if strings.Contains(absent, "/jobs") || strings.Contains(absent, "/reflog") {
 			status = 403 // a guest is refused these for any sandbox
 		}
 		want := v.gets(status, absent).body
@@ -162,9 +162,9 @@ func testGuestForks(t *testing.T, s site) {
 	parent.lists(grandchild, "child", "mine")
 	parent.gets(429, "POST /sandboxes/self/ctl fork more", "limits.guest_forks")
 	parent.gets(200, "GET /sandboxes/self/snapshots/child@HEAD", "fork child from mine")
-	parent.gets(200, "DELETE /sandboxes/child")
 	parent.gets(200, `POST /sandboxes/`+grandchild+`/exec {"command":["hostname"]}`, grandchild)
-	parent.gets(200, "DELETE /sandboxes/"+grandchild)
+	parent.gets(200, "DELETE /sandboxes/child", grandchild)
+	parent.lists("mine")
 }
 
 func testGuestHistoryQuota(t *testing.T, s site) {

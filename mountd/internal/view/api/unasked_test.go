@@ -11,7 +11,7 @@ func TestWhatARouteWouldNotReadIsRefused(t *testing.T) {
 		b.create("a")
 		tokens := len(b.Tokens.List())
 		for line, part := range map[string]string{
-			`POST /sandboxes/a/prune {"dry_run":true}`:         "dry_run",
+			`POST /sandboxes/a/pause {"dry_run":true}`:         "dry_run",
 			`DELETE /sandboxes/a {"dry_run":true}`:             "dry_run",
 			`DELETE /sandboxes/a dry_run=true`:                 "takes no body",
 			`DELETE /sandboxes/a?dry_run=true`:                 "dry_run",
@@ -32,6 +32,7 @@ func TestWhatARouteWouldNotReadIsRefused(t *testing.T) {
 		}
 		b.admin.gets(404, "GET /sandboxes/a/jobs/empty")
 		for _, nothing := range []string{"", "{}", " { }\n", "null"} {
+			b.admin.gets(200, "POST /sandboxes/a/resume "+nothing)
 			b.admin.gets(200, "POST /sandboxes/a/prune "+nothing)
 		}
 		b.admin.gets(200, "GET /v1/workspaces?limit=5")
