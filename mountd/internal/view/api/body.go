@@ -13,6 +13,7 @@ import (
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/wire"
 )
 
 // bodyLimit is smaller for those who could otherwise fill the daemon's memory
@@ -68,12 +69,14 @@ func (q *request) readJSON(body any) error {
 }
 
 // decodeBody reads one JSON object, whatever the Content-Type, since curl -d
-// gives a wrong one. No body, or null, is as good as an empty object.
+// gives a wrong one. No body is as good as an empty object.
 func decodeBody(text []byte, body any) error {
 	if !utf8.Valid(text) {
 		return fs.Errorf(syscall.EINVAL, "the body is not UTF-8, as JSON must be")
 	}
-	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
+	// A prune is mostly sent with no body, for which many clients write null.
+	_, mayBeNull := body.(*wire.Prune)
+	if text = bytes.TrimSpace(text); len(text) == 0 || mayBeNull && string(text) == "null" {
 		return nil
 	}
 	if text[0] != '{' {
