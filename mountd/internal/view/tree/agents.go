@@ -43,8 +43,14 @@ func (d agentsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node
 }
 
 func (d agentsDir) Remove(ctx context.Context, name string, _ bool) error {
-	return report(d.s, "rmdir agents/"+name, d.t.run(ctx, ops.RemoveSession{OnSession: ops.OnSession{On: ops.At(d.s), Session: name}}))
+	err := d.t.checkNotEmptying(ctx, sessionKey(d.s, name))
+	if err == nil {
+		err = d.t.run(ctx, ops.RemoveSession{OnSession: ops.OnSession{On: ops.At(d.s), Session: name}})
+	}
+	return report(d.s, "rmdir agents/"+name, err)
 }
+
+func sessionKey(s *sandbox.Sandbox, name string) string { return s.ID() + "/agents/" + name }
 
 func (t *tree) sessionDir(s *sandbox.Sandbox, session *agent.Session) node {
 	describe := func(context.Context) (string, error) { return ctl.DescribeSession(session.Describe()), nil }
@@ -58,7 +64,7 @@ func (t *tree) sessionDir(s *sandbox.Sandbox, session *agent.Session) node {
 			{"status", instantFile(func() string { return ctl.SessionStatus(session.Describe()) })},
 		}
 	}
-	return controlDir{folder{modified: s.Info().Created, children: children}, t.temporary, s.ID() + "/agents/" + session.Name()}
+	return watchedFolder{controlDir{folder{modified: s.Info().Created, children: children}, t.temporary, sessionKey(s, session.Name())}, t}
 }
 
 // An eventsFile grows, with its true size, and never blocks.

@@ -52,8 +52,13 @@ func (d jobsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, 
 }
 
 func (d jobsDir) Remove(ctx context.Context, name string, _ bool) error {
+	if err := d.t.checkNotEmptying(ctx, jobKey(d.s, name)); err != nil {
+		return report(d.s, "rmdir jobs/"+name, err)
+	}
 	return d.t.run(ctx, ops.RemoveJob{OnJob: ops.OnJob{On: ops.At(d.s), Job: name}})
 }
+
+func jobKey(s *sandbox.Sandbox, name string) string { return s.ID() + "/jobs/" + name }
 
 func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
 	status := func() string { return asLine(j.Status().String()) }
@@ -74,7 +79,7 @@ func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
 		}
 		return children
 	}
-	return controlDir{folder{modified: j.Created(), children: children}, t.temporary, s.ID() + "/" + j.Name()}
+	return watchedFolder{controlDir{folder{modified: j.Created(), children: children}, t.temporary, jobKey(s, j.Name())}, t}
 }
 
 func jobTroubles(j *job.Job) string {

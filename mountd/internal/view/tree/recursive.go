@@ -56,13 +56,13 @@ func (d *deeds) count(ctx context.Context, folder string) (count int) {
 	return count
 }
 
-// A sandboxFolder notes who tries to delete the sandbox's own files.
-type sandboxFolder struct {
+// A watchedFolder notes who tries to delete the files of a sandbox, a job or a session.
+type watchedFolder struct {
 	controlDir
 	t *tree
 }
 
-func (d sandboxFolder) Remove(ctx context.Context, name string, dir bool) error {
+func (d watchedFolder) Remove(ctx context.Context, name string, dir bool) error {
 	if d.child(name) != nil {
 		d.t.deeds.note(ctx, d.key, name)
 	}
@@ -76,4 +76,14 @@ func (t *tree) checkNotDeleting(ctx context.Context, s *sandbox.Sandbox) error {
 		return nil
 	}
 	return report(s, "rm -r", fs.Errorf(syscall.EPERM, "that does not remove a sandbox, so it was kept out of fs/; use rmdir %s", s.Name()))
+}
+
+// checkNotEmptying keeps a job or a session from a process that has tried to delete
+// its files. GNU's rm gives up on such a folder, but busybox's and others go on to rmdir it.
+func (t *tree) checkNotEmptying(ctx context.Context, folder string) error {
+	// Callers that can't be told apart would be refused the rmdir that follows a failed rm -r.
+	if t.deeds.count(ctx, folder) < 2 || fs.Process(ctx) == 0 {
+		return nil
+	}
+	return fs.Errorf(syscall.EPERM, "rm -r removes no job and no session; use rmdir")
 }
