@@ -46,8 +46,7 @@ func (c *call) describeRemoval(removal sandbox.Removal, err error) (wire.Removal
 func (c *call) remover() string { return string(c.caller.Kind) + " " + c.caller.ID }
 
 func (c *call) removeOptions() sandbox.RemoveOptions {
-	// Only a confined guest is known to take nothing of the owner's with it.
-	return sandbox.RemoveOptions{By: c.remover(), ByGuest: c.confined()}
+	return sandbox.RemoveOptions{By: c.remover(), ByGuest: c.caller.IsGuest()}
 }
 
 // Remove ends a sandbox, after the push that it owes. Restore undoes it.
@@ -148,7 +147,7 @@ func (r Restore) run(c *call) (wire.Sandbox, error) {
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	c.restoreForks(removed.ID)
+	c.restoreForks(removed)
 	if removed.Unflushed {
 		c.notes = append(c.notes, "its guest had not written out its cache, so its disk is as after a power cut")
 	}
@@ -161,8 +160,9 @@ func (r Restore) run(c *call) (wire.Sandbox, error) {
 }
 
 // restoreForks brings back makers before the forks that they made. It does not wait for their boots.
-func (c *call) restoreForks(id string) {
-	forks := slices.DeleteFunc(c.removed(), func(r sandbox.Removed) bool { return r.With != id })
+// It undoes all of one removal, which took them whatever their names.
+func (c *call) restoreForks(maker sandbox.Removed) {
+	forks := slices.DeleteFunc(c.host.ListRemoved(), func(r sandbox.Removed) bool { return r.With != maker.ID || r.By != maker.By })
 	slices.SortFunc(forks, func(a, b sandbox.Removed) int { return a.Created.Compare(b.Created) })
 	for _, fork := range forks {
 		s, err := c.host.Restore(c.unhurried(), fork.ID, "")

@@ -52,6 +52,26 @@ func TestAGuestsForksComeBackWithItsSandbox(t *testing.T) {
 	}
 }
 
+func TestATokenRestoresAllThatItsRemovalTook(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	holder, guest := as(t, env, named("ci")), as(t, env, ops.Guest(env.Create("ci").ID()))
+	ask(guest, fork("self", "child"))
+	ask(holder, ops.Remove{On: on("ci")})
+	ask(holder, ops.Restore{Name: "ci"})
+	if seen := ask(guest, ops.Sandboxes{}); len(seen) != 2 {
+		t.Errorf("the guest sees %+v", seen)
+	}
+}
+
+func TestAGuestCannotRemoveAgainWhatItsOwnerRestored(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	owner, guest := as(t, env, ops.Owner()), as(t, env, ops.Guest(env.Create("box").ID()))
+	ask(guest, fork("self", "child"))
+	ask(guest, ops.Remove{On: on("child")})
+	ask(owner, ops.Restore{Name: "child"})
+	guest.gets(syscall.EPERM, ops.Remove{On: on("child")})
+}
+
 func TestSecretsOutlastARemovalAndNotAPurge(t *testing.T) {
 	env := opstest.New(t, ops.Limits{})
 	owner, id := as(t, env, ops.Owner()), env.Create("box").ID()

@@ -82,7 +82,7 @@ func (h *Host) makeRoom(use usage) error {
 // purgeOfGuests deletes for good what guests both made and removed, but for the last few.
 func (h *Host) purgeOfGuests(keep int) (purged Purged, err error) {
 	if forks := slices.DeleteFunc(h.ListRemoved(), func(r Removed) bool { return !r.ByGuest }); len(forks) > keep {
-		purged.Sandboxes, err = h.Purge(forks[keep:])
+		purged.Sandboxes, err = h.purge(forks[keep:], func(fork Removed) bool { return fork.ByGuest })
 	}
 	for _, s := range h.List() {
 		if commits := slices.DeleteFunc(s.Dropped(), func(d Dropped) bool { return !d.ByGuest }); len(commits) > keep {

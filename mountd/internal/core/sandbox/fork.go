@@ -1,9 +1,6 @@
 package sandbox
 
-import (
-	"cmp"
-	"context"
-)
+import "context"
 
 // ForkOptions say how to fork.
 type ForkOptions struct {
@@ -36,6 +33,10 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 	}
 	// Only the capture takes this sandbox's lock, so forks start side by side.
 	return fork, fork.make(Forked, first, func(_ context.Context, c *change) (commit *Commit, err error) {
+		// Even a fork that never gets its turn is known as a guest's.
+		if err := fork.setForkedBy(options.ForkedBy); err != nil {
+			return nil, err
+		}
 		err = s.do(ctx, func(ctx context.Context) (err error) {
 			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
 			if options.Settings != nil {
@@ -44,7 +45,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 			if s.actor.guest != nil {
 				c.forkForGuest(s.actor)
 			}
-			if err := cmp.Or(c.record.Settings.check(), fork.setForkedBy(options.ForkedBy)); err != nil {
+			if err := c.record.Settings.check(); err != nil {
 				return err
 			}
 			if err := s.host.extensions.try(func(e Extension) error { return e.Inherit(fork, s) }); err != nil {

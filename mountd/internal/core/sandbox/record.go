@@ -77,6 +77,7 @@ func (h *Host) load(r record, repo cas.Repo) (*Sandbox, error) {
 		return nil, err
 	}
 	close(s.made)
+	s.loadForkedBy()
 	maps.Copy(s.refs, repo.Refs)
 	s.reflog = readReflog(repo)
 	for _, id := range repo.Kept {

@@ -18,7 +18,7 @@ const flushTime = 15 * time.Second
 type RemoveOptions struct {
 	Purge bool   // delete it for good
 	By    string // who asked, in the caller's own words
-	// ByGuest says that a guest both made and removes it, which puts it first in line to go for good.
+	// ByGuest says that a guest asks. What holds only guests' work is then first in line to go for good.
 	ByGuest bool
 
 	with string // the ID of the sandbox whose removal this follows from
@@ -112,8 +112,8 @@ func (h *Host) removeForksOf(ctx context.Context, id string, options RemoveOptio
 
 // remove needs the command lock.
 func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, error) {
-	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest, With: options.with,
-		WasRunning: s.record.State == Running || s.record.ResumeAtStart}
+	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest && s.record.Makers.Sandbox != "",
+		With: options.with, WasRunning: s.record.State == Running || s.record.ResumeAtStart}
 	// What was never finished is of no use to anyone.
 	if options.Purge || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
 		gone := s.host.describeRemoved(s.record, mark, len(s.commits))

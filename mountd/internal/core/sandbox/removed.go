@@ -92,17 +92,21 @@ func (h *Host) SettleRemovals(ctx context.Context) {
 
 // Purge deletes removed sandboxes for good, with the forks that went with them,
 // and returns those that it did. It passes over any that was restored meanwhile.
-func (h *Host) Purge(chosen []Removed) (purged []Removed, err error) {
+func (h *Host) Purge(chosen []Removed) ([]Removed, error) {
+	return h.purge(chosen, func(Removed) bool { return true })
+}
+
+// purge takes along only the forks that follows picks.
+func (h *Host) purge(chosen []Removed, follows func(fork Removed) bool) (purged []Removed, err error) {
 	h.restoring.Lock()
 	defer h.restoring.Unlock()
-	times := map[string]time.Time{}
+	due := map[string]bool{}
+	h.mu.Lock()
 	for _, r := range chosen {
-		times[r.ID] = r.Time
+		due[r.ID] = h.removed[r.ID].Time.Equal(r.Time)
 	}
-	doomed := slices.DeleteFunc(h.ListRemoved(), func(r Removed) bool {
-		_, follows := times[r.With]
-		return !follows && !r.Time.Equal(times[r.ID])
-	})
+	h.mu.Unlock()
+	doomed := slices.DeleteFunc(h.ListRemoved(), func(r Removed) bool { return !due[r.ID] && (!due[r.With] || !follows(r)) })
 	for batch := range slices.Chunk(doomed, purgeBatch) {
 		var ids []string
 		for _, r := range batch {

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"harness/cas"
 	"harness/fs"
-	"harness/fs/atomicfile"
 )
 
 // Restore brings a removed sandbox back under a name, or its own if that is
@@ -40,6 +38,10 @@ func (h *Host) Restore(ctx context.Context, id, name string) (*Sandbox, error) {
 	h.mu.Lock()
 	delete(h.removed, id)
 	h.mu.Unlock()
+	// The removal told those who waited for them that they were lost.
+	if paused := s.record.Paused; paused != nil && paused.HasMemory() {
+		s.warnIf(s.jobs.Restore(paused.Jobs, paused.Trees), "bringing back the paused jobs failed")
+	}
 	h.extensions.each(func(e Extension) { e.Restored(s) })
 	return s, s.observe("restore", began, nil)
 }
@@ -86,13 +88,16 @@ func (s *Sandbox) relist() error {
 		return err
 	}
 	// It would otherwise follow a removed maker again, at the next daemon's start.
-	if makers := s.ForkedBy(); len(makers) > 0 {
-		makers = slices.DeleteFunc(makers, func(id string) bool { return h.ByID(id) == nil })
-		if err := atomicfile.Write(s.forkedByPath(), []byte(strings.Join(makers, "\n"))); err != nil {
-			return err
-		}
+	if err := s.setForkedBy(slices.DeleteFunc(s.ForkedBy(), func(id string) bool { return h.ByID(id) == nil })); err != nil {
+		return err
 	}
-	return s.update(func(r *record) { r.Removed = nil })
+	return s.update(func(r *record) {
+		// What a user has saved from a guest is not that guest's to remove again.
+		if r.Removed.ByGuest {
+			r.Makers.Sandbox = ""
+		}
+		r.Removed = nil
+	})
 }
 
 // StartLater is Start for a caller who does not wait. A failure shows in the sandbox's err.

@@ -61,7 +61,8 @@ type Sandbox struct {
 	// This is written with mu and changing both held; either allows reading.
 	dropped map[cas.Hash]dropMark
 
-	added atomic.Int64 // bytes that its changes have put in the store, under this daemon
+	added    atomic.Int64 // bytes that its changes have put in the store, under this daemon
+	forkedBy atomic.Pointer[[]string]
 
 	// These need mu alone.
 	users    int // calls under way in the guest

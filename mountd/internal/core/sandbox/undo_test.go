@@ -97,6 +97,25 @@ func TestAPausedSandboxComesBackWithItsMemory(t *testing.T) {
 	})
 }
 
+func TestAPausedJobIsNotLostWithItsSandbox(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		waiter := start(func() error { return errOf(coretest.Exec(t.Context(), a, "echo before; sleep 2; echo after")) })
+		w.Must(a.Pause(t.Context()))
+		w.remove(a)
+		<-waiter
+		back, err := w.Host.Restore(t.Context(), a.ID(), "")
+		w.Must(err)
+		if !back.Jobs().Busy() {
+			t.Fatalf("the job is %s", back.Jobs().List()[0].Status())
+		}
+		w.Must(back.Resume(t.Context()))
+		if output, err := coretest.Await(t.Context(), back.Jobs().List()[0]); err != nil || output != "before\nafter\n" {
+			t.Errorf("the job gave %q, %v", output, err)
+		}
+	})
+}
+
 func TestAHungGuestIsRemovedAllTheSame(t *testing.T) {
 	inWorld(t, brief, func(t *testing.T, w world) {
 		a := w.Create("a")
@@ -185,6 +204,40 @@ func TestAGuestsForksGoWithIt(t *testing.T) {
 		w.Must(errOf(w.Host.Purge([]sandbox.Removed{w.Host.ListRemoved()[slices.IndexFunc(w.Host.ListRemoved(), func(r sandbox.Removed) bool { return r.Name == "a" })]})))
 		w.hasRemoved()
 		w.Get("grandchild")
+	})
+}
+
+func (w world) guestForks(source *sandbox.Sandbox, name string) *sandbox.Sandbox {
+	w.t.Helper()
+	fork, err := source.Fork(sandbox.ForGuest(w.t.Context(), source, 0), name, sandbox.ForkOptions{ForkedBy: append(source.ForkedBy(), source.ID())})
+	w.Must(err)
+	return fork
+}
+
+func TestAPurgeThatComesTooLateSparesTheForksToo(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		w.guestForks(a, "child")
+		gone := w.remove(a).Removed
+		w.restore(a.ID(), "")
+		w.Must(errOf(w.Host.Purge([]sandbox.Removed{gone})))
+		w.hasRemoved("child")
+	})
+}
+
+func TestAGuestsRemovalsPushOutOnlyGuestsWork(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		removeForGuest := func(s *sandbox.Sandbox) {
+			w.Must(errOf(s.RemoveWith(t.Context(), sandbox.RemoveOptions{ByGuest: true})))
+			time.Sleep(time.Millisecond)
+		}
+		child := w.guestForks(a, "child")
+		w.Must(errOf(w.guestForks(child, "precious").Commit(sandbox.ForUser(t.Context()), sandbox.CommitOptions{})))
+		removeForGuest(child)
+		removeForGuest(w.guestForks(a, "noise"))
+		w.Must(errOf(w.Host.PurgeOfGuests(1)))
+		w.hasRemoved("noise", "precious")
 	})
 }
 

@@ -57,6 +57,9 @@ func (v *Service) Started() {
 	}
 }
 
+// Restored takes up the turns that a sandbox was removed in.
+func (v *Service) Restored(box sandbox.Handle) { v.teamOf(box) }
+
 // Close leaves the running turns to the next daemon. It comes before the host's.
 func (v *Service) Close() {
 	v.mu.Lock()
