@@ -125,6 +125,9 @@ func (c *call) madeBy(request Request, result any, err error) *sandbox.Sandbox {
 	if later, ok := request.(CreateLater); ok && err == nil {
 		name = later.Name
 	}
+	if name == "" {
+		return nil
+	}
 	made, _ := c.host.Find(name)
 	return made
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/ops/opstest"
 	"harness/mountd/internal/token"
@@ -155,4 +156,27 @@ func TestAGuestFillsNoLaneButItsOwn(t *testing.T) {
 		t.Errorf("the other lanes had\n%s\nand have\n%s", before, after)
 	}
 	hasLines(t, owner.trail("box"), "guest:box remove on=other refused=true error=ENOENT")
+}
+
+func TestOthersTakeNoneOfTheOwnersRoom(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	segments := func(pattern string) []string {
+		found, err := filepath.Glob(filepath.Join(env.Host.Dir, "events", pattern))
+		env.Must(err)
+		return found
+	}
+	holder := as(t, env, named("ci"))
+	box := env.Get(ask(holder, ops.Create{Create: opstest.Small("ci")}).Name)
+
+	// This fork fails before it has had its turn.
+	ask(holder, ops.Remove{On: on("ci")})
+	if _, err := box.Fork(t.Context(), "late", sandbox.ForkOptions{ForkedBy: []string{box.ID()}}); err == nil {
+		t.Fatal("a removed sandbox was forked")
+	}
+	if all, guests := segments("*.late"), segments("*.guest.*.late"); len(all) == 0 || len(guests) != len(all) {
+		t.Errorf("a guest's failed fork wrote %q", all)
+	}
+	if found := segments("*.owner.*"); len(found) > 0 {
+		t.Errorf("the owner did nothing, and has %q", found)
+	}
 }

@@ -31,6 +31,7 @@ type Lane string
 // The lanes.
 const (
 	OwnerLane   Lane = "owner"
+	DaemonLane  Lane = "daemon"
 	TokenLane   Lane = "token"
 	GuestLane   Lane = "guest"
 	RefusedLane Lane = "refused"
@@ -40,7 +41,8 @@ const (
 type limit struct{ each, all int64 }
 
 func defaultLimits() map[Lane]limit {
-	return map[Lane]limit{OwnerLane: {4 << 20, 128 << 20}, TokenLane: {4 << 20, 128 << 20}, GuestLane: {1 << 20, 32 << 20}, RefusedLane: {256 << 10, 8 << 20}}
+	return map[Lane]limit{OwnerLane: {4 << 20, 128 << 20}, DaemonLane: {4 << 20, 128 << 20}, TokenLane: {4 << 20, 128 << 20},
+		GuestLane: {1 << 20, 32 << 20}, RefusedLane: {256 << 10, 8 << 20}}
 }
 
 // A Log is the trails of one home, in a folder of segments.

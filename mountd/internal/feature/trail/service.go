@@ -110,8 +110,11 @@ func laneOf(s sandbox.Handle, who string, err error) Lane {
 	// A guest can make forks without end, and the daemon has something to say of each.
 	case kind == "guest" || kind == Daemon && s != nil && len(s.ForkedBy()) > 0:
 		return GuestLane
-	case kind == "tree" || kind == "socket" || kind == Daemon || kind == "agent":
+	case kind == "tree" || kind == "socket":
 		return OwnerLane
+	// Any caller can give these something to do.
+	case kind == Daemon || kind == "agent":
+		return DaemonLane
 	case kind == "stranger" || errno == syscall.EPERM || errno == syscall.EACCES:
 		return RefusedLane
 	}
