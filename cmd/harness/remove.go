@@ -58,7 +58,15 @@ func printRemoval(c *call, removal wire.Removal) {
 	}
 	first := removal.Removed[0]
 	what := fmt.Sprintf("%s, with %s", first.Name, english.Plural(first.Commits, "commit", ""))
-	if forks := mapped(removal.Removed[1:], func(r wire.Removed) string { return r.Name }); len(forks) > 0 {
+	var forks, spared []string
+	for _, fork := range removal.Removed[1:] {
+		if first.Until.IsZero() && !fork.Until.IsZero() {
+			spared = append(spared, fmt.Sprintf("its guest's fork %s has your commits, so it is only removed", fork.Name))
+		} else {
+			forks = append(forks, fork.Name)
+		}
+	}
+	if len(forks) > 0 {
 		what += fmt.Sprintf(" and its guest's %s %s", english.PluralWord(len(forks), "fork", ""), strings.Join(forks, ", "))
 	}
 	if first.Until.IsZero() {
@@ -66,7 +74,7 @@ func printRemoval(c *call, removal wire.Removal) {
 	} else {
 		printNotes(c, fmt.Sprintf("removed %s; %s brings it back until %s", what, shellquote.Join("harness", "restore", first.Name), localTime(first.Until)))
 	}
-	printNotes(c, removal.Notes...)
+	printNotes(c, append(spared, removal.Notes...)...)
 }
 
 func listRemoved(c *call, s session) error {

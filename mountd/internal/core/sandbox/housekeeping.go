@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -15,6 +16,7 @@ import (
 const (
 	worthCollecting = 256 << 20
 	garbageShare    = 4
+	shortRestFactor = 4 // in place of restFactor, while the disk is short
 	garbageDelay    = 5 * time.Second
 )
 
@@ -55,7 +57,7 @@ func (h *Host) keepHouse() {
 		// Looking costs more as the store grows, so it is done more rarely.
 		delay = max(garbageDelay, restFactor*time.Since(began))
 		if h.DiskIsShort() {
-			delay = max(garbageDelay, time.Since(began))
+			delay = max(garbageDelay, shortRestFactor*time.Since(began))
 		}
 	}
 }
@@ -73,7 +75,8 @@ func (h *Host) tidy() error {
 		return errors.Join(err, measureErr)
 	}
 	if use.Garbage >= max(worthCollecting, h.Store.Stats().Stored/garbageShare) || short && use.Garbage >= worthPurging {
-		_, collectErr := h.collect()
+		freed, collectErr := h.collect()
+		h.Tell(Happening{Action: "gc", Facts: Facts{"freed": strconv.FormatInt(freed, 10)}, Err: collectErr})
 		err = errors.Join(err, collectErr)
 	}
 	if short && h.DiskIsShort() {

@@ -112,10 +112,11 @@ func (h *Host) removeForksOf(ctx context.Context, id string, options RemoveOptio
 
 // remove needs the command lock.
 func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, error) {
-	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest && s.record.Makers.Sandbox != "",
+	ofGuest := s.record.Makers.Sandbox != ""
+	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest && ofGuest, OfGuest: ofGuest,
 		With: options.with, WasRunning: s.record.State == Running || s.record.ResumeAtStart}
-	// What was never finished is of no use to anyone.
-	if options.Purge || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
+	// A user's work goes for good only by name. What was never finished is of no use to anyone.
+	if options.Purge && (options.with == "" || ofGuest) || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
 		gone := s.host.describeRemoved(s.record, mark, len(s.commits))
 		gone.Until = time.Time{}
 		return gone, s.destroy(removed, s.errRemoved())

@@ -19,7 +19,8 @@ type removalMark struct {
 	Time       time.Time `json:"time"`
 	By         string    `json:"by,omitempty"`
 	ByGuest    bool      `json:"by_guest,omitempty"`
-	With       string    `json:"with,omitempty"` // the ID of the sandbox that it went with
+	OfGuest    bool      `json:"of_guest,omitempty"` // a guest made it, and no user has added to its history
+	With       string    `json:"with,omitempty"`     // the ID of the sandbox that it went with
 	WasRunning bool      `json:"was_running,omitempty"`
 	// Unflushed says that its guest did not write out its cache, so its disk is as after a power cut.
 	Unflushed bool `json:"unflushed,omitempty"`
@@ -90,10 +91,10 @@ func (h *Host) SettleRemovals(ctx context.Context) {
 	_ = h.AwaitRemovals(ctx, func(string) bool { return true })
 }
 
-// Purge deletes removed sandboxes for good, with the forks that went with them,
-// and returns those that it did. It passes over any that was restored meanwhile.
+// Purge deletes removed sandboxes for good, with the forks that went with them
+// and hold no user's commits, and returns those that it did. It passes over any that was restored meanwhile.
 func (h *Host) Purge(chosen []Removed) ([]Removed, error) {
-	return h.purge(chosen, func(Removed) bool { return true })
+	return h.purge(chosen, func(fork Removed) bool { return fork.OfGuest })
 }
 
 // purge takes along only the forks that follows picks.

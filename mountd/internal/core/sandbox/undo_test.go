@@ -183,7 +183,7 @@ func TestAGuestsForksGoWithIt(t *testing.T) {
 	inWorld(t, brief, func(t *testing.T, w world) {
 		a := w.Create("a")
 		forkFor := func(source *sandbox.Sandbox, name string) *sandbox.Sandbox {
-			fork, err := source.Fork(t.Context(), name, sandbox.ForkOptions{ForkedBy: append(source.ForkedBy(), source.ID())})
+			fork, err := source.Fork(sandbox.ForGuest(t.Context(), source, 0), name, sandbox.ForkOptions{ForkedBy: append(source.ForkedBy(), source.ID())})
 			w.Must(err)
 			return fork
 		}
@@ -238,6 +238,18 @@ func TestAGuestsRemovalsPushOutOnlyGuestsWork(t *testing.T) {
 		removeForGuest(w.guestForks(a, "noise"))
 		w.Must(errOf(w.Host.PurgeOfGuests(1)))
 		w.hasRemoved("noise", "precious")
+	})
+}
+
+func TestAPurgeSparesAGuestsForkThatHoldsAUsersCommit(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		for _, name := range []string{"used", "unused"} {
+			w.Must(errOf(a.Fork(sandbox.ForGuest(t.Context(), a, 0), name, sandbox.ForkOptions{ForkedBy: []string{a.ID()}})))
+		}
+		w.Must(errOf(w.Get("used").Commit(sandbox.ForUser(t.Context()), sandbox.CommitOptions{})))
+		w.Must(errOf(a.RemoveWith(t.Context(), sandbox.RemoveOptions{Purge: true})))
+		w.hasRemoved("used")
 	})
 }
 
