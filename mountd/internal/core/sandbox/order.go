@@ -33,6 +33,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		return nil, err
 	}
 	err = s.make(Created, first, func(_ context.Context, c *change) (*Commit, error) {
+		h.provide(order.Backend)
 		snap, err := h.source(s.record.Shape, order.Backend, c.pin)
 		if err != nil {
 			return nil, err
