@@ -112,6 +112,21 @@ func TestThrottlingIsWaitedOut(t *testing.T) {
 	})
 }
 
+func TestAProxysThrottlingIsWaitedOut(t *testing.T) {
+	server := s3test.New(t)
+	answer := s3test.Answer{Status: http.StatusTooManyRequests, Page: "<html><body>Too many requests<hr></body></html>"}
+	server.Change(func(r *s3test.Rules) {
+		r.Refuse = func(*http.Request) (once s3test.Answer) {
+			once, answer = answer, s3test.Answer{}
+			return once
+		}
+	})
+	putAndGet(t, open(t, server.Remote), "later")
+	if server.Refused() != 1 {
+		t.Errorf("it was refused %d times, want once", server.Refused())
+	}
+}
+
 func TestNoRefusalIsTakenForDamage(t *testing.T) {
 	server := s3test.New(t)
 	b := open(t, server.Remote).(*s3Bucket)

@@ -28,10 +28,14 @@ type refusal struct {
 func refusalOf(err error) refusal {
 	said, refused := errors.AsType[smithy.APIError](err)
 	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	if !refused || !answered {
-		return refusal{}
+	switch {
+	case answered && refused:
+		return refusal{answer.HTTPStatusCode(), said.ErrorCode(), said.ErrorMessage(), answer.Response.Response}
+	case answered && answer.Response.Response != nil && answer.HTTPStatusCode() == http.StatusTooManyRequests:
+		// A proxy in front of the server says so with a web page, which the library can't parse.
+		return refusal{status: http.StatusTooManyRequests, response: answer.Response.Response}
 	}
-	return refusal{answer.HTTPStatusCode(), said.ErrorCode(), said.ErrorMessage(), answer.Response.Response}
+	return refusal{}
 }
 
 // throttled is how R2 answers more than a write a second to one key, and Amazon a busy prefix.

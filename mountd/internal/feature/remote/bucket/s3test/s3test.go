@@ -38,6 +38,7 @@ type Answer struct {
 	Status     int
 	Code       string
 	RetryAfter string
+	Page       string // is sent in place of S3's XML, as by a proxy
 }
 
 // Expired is Amazon's answer to a session token that has run out.
@@ -123,6 +124,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Retry-After", answer.RetryAfter)
 	}
 	w.WriteHeader(answer.Status)
+	fmt.Fprint(w, answer.Page)
 	if answer.Code != "" {
 		fmt.Fprintf(w, "<Error><Code>%s</Code><Message>refused</Message></Error>", answer.Code)
 	}
