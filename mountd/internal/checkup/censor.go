@@ -1,6 +1,7 @@
 package checkup
 
 import (
+	"net/netip"
 	"os"
 	"os/user"
 	"regexp"
@@ -32,6 +33,8 @@ func newCensor(options Options) func(string) string {
 // censor takes addresses, private paths, names and control characters out of a text.
 func (id identity) censor(text string) string {
 	text = regexp.MustCompile(`\b[a-zA-Z][-+.\w]*://[^\s'"]+`).ReplaceAllString(text, "URL")
+	text = regexp.MustCompile(`[\w:]*:[\w:.]*\w`).ReplaceAllStringFunc(text, hideAddress)
+	text = regexp.MustCompile(`\blookup [-.\w]+`).ReplaceAllString(text, "lookup HOST") // Go's resolver
 	// apt quotes the hosts that it can't reach, or gives them with a port.
 	text = regexp.MustCompile(`'[-\w]+(\.[-\w]+)+'|\b[a-zA-Z][-\w]*(\.[-\w]+)*:\d{2,5}\b|\b\d{1,3}(\.\d{1,3}){3}\b`).ReplaceAllString(text, "HOST")
 	var folders []string
@@ -57,6 +60,14 @@ func (id identity) censor(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// hideAddress leaves alone what only looks like an IPv6 address, as a time does.
+func hideAddress(text string) string {
+	if _, err := netip.ParseAddr(text); err != nil {
+		return text
+	}
+	return "HOST"
 }
 
 // replaceWord leaves alone a longer word that holds this one.

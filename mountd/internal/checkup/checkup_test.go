@@ -17,6 +17,9 @@ func TestCensorLeavesOnlyWhatIsPublic(t *testing.T) {
 		"ann ann cannot open /dev/kvm on build7.acme.example":   "NAME NAME cannot open /dev/kvm on NAME",
 		"fetching https://bot:s3cret@mirror.acme.example/x now": "fetching URL now",
 		"resolving 'apt.acme.example', proxy:3128 (10.1.2.3)":   "resolving HOST, HOST (HOST)",
+		"at 09:41:07, no route to proxy:80 (2001:db8:7::a)":     "at 09:41:07, no route to HOST (HOST)",
+		"lookup apt.acme.example on [fd00::53]:53: timeout":     "lookup HOST on [HOST]:53: timeout",
+		"it said Vmm::BadAddress":                               "it said Vmm::BadAddress",
 		"version 1.16.1 needs root\x1b[2J":                      "version 1.16.1 needs root [2J",
 	} {
 		if got := id.censor(text); got != want {
