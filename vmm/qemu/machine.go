@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,6 +33,8 @@ type machine struct {
 	memory *memory
 	// incoming takes the device state of a restore.
 	incoming *net.UnixConn
+	// timerSpoilt is set by watchTimer.
+	timerSpoilt atomic.Bool
 
 	mu      sync.Mutex // guards the rest
 	monitor *monitor

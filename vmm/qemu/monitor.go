@@ -24,9 +24,9 @@ type monitor struct {
 }
 
 type request struct {
-	Execute   string    `json:"execute"`
-	Arguments *saveArgs `json:"arguments,omitempty"`
-	ID        int       `json:"id"`
+	Execute   string `json:"execute"`
+	Arguments any    `json:"arguments,omitempty"`
+	ID        int    `json:"id"`
 }
 
 type saveArgs struct {
@@ -37,10 +37,11 @@ type saveArgs struct {
 
 // A message is a reply or an event, with the few fields that matter here.
 type message struct {
-	ID    int
-	Error *struct{ Desc string }
-	Event string
-	Data  struct{ Action string }
+	ID     int
+	Return json.RawMessage
+	Error  *struct{ Desc string }
+	Event  string
+	Data   struct{ Action string }
 }
 
 func newMonitor(conn net.Conn) *monitor {

@@ -86,6 +86,9 @@ func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (v
 	if err != nil {
 		return nil, err
 	}
+	if !b.kvm {
+		go m.watchTimer()
+	}
 	return m, nil
 }
 
