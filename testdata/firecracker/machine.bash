@@ -2,6 +2,8 @@
 
 # With ERMS, the emulator copies memory a byte at a time. The other features are slow too.
 cpu=max,erms=off,fsrm=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off,la57=off
+# QEMU before 8.0 can spoil the flags after cmpxchg16b, which makes Linux 6.12 panic.
+cpu+=,cx16=off
 machine=(-M q35,sata=off,smbus=off -accel tcg -cpu "$cpu" -smp "${HARNESS_TEST_CPUS:-1}" -m "${HARNESS_TEST_MEMORY:-4096}")
 
 # The kernel is told its TSC's rate, as calibrating it can hang. Five times the true

@@ -37,7 +37,7 @@ give_up() {
 	exit 1
 } >&2
 
-answered=$SECONDS
+answered=$((2 * silence)) # a boot gets three times as long
 while kill -0 $qemu 2>/dev/null; do
 	echo >&"$ping"
 	sleep 0.2
