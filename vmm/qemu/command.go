@@ -91,6 +91,11 @@ func (b *backend) kernelCommandLine() string {
 	// addresses would have every new process translated afresh, and the
 	// mitigations are for a real CPU.
 	line += fmt.Sprintf(" tsc_early_khz=%d tsc=reliable no_timer_check norandmaps mitigations=off harness.emulated", b.host.TSCKHz)
+	if !b.version.atLeast(8, 0) {
+		// This emulator can leave an operand in the flags after cmpxchg16b. Newer
+		// kernels keep those flags long enough for an interrupt to save them, and panic.
+		line += " clearcpuid=cx16"
+	}
 	// Security modules that have no policy and a scheduling group for each session
 	// slow every job, and clearing and checking the kernel's buffers every packet.
 	line += " lsm=landlock,yama noautogroup init_on_alloc=0 hardened_usercopy=off"
