@@ -190,6 +190,39 @@ func TestAWholeIndexMendsItsJournal(t *testing.T) {
 	}
 }
 
+// Once a compaction has dropped a deletion, only the absence of the key tells of it.
+func TestAnOldJournalAddsNothingToAWholeIndex(t *testing.T) {
+	dir := t.TempDir()
+	s := openStore(t, dir)
+	keepBytes(t, s, "gone", noise(1, 20*ChunkSize))
+	change(t, s, func(tx *Tx) { tx.SetNote("a", "deleted", nil) })
+	must(t, s.Close())
+	early := copyStore(t, dir)
+
+	s = openStore(t, dir)
+	change(t, s, func(tx *Tx) {
+		tx.DeleteRepo("gone")
+		tx.DeleteNote("a", "deleted")
+	})
+	collect(t, s)
+	var want []Repo
+	for n := range byte(7) { // Each leaves a table, and Badger merges five.
+		change(t, s, func(tx *Tx) { tx.SetState("a", []byte{n}, nil) })
+		must(t, s.db.Compact())
+		want = reposOf(t, s)
+		must(t, s.Close())
+		s = openStore(t, dir)
+	}
+	must(t, s.Close())
+	command(t, "cp", filepath.Join(early, index.JournalFile), filepath.Join(early, index.RosterFile), dir)
+	t.Run("opened", func(t *testing.T) { wantRepos(t, copyStore(t, dir), want) })
+	t.Run("repaired", func(t *testing.T) {
+		if r := repair(t, dir); r.Fault != nil || r.Doubtful || !reflect.DeepEqual(r.Repos, want) {
+			t.Fatalf("the repair says %+v, want the repos %v", r, want)
+		}
+	})
+}
+
 func TestALostPackIsRefusedAlsoWhenTheJournalIsBehind(t *testing.T) {
 	p := newPast(t)
 	command(t, "cp", filepath.Join(p.early, index.JournalFile), p.killed)

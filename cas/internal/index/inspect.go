@@ -78,7 +78,7 @@ func (in *Inspection) Journaled(prefix byte) []Change {
 	if !in.HasJournal() {
 		return nil
 	}
-	return in.replay(func(key []byte) bool { return key[0] == prefix }).Living()
+	return in.replay(string(prefix)).Living()
 }
 
 // note keeps the first damage as the Fault, and returns any other error.

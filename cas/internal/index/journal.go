@@ -27,7 +27,7 @@ const (
 	rostered = 'r'
 )
 
-func isJournaled(key []byte) bool { return strings.IndexByte(journaled, key[0]) >= 0 }
+func hasPrefix(key []byte, prefixes string) bool { return strings.IndexByte(prefixes, key[0]) >= 0 }
 
 func (d *DB) journalPath() string { return filepath.Join(d.store, JournalFile) }
 
@@ -65,7 +65,7 @@ func (d *DB) record(changes []Change) error {
 	}
 	var kept []Change
 	for _, c := range changes {
-		if isJournaled(c.Key) {
+		if hasPrefix(c.Key, journaled) {
 			kept = append(kept, c)
 		}
 	}

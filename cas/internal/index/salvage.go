@@ -2,6 +2,7 @@ package index
 
 import (
 	"maps"
+	"math"
 	"os"
 	"slices"
 
@@ -21,29 +22,39 @@ type Salvaged struct {
 
 // Salvage returns all that is known of the journaled keys.
 func (in *Inspection) Salvage() Salvaged {
-	state := in.replay(isJournaled)
+	state := in.replay(journaled)
 	// A crash leaves the index ahead by one write, which may have two versions.
 	current := in.journal.Whole && in.journal.Complete >= in.roster.Version() && (in.foreign || in.journal.Complete+2 >= in.newest)
-	in.applyRoster(state)
+	if !in.outranksJournal() {
+		in.applyRoster(state)
+	}
 	return Salvaged{Changes: state.Living(), Doubtful: !current && (in.Fault != nil || !in.hasManifest)}
 }
 
-// replay takes the journal as far as that is complete. For the time after, it
-// takes the newest change to each key that any sound part of any file has.
-func (in *Inspection) replay(wanted func(key []byte) bool) journal.State {
-	state := journal.State{}
-	for _, r := range in.journal.Records {
+// outranksJournal reports whether the index is whole and the journal is not. The
+// journal may then have keys of whose deletion a compaction has left no trace.
+func (in *Inspection) outranksJournal() bool {
+	return in.Fault == nil && in.newest > in.journal.Complete
+}
+
+// replay returns the keys that start with any of the bytes. It takes the journal as
+// far as that is complete, and for the time after, the newest change to each key
+// that any sound part of any file has.
+func (in *Inspection) replay(prefixes string) journal.State {
+	state, known := journal.State{}, in.journal
+	if in.outranksJournal() {
+		known = journal.Contents{}
+	}
+	for _, r := range known.Records {
 		for _, c := range r.Changes {
-			if wanted(c.Key) {
+			if hasPrefix(c.Key, prefixes) {
 				state.Apply(r.Version, c)
 			}
 		}
 	}
-	if !in.foreign && in.newest > in.journal.Complete {
-		in.eachChangeAfter(in.journal.Complete, func(v versioned) {
-			if wanted(v.Key) {
-				state.Apply(v.version, Change{Key: v.Key, Value: slices.Clone(v.Value), Delete: v.Delete})
-			}
+	if !in.foreign && in.newest > known.Complete {
+		in.eachChangeAfter(known.Complete, prefixes, func(v versioned) {
+			state.Apply(v.version, Change{Key: v.Key, Value: slices.Clone(v.Value), Delete: v.Delete})
 		})
 	}
 	return state
@@ -63,9 +74,9 @@ func (in *Inspection) applyRoster(state journal.State) {
 }
 
 // eachChangeAfter passes over what cannot be read. The slices are good until visit returns.
-func (in *Inspection) eachChangeAfter(version uint64, use func(versioned)) {
+func (in *Inspection) eachChangeAfter(version uint64, prefixes string, use func(versioned)) {
 	visit := func(v versioned) {
-		if v.version > version {
+		if v.version > version && hasPrefix(v.Key, prefixes) {
 			use(v)
 		}
 	}
@@ -77,9 +88,11 @@ func (in *Inspection) eachChangeAfter(version uint64, use func(versioned)) {
 		_ = readTable(path, func(t *table.Table) {
 			it := t.NewIterator(table.NOCACHE)
 			defer it.Close()
-			for it.Rewind(); it.Valid() && t.MaxVersion() > version; it.Next() {
-				value := it.Value()
-				visit(versioned{Change{Key: y.ParseKey(it.Key()), Value: value.Value, Delete: value.Meta&flagDeleted != 0}, y.ParseTs(it.Key())})
+			for _, prefix := range []byte(prefixes) {
+				for it.Seek(y.KeyWithTs([]byte{prefix}, math.MaxUint64)); it.Valid() && it.Key()[0] == prefix; it.Next() {
+					value := it.Value()
+					visit(versioned{Change{Key: y.ParseKey(it.Key()), Value: value.Value, Delete: value.Meta&flagDeleted != 0}, y.ParseTs(it.Key())})
+				}
 			}
 		})
 	}
