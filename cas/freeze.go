@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"harness/cas/internal/durable"
 	"harness/cas/internal/index"
 	"harness/cas/internal/object"
 	"harness/cas/internal/overlay"
@@ -71,6 +72,14 @@ func (f *Frozen) Files(ctx context.Context, scratch string) (map[string]string, 
 	packDir := filepath.Join(f.store.dir, packFolder)
 	packKeys := slices.DeleteFunc(slices.Clone(history), func(c index.Change) bool { return c.Key[0] != object.PackPrefix })
 	if err := object.CheckPacks(packDir, packKeys); err != nil {
+		return nil, err
+	}
+	if err := durable.MkdirAll(scratch); err != nil {
+		return nil, err
+	}
+	// A copy that ran out of room would use up the reserve, and could not be closed.
+	// Its compactions may double it for a while.
+	if err := f.store.guard.Spare(scratch, 2*f.snapshot.Size()); err != nil {
 		return nil, err
 	}
 	db, err := index.Create(scratch, f.store.guard)

@@ -2,6 +2,7 @@ package cas
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+
+	"harness/cas/internal/index"
 )
 
 const smallDiskVariable = "CAS_TEST_SMALL_DISK"
@@ -146,5 +149,51 @@ func TestDiskFullPastTheReserve(t *testing.T) {
 		wantContent(t, s, root, noise(1, 1<<20))
 		must(t, os.Remove(fillers[0]))
 		keepBytes(t, s, "a", noise(3, 1<<20))
+	})
+}
+
+func TestFormat1MigratesOnAFullDisk(t *testing.T) {
+	onSmallDisk(t, func(disk string) {
+		dir := filepath.Join(disk, "store")
+		s := openStore(t, dir)
+		_, root := keepBytes(t, s, "a", noise(1, 1<<20))
+		must(t, errors.Join(s.Close(), os.WriteFile(filepath.Join(dir, formatFile), []byte(formatText1), 0o600)))
+		for _, name := range []string{index.JournalFile, index.RosterFile, "index/ID"} {
+			must(t, os.Remove(filepath.Join(dir, name)))
+		}
+		fillDisk(t, disk)
+		wantContent(t, openStore(t, dir), root, noise(1, 1<<20))
+	})
+}
+
+func TestTheJournalForgetsOnAFullDisk(t *testing.T) {
+	onSmallDisk(t, func(disk string) {
+		dir := filepath.Join(disk, "store")
+		s := openStore(t, dir)
+		change(t, s, func(tx *Tx) { tx.SetNote("private", "private", nil) })
+		fillDisk(t, disk)
+		change(t, s, func(tx *Tx) { tx.DeleteRepo("private") })
+		collect(t, s)
+		if text, err := os.ReadFile(filepath.Join(dir, index.JournalFile)); err != nil || bytes.Contains(text, []byte("private")) {
+			t.Fatalf("after GC the journal still has what was deleted: %v", err)
+		}
+	})
+}
+
+func TestACopyOfTheIndexLeavesTheReserve(t *testing.T) {
+	onSmallDisk(t, func(disk string) {
+		dir, scratch := filepath.Join(disk, "store"), filepath.Join(disk, "scratch")
+		s := openStore(t, dir)
+		keepBytes(t, s, "a", noise(1, 1<<20))
+		must(t, os.Mkdir(scratch, 0o700))
+		cutEnd(t, fillDisk(t, disk), 1<<20)
+		before := diskUse(t, dir)
+		wantKind(t, s.Freeze(t.Context(), scratch, func() ([]string, error) { return nil, nil }, func(ctx context.Context, f *Frozen) error {
+			_, err := f.Files(ctx, scratch)
+			return err
+		}), syscall.ENOSPC)
+		if after := diskUse(t, dir); after != before {
+			t.Fatalf("the store and its reserve went from %d bytes to %d", before, after)
+		}
 	})
 }

@@ -127,6 +127,10 @@ func open(dir string, syncFile durable.SyncFunc) (_ *Store, err error) {
 }
 
 func (s *Store) openIndex(in *inspection) (*index.DB, error) {
+	// On a full disk, even the format of a migration must come out of the reserve.
+	if err := s.guard.Ensure(0); err != nil {
+		return nil, err
+	}
 	if err := in.stamp(); err != nil {
 		return nil, err
 	}

@@ -128,7 +128,7 @@ func (d *DB) CompactJournal() error {
 // compactJournal works from the journal if it can, so that what the index may
 // have lost unnoticed is not lost there too.
 func (d *DB) compactJournal() error {
-	if err := d.guard.Admit(d.store, d.journal.Size()); errors.Is(err, syscall.ENOSPC) {
+	if err := d.guard.Ensure(d.journal.Size()); errors.Is(err, syscall.ENOSPC) {
 		return nil
 	}
 	contents, err := journal.Read(d.journalPath(), d.id)

@@ -29,6 +29,9 @@ func (d *DB) View(read func(Snapshot) error) error {
 	return read(Snapshot{d, txn, version})
 }
 
+// Size returns about how many bytes the index takes now.
+func (s Snapshot) Size() int64 { return s.db.tableBytes() }
+
 // Scan visits the keys that start with prefix, in order and with the prefix
 // cut off. The slices are good until visit returns.
 func (s Snapshot) Scan(prefix []byte, visit func(key, value []byte) error) error {

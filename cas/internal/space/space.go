@@ -74,6 +74,10 @@ func (g *Guard) Admit(dir string, n int64) error {
 	return require(dir, margin+n)
 }
 
+// Spare returns ENOSPC unless n bytes fit in dir beside the index's headroom. It is
+// for files that are soon deleted, and leaves the reserve as it is.
+func (g *Guard) Spare(dir string, n int64) error { return require(dir, g.headroom.Load()+n) }
+
 // Refill makes the reserve whole, if the disk has room for that.
 func (g *Guard) Refill() {
 	_ = g.refill(g.headroom.Load() + workspace) // Admit tries again, and reports.
