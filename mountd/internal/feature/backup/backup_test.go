@@ -229,6 +229,24 @@ func TestABackupOverwritesNothingElse(t *testing.T) {
 	e.backUp()
 }
 
+func TestABackupLeavesWhatOthersPutBesideIt(t *testing.T) {
+	e := newEnv(t)
+	e.put("gone", "x")
+	e.backUp()
+	e.Must(errors.Join(os.Remove(filepath.Join(e.Host.Dir, "gone")),
+		os.Mkdir(filepath.Join(e.dir, "photos"), 0o700), os.WriteFile(filepath.Join(e.dir, "photos/cat"), []byte("mine"), 0o600)))
+	for range 2 {
+		if e.backUp(); e.has("photos/cat") != "mine" || e.has("gone") != "" {
+			t.Fatal("the backup has deleted what is not its own, or kept what its home has not")
+		}
+	}
+	e.Must(errors.Join(backup.NoteOpened(e.dir), os.WriteFile(filepath.Join(e.dir, "made-there"), []byte("x"), 0o600)))
+	_, err := e.Features.Backups.Run(t.Context(), e.dir, true)
+	if e.Must(err); e.has("made-there") != "" {
+		t.Fatal("a forced backup has kept a file of the home that it replaced")
+	}
+}
+
 func TestAnInterruptedBackupLeavesTheLastOrIsRefused(t *testing.T) {
 	e := newEnv(t)
 	interrupt := func() {

@@ -113,10 +113,18 @@ func (t *target) copy(ctx context.Context, f file, frozen *cas.Frozen) error {
 // install turns the last backup into the new one. Meanwhile it is neither.
 func (t *target) install(files []file) error {
 	isFolder := make(map[string]bool, len(files))
+	var names []string
 	for _, f := range files {
-		isFolder[f.name] = f.info.IsDir()
+		if isFolder[f.name] = f.info.IsDir(); filepath.Dir(f.name) == "." {
+			names = append(names, f.name)
+		}
 	}
-	if err := (mark{t.homeID, unfinished}).write(t.dir); err != nil {
+	ours, err := t.ownNames(names)
+	if err != nil {
+		return err
+	}
+	t.last = mark{t.homeID, unfinished, ours}
+	if err := t.last.write(t.dir); err != nil {
 		return err
 	}
 	changed := map[string]bool{}
@@ -144,10 +152,28 @@ func (t *target) install(files []file) error {
 			return err
 		}
 	}
-	if err := (mark{t.homeID, whole}).write(t.dir); err != nil {
+	if err := (mark{t.homeID, whole, names}).write(t.dir); err != nil {
 		return err
 	}
 	return os.RemoveAll(t.staging(""))
+}
+
+// ownNames returns those at the top of the folder that this backup may replace or delete.
+func (t *target) ownNames(wanted []string) ([]string, error) {
+	names := slices.Concat(t.last.Names, wanted)
+	if t.last.State == opened { // Its daemon may have made any of them.
+		entries, err := os.ReadDir(t.dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if !slices.Contains([]string{lockFile, markFile, stagingFolder, "lost+found"}, entry.Name()) {
+				names = append(names, entry.Name())
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 // prune deletes from a folder of the backup what the home no longer has.
@@ -156,7 +182,7 @@ func (t *target) prune(folder string, isFolder, changed map[string]bool) error {
 	for i := 0; i < len(entries) && err == nil; i++ {
 		name := filepath.Join(folder, entries[i].Name())
 		switch wantFolder, wanted := isFolder[name]; {
-		case slices.Contains([]string{lockFile, markFile, stagingFolder, "lost+found"}, name):
+		case folder == "." && !slices.Contains(t.last.Names, name):
 		case !wanted || wantFolder != entries[i].IsDir():
 			changed[folder] = true
 			err = os.RemoveAll(filepath.Join(t.dir, name))

@@ -28,6 +28,9 @@ const (
 type mark struct {
 	Home  string `json:"home"` // its ID
 	State string `json:"state"`
+	// Names are those at the top of the folder that backups have written. The folder
+	// may be the top of a disk, where others put things too.
+	Names []string `json:"names,omitempty"`
 }
 
 const (

@@ -20,6 +20,7 @@ type target struct {
 	home   string
 	homeID string
 	lock   *flock.Flock
+	last   mark
 
 	staged []string // the names of the files that are in the staging folder
 	result Result
@@ -45,8 +46,8 @@ func (v *Service) openTarget(dir string, force bool) (*target, error) {
 	} else if !locked {
 		return nil, fs.Errorf(syscall.EBUSY, "%s is in use, as a home or by another backup; end that first, or name another folder", dir)
 	}
-	m, err := readMark(dir)
-	if m.State == opened && !force {
+	t.last, err = readMark(dir)
+	if t.last.State == opened && !force {
 		err = fs.Errorf(syscall.EEXIST, "%s has been opened as a home since the last backup; name another folder, or give -f to lose what was done there", dir)
 	}
 	if err != nil {
@@ -117,15 +118,15 @@ func (t *target) claim() error {
 	switch {
 	case err != nil:
 		return err
-	case m == mark{} && slices.ContainsFunc(entries, isContent):
+	case m.State == "" && slices.ContainsFunc(entries, isContent):
 		return fs.Errorf(syscall.ENOTEMPTY, "%s has files, and is no backup; name a new or empty folder", t.dir)
-	case m != mark{} && m.Home != t.homeID:
+	case m.State != "" && m.Home != t.homeID:
 		return fs.Errorf(syscall.EEXIST, "%s is the backup of another home, or of an earlier one in this place; name another folder", t.dir)
 	case int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid():
 		return fs.Errorf(syscall.EACCES, "%s belongs to another user than the daemon, and a backup holds the secrets; name a new folder", t.dir)
 	}
-	if err := os.Chmod(t.dir, 0o700); err != nil || m != (mark{}) {
+	if err := os.Chmod(t.dir, 0o700); err != nil || m.State != "" {
 		return err
 	}
-	return errors.Join(mark{t.homeID, unfinished}.write(t.dir), atomicfile.SyncFolder(filepath.Dir(t.dir)))
+	return errors.Join(mark{Home: t.homeID, State: unfinished}.write(t.dir), atomicfile.SyncFolder(filepath.Dir(t.dir)))
 }
