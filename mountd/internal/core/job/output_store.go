@@ -1,6 +1,7 @@
 package job
 
 import (
+	"errors"
 	"io"
 	"os"
 
@@ -92,6 +93,10 @@ func (o *Output) unpin() {
 
 // writeFile replaces the file at path with a tree's bytes, and lets finish add to it.
 func writeFile(path string, tree *cas.Tree, finish func(*os.File) error) error {
+	// A backup may be holding the old file, by a hard link.
+	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

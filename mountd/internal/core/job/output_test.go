@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -94,6 +95,15 @@ func TestOutputAgainstAModel(t *testing.T) {
 		}
 		o.unpin()
 		tx.Close()
+	}
+}
+
+func TestLoadingAnOutputLeavesItsOldFile(t *testing.T) {
+	o := blankOutput(filepath.Join(t.TempDir(), "out"), testLimit)
+	_, err := o.add([]byte("printed"))
+	must(t, errors.Join(err, os.Link(o.path, o.path+".held"), o.load(openStore(t), cas.Empty(0), span{})))
+	if held, err := os.ReadFile(o.path + ".held"); err != nil || string(held) != "printed" {
+		t.Fatalf("a link to the old file has %q: %v", held, err)
 	}
 }
 
