@@ -163,7 +163,7 @@ func BenchmarkScale(b *testing.B) {
 			tx.SetState("half", nil, []Root{half})
 		})
 		step("usage", func() {
-			_, err := s.Usage(context.Background())
+			_, err := s.Usage(context.Background(), byRepo)
 			must(b, err)
 		})
 		change(b, s, func(tx *Tx) { tx.DeleteRepo("all") })

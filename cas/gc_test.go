@@ -16,9 +16,11 @@ import (
 	"harness/cas/internal/object"
 )
 
+func byRepo(repo Repo, _ Hash) Owner { return Owner{Name: repo.Name} }
+
 func measure(t tester, s *Store) Usage {
 	t.Helper()
-	usage, err := s.Usage(context.Background())
+	usage, err := s.Usage(context.Background(), byRepo)
 	must(t, err)
 	return usage
 }
@@ -36,7 +38,7 @@ func TestGCGivesSpaceBack(t *testing.T) {
 	reader := s.OpenTree(root)
 	wantContent(t, s, root, half) // The cached locations are about to go stale.
 
-	promised, before := measure(t, s).Exclusive["all"], s.Stats().Stored
+	promised, before := measure(t, s).Owned[Owner{Name: "all"}], s.Stats().Stored
 	change(t, s, func(tx *Tx) { tx.DeleteRepo("all") })
 	if usage := measure(t, s); usage.Garbage != promised {
 		t.Fatalf("a repo that used %d left %+v", promised, usage)
@@ -64,13 +66,36 @@ func TestUsageFollowsSharing(t *testing.T) {
 	s := openStore(t, t.TempDir())
 	id, _ := keepBytes(t, s, "a", noise(1, 100*ChunkSize))
 	whole := s.Stats().Stored
-	if usage := measure(t, s); !maps.Equal(usage.Exclusive, map[string]int64{"a": whole}) {
+	if usage := measure(t, s); !maps.Equal(usage.Owned, map[Owner]int64{{}: 0, {Name: "a"}: whole}) {
 		t.Fatalf("the only repo of %d bytes has %+v", whole, usage)
 	}
 	change(t, s, func(tx *Tx) { tx.Keep("fork", id) })
 	keepBytes(t, s, "fork", noise(2, ChunkSize))
-	if usage := measure(t, s); !maps.Equal(usage.Exclusive, map[string]int64{"a": 0, "fork": ChunkSize}) || usage.Garbage != 0 {
+	if usage := measure(t, s); !maps.Equal(usage.Owned, map[Owner]int64{{}: whole, {Name: "a"}: 0, {Name: "fork"}: ChunkSize}) || usage.Garbage != 0 {
 		t.Fatalf("a fork with one chunk of its own has %+v", usage)
+	}
+}
+
+func TestUsageCountsForTheLowestRank(t *testing.T) {
+	s := openStore(t, t.TempDir())
+	owners := map[string]Owner{"base": {0, "base"}, "a": {1, "a"}, "b": {1, "b"}, "old": {2, "old"}}
+	// The holders of each have one more chunk than those before.
+	var seed uint64
+	for i, holders := range [][]string{{"old", "a", "b", "base"}, {"old", "a", "b"}, {"old", "a"}, {"old"}, {"gone"}} {
+		for range i + 1 {
+			seed++
+			for _, repo := range holders {
+				keepBytes(t, s, repo, noise(seed, ChunkSize))
+			}
+		}
+	}
+	change(t, s, func(tx *Tx) { tx.DeleteRepo("gone") })
+	usage, err := s.Usage(t.Context(), func(repo Repo, _ Hash) Owner { return owners[repo.Name] })
+	must(t, err)
+	maps.DeleteFunc(usage.Owned, func(_ Owner, bytes int64) bool { return bytes == 0 })
+	want := map[Owner]int64{owners["base"]: ChunkSize, {Rank: 1}: 2 * ChunkSize, owners["a"]: 3 * ChunkSize, owners["old"]: 4 * ChunkSize}
+	if !maps.Equal(usage.Owned, want) || usage.Garbage != 5*ChunkSize {
+		t.Fatalf("the usage is %+v, want %v and 5 chunks of garbage", usage, want)
 	}
 }
 
@@ -180,7 +205,7 @@ func TestGCBesideTransactions(t *testing.T) {
 	sweeper.Go(func() {
 		for working.Err() == nil {
 			_, gcErr := s.GC(t.Context())
-			_, usageErr := s.Usage(t.Context())
+			_, usageErr := s.Usage(t.Context(), byRepo)
 			if err := errors.Join(gcErr, usageErr); err != nil {
 				t.Error(err)
 				return
@@ -211,7 +236,7 @@ func TestRacingWritersStoreOneCopy(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	if stats := s.Stats(); stats.Chunks != size/ChunkSize || stats.Stored != measure(t, s).Exclusive["a"] {
+	if stats := s.Stats(); stats.Chunks != size/ChunkSize || stats.Stored != measure(t, s).Owned[Owner{Name: "a"}] {
 		t.Fatalf("three copies of %d chunks left %+v", size/ChunkSize, stats)
 	}
 	wantSound(t, s)

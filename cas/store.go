@@ -48,7 +48,6 @@ type Store struct {
 	// A pass over the store takes memory, so only one of each kind runs at a time.
 	gcLock    chanLock
 	usageLock chanLock
-	usage     cachedUsage
 
 	closing   context.Context
 	closeOnce func() error

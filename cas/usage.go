@@ -18,14 +18,14 @@ type Owner struct {
 	Name string
 }
 
-// Breakdown says whose the stored bytes are. Open trees, views and transactions
+// Usage says whose the stored bytes are. Open trees, views and transactions
 // count for nothing here, though GC spares what they hold.
-type Breakdown struct {
+type Usage struct {
 	Owned   map[Owner]int64
 	Garbage int64 // the bytes that no repo holds
 }
 
-// An Epoch differs from an earlier one if Breakdown could.
+// An Epoch differs from an earlier one if Usage could.
 type Epoch struct {
 	changes uint64
 	stats   Stats
@@ -34,9 +34,9 @@ type Epoch struct {
 // Epoch takes constant time.
 func (s *Store) Epoch() Epoch { return Epoch{s.changes.Load(), s.Stats()} }
 
-// Breakdown takes one pass over the index and the nodes of all repos. ownerOf is
+// Usage takes one pass over the index and the nodes of all repos. ownerOf is
 // asked about each commit that a repo keeps, and with a zero ID about its state.
-func (s *Store) Breakdown(ctx context.Context, ownerOf func(Repo, Hash) Owner) (usage Breakdown, err error) {
+func (s *Store) Usage(ctx context.Context, ownerOf func(Repo, Hash) Owner) (usage Usage, err error) {
 	err = s.runPass(ctx, s.usageLock, func(ctx context.Context) error {
 		// The census sees only what is in the index.
 		if err := s.objects.Flush(nil); err != nil {
@@ -53,7 +53,7 @@ func (s *Store) Breakdown(ctx context.Context, ownerOf func(Repo, Hash) Owner) (
 	return usage, err
 }
 
-func (v *survey) measure(ctx context.Context, ownerOf func(Repo, Hash) Owner) (Breakdown, error) {
+func (v *survey) measure(ctx context.Context, ownerOf func(Repo, Hash) Owner) (Usage, error) {
 	held := map[Owner][]Root{}
 	for _, repo := range v.repos {
 		for _, h := range v.holdings(repo) {
@@ -73,12 +73,12 @@ func (v *survey) measure(ctx context.Context, ownerOf func(Repo, Hash) Owner) (B
 		}
 		for _, root := range held[owner] {
 			if err := v.claim(ctx, root.top(), object.Mark(i+1), shared); err != nil {
-				return Breakdown{}, err
+				return Usage{}, err
 			}
 		}
 	}
 	bytes := v.census.Bytes()
-	usage := Breakdown{Owned: make(map[Owner]int64, len(owners)), Garbage: bytes[0]}
+	usage := Usage{Owned: make(map[Owner]int64, len(owners)), Garbage: bytes[0]}
 	for i, owner := range owners {
 		usage.Owned[owner] = bytes[object.Mark(i+1)]
 	}
@@ -104,24 +104,4 @@ func (v *survey) claim(ctx context.Context, t subtree, owner, shared object.Mark
 		return nil
 	}
 	return err
-}
-
-// Usage is a Breakdown by repo.
-type Usage struct {
-	Exclusive map[string]int64 // by repo: the bytes that no other holds
-	Garbage   int64
-}
-
-type cachedUsage = Usage
-
-// Usage is Breakdown with each repo as an owner.
-func (s *Store) Usage(ctx context.Context) (Usage, error) {
-	all, err := s.Breakdown(ctx, func(repo Repo, _ Hash) Owner { return Owner{Name: repo.Name} })
-	usage := Usage{Exclusive: map[string]int64{}, Garbage: all.Garbage}
-	for owner, bytes := range all.Owned {
-		if owner.Name != "" {
-			usage.Exclusive[owner.Name] = bytes
-		}
-	}
-	return usage, err
 }

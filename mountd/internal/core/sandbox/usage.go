@@ -28,7 +28,7 @@ const (
 
 // usage is one measurement of who uses the store.
 type usage struct {
-	cas.Breakdown
+	cas.Usage
 	epoch epoch
 	added map[string]int64 // each sandbox's Sandbox.added when the pass began
 }
@@ -69,7 +69,7 @@ func (h *Host) measure(ctx context.Context) (usage, error) {
 		use.added[s.id] = s.added.Load()
 	}
 	var err error
-	if use.Breakdown, err = h.Store.Breakdown(ctx, h.ownerOf()); err != nil {
+	if use.Usage, err = h.Store.Usage(ctx, h.ownerOf()); err != nil {
 		return use, err
 	}
 	g.mu.Lock()
