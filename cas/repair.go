@@ -39,8 +39,8 @@ type Repaired struct {
 	// Doubtful says that both of those were damaged. Repos may then be as they
 	// were earlier, and the newest may be gone.
 	Doubtful bool
-	Repos  []Repo
-	Losses []Loss
+	Repos    []Repo
+	Losses   []Loss
 }
 
 // A Loss is a tree that lacks some of its data, or a commit whose record is gone.
