@@ -51,7 +51,7 @@ func pruneCommand() command {
 	return command{name: "prune", args: "[-n] [NAME]", most: 1, run: prune, suggest: []suggester{sandboxNames},
 		summary:  "drop the commits that no branch or head leads to",
 		about:    "It lists them. harness undrop brings them back, for 7 days or until harness gc.",
-		examples: "harness prune -n\nharness prune && harness gc",
+		examples: "harness prune -n\nharness prune",
 		flags:    outputFlags("their IDs, and only with -n", switchFlag("dry-run", "n", "only list them"))}
 }
 
@@ -102,7 +102,8 @@ func reflogCommand() command {
 	return command{name: "reflog", args: "[NAME]", most: 1, run: reflog, suggest: []suggester{sandboxNames}, flags: outputFlags("the commits' IDs"),
 		summary: "show where head and the branches have been",
 		about: `The newest line is first. To put a branch back, give its FROM to harness branch -f.
-The lines of drop and expire are commits that harness undrop can bring back.`,
+The lines of drop and expire are commits that harness undrop can bring back, and
+those of save have the uncommitted work that a checkout left.`,
 		examples: "harness reflog\nharness branch -f safe 3f9c"}
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -67,9 +68,35 @@ func branch(c *call) error {
 	case c.Bool("delete") && len(c.args) > 1:
 		return c.misuse("-d takes one name")
 	case c.Bool("delete"):
-		return c.onChosen("branching", func(s session) error { return s.DeleteBranch(c.ctx(), s.sandbox, c.arg(0)) })
+		return c.changeBranch("deleted", func(s session) error { return s.DeleteBranch(c.ctx(), s.sandbox, c.arg(0)) })
+	case c.Bool("force"):
+		return c.changeBranch("moved", func(s session) error {
+			return errorOf(s.MakeBranch(c.ctx(), s.sandbox, wire.NewBranch{Name: c.arg(0), Ref: c.arg(1), Force: true}))
+		})
 	}
-	return c.makeBranch("branching", wire.NewBranch{Name: c.arg(0), Ref: c.arg(1), Force: c.Bool("force")})
+	return c.makeBranch("branching", wire.NewBranch{Name: c.arg(0), Ref: c.arg(1)})
+}
+
+// changeBranch says how to put back the branch that the first argument names, if there was one.
+func (c *call) changeBranch(done string, change func(session) error) error {
+	var before []wire.Branch
+	err := c.onChosen("branching", func(s session) (err error) {
+		if before, err = s.Branches(c.ctx(), s.sandbox); err != nil {
+			return err
+		}
+		return change(s)
+	})
+	for _, old := range before {
+		if err != nil || old.Name != c.arg(0) {
+			continue
+		}
+		undo := fmt.Sprintf("branch -f %s %s", old.Name, shortID(old.SnapshotID))
+		if old.Current {
+			undo = "checkout -" // which also brings back the uncommitted work
+		}
+		printNotes(c, fmt.Sprintf("%s %s, which was at %s; harness %s undoes that", done, old.Name, shortID(old.SnapshotID), undo))
+	}
+	return err
 }
 
 func (c *call) makeBranch(doing string, request wire.NewBranch) error {

@@ -22,7 +22,7 @@ func removeCommand() command {
 		about: `Without a name it is the current one. harness restore brings it back, for 7 days
 or until harness gc. The forks that its guest made go with it; yours live on.`,
 		examples: "harness rm\nharness rm try1 try2\nharness rm --purge try3",
-		flags:    quietFlags(switchFlag("purge", "", "delete it for good, even if it was removed before; needs a name"))}
+		flags:    quietFlags(switchFlag("purge", "", "delete it for good, even if it is removed; needs a name, or an ID if several have that"))}
 }
 
 func remove(c *call) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -12,17 +13,21 @@ import (
 )
 
 func gcCommand() command {
-	return command{name: "gc", summary: "delete for good what was removed or dropped, and give back its space", flags: quietFlags(), run: gc,
-		about: `After it, restore and undrop can bring back nothing; harness df shows what would go.
+	return command{name: "gc", summary: "delete for good what was removed or dropped, and give back its space", run: gc,
+		flags: quietFlags(switchFlag("dry-run", "n", "only list what would go")),
+		about: `After it, restore and undrop can bring back nothing, in any sandbox.
 The daemon collects by itself too, but waits the 7 days unless the disk is short.
 Sandboxes keep running meanwhile.`,
-		examples: "harness prune && harness gc"}
+		examples: "harness gc -n\nharness gc"}
 }
 
 func gc(c *call) error {
 	s, err := c.connect()
 	if err != nil {
 		return err
+	}
+	if c.Bool("dry-run") {
+		return previewGC(c, s)
 	}
 	progress := c.progress("collecting")
 	collected, err := s.GC(c.ctx())
@@ -38,6 +43,17 @@ func gc(c *call) error {
 	}
 	printNotes(c, fmt.Sprintf("freed %s of the store", humanize.IBytes(uint64(collected.Freed))))
 	return nil
+}
+
+// previewGC prints the lines of df that gc gives back.
+func previewGC(c *call, s session) error {
+	used, err := s.Space(c.ctx())
+	if err != nil {
+		return err
+	}
+	return printParts(slices.DeleteFunc(used.Parts, func(part wire.Portion) bool {
+		return part.Kind != "dropped" && part.Kind != "removed" && part.Kind != "garbage"
+	}))
 }
 
 func spaceCommand() command {
@@ -60,10 +76,13 @@ func space(c *call) error {
 	if c.Bool("json") || c.Bool("quiet") {
 		return printResult(c, used, fmt.Sprint(used.Total))
 	}
+	return printParts(append(used.Parts, wire.Portion{Kind: "total", Bytes: used.Total}, wire.Portion{Kind: "free", Bytes: used.Free}))
+}
+
+func printParts(parts []wire.Portion) error {
 	meanings := map[string]string{"shared": "held by several sandboxes", "templates": "booted images, which sandboxes share",
 		"removed": "held by several removed sandboxes", "garbage": "held by nothing", "overhead": "the store's index, journal and reserve",
 		"other": "the rest of the home", "images": "the cache of kernels and images", "free": "on the home's disk"}
-	parts := append(used.Parts, wire.Portion{Kind: "total", Bytes: used.Total}, wire.Portion{Kind: "free", Bytes: used.Free})
 	return printText(table(parts, []string{"KIND", "SIZE", "WHAT"}, func(part wire.Portion) []string {
 		return []string{part.Kind, humanize.IBytes(uint64(part.Bytes)), cmp.Or(part.Name, meanings[part.Kind])}
 	}))

@@ -47,8 +47,8 @@ type Undrop struct {
 // of them, newest first.
 type Move struct {
 	Time    time.Time `json:"time"`
-	Ref     string    `json:"ref"`     // HEAD or a branch; empty for a drop or an expiry
-	Action  string    `json:"action"`  // create, commit, checkout, branch, move, delete, drop or expire
+	Ref     string    `json:"ref"`     // HEAD or a branch; empty for the last three actions
+	Action  string    `json:"action"`  // create, commit, checkout, branch, move, delete, save, drop or expire
 	From    string    `json:"from"`    // the commit that was left, or dropped
 	To      string    `json:"to"`      // the commit that was reached
 	Message string    `json:"message"` // of To, or else of From

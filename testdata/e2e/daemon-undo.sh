@@ -60,6 +60,7 @@ has "$(harness reflog | grep drop)" "${detached:0:12}"
 (($(part dropped box) > 3000000))
 printf '%s\n' undrop "branch try ${detached:0:8}" >ctl
 test -s branches/try/fs/root/other
+has "$(said harness branch -d try)" "branch -f try ${detached:0:12}"
 
 # df accounts for the home, and used is the sandbox's part of it.
 echo pause >ctl
@@ -71,7 +72,9 @@ is "$(key used)" "$(part sandbox box)"
 # For good.
 cd "$WORK"
 exits 2 harness rm --purge
-has "$(said harness rm --purge box)" 'deleted box, with 3 commits, for good'
+refused "$H/ctl" "rm --purge box" Invalid "$id is the one in use"
+has "$(harness gc -n)" removed
+has "$(said harness rm --purge "$id")" 'deleted box, with 3 commits, for good'
 not test -e "$HARNESS_HOME/sandboxes/$id"
 has "$(said harness gc)" 'deleted 1 removed sandbox for good: box'
 refused "$H/ctl" "restore box" 'No such file' 'no removed sandbox'

@@ -113,7 +113,7 @@ type Branch struct {
 func (r Branch) run(c *call) (wire.Branch, error) {
 	branch := c.describeBranch(r.Name)
 	if !slices.ContainsFunc(c.branches(), func(b sandbox.Branch) bool { return b.Name == r.Name }) {
-		return wire.Branch{}, fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; branches/ lists them", c.sandbox.Name(), r.Name)
+		return wire.Branch{}, fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; look among its branches, or in its reflog", c.sandbox.Name(), r.Name)
 	}
 	return branch, nil
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
@@ -77,14 +79,17 @@ func (RemoveLater) run(c *call) (wire.Done, error) {
 	return done(err)
 }
 
-// Purge deletes a sandbox for good: the one that has the name or the ID now or,
-// if none does, the last that was removed with it.
+// Purge deletes a sandbox for good, whether or not it is removed. It refuses a
+// name that several have.
 type Purge struct {
 	Global
 	Name string `json:"name"`
 }
 
 func (r Purge) run(c *call) (wire.Removal, error) {
+	if err := c.checkOneNamed(r.Name); err != nil {
+		return wire.Removal{}, err
+	}
 	if s, err := c.host.Find(r.Name); err == nil {
 		return c.describeRemoval(c.features.Workspace.Remove(c.unhurried(), s, sandbox.RemoveOptions{Purge: true}))
 	}
@@ -95,6 +100,25 @@ func (r Purge) run(c *call) (wire.Removal, error) {
 	purged, err := c.host.Purge([]sandbox.Removed{removed})
 	slices.Reverse(purged) // its forks went after it
 	return wire.Removal{OK: err == nil, Removed: describeAll(purged, describeRemoved)}, err
+}
+
+func (c *call) checkOneNamed(name string) error {
+	if err := c.host.AwaitRemovals(c.ctx, func(other string) bool { return other == name }); err != nil {
+		return err
+	}
+	var choices []string
+	if s, err := c.host.Get(name); err == nil {
+		choices = append(choices, s.ID()+" is the one in use")
+	}
+	for _, r := range c.removed() {
+		if r.Name == name && len(choices) < 5 {
+			choices = append(choices, fmt.Sprintf("%s was removed at %s", r.ID, r.Time.UTC().Format(time.RFC3339)))
+		}
+	}
+	if len(choices) < 2 {
+		return nil
+	}
+	return fs.Errorf(syscall.EINVAL, "several sandboxes are named %s, and a purge can't be undone, so give an ID: %s", name, strings.Join(choices, "; "))
 }
 
 // Removed lists the sandboxes that the caller can restore, the last removed first.

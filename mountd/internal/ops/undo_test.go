@@ -1,6 +1,7 @@
 package ops_test
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 
@@ -85,5 +86,19 @@ func TestSecretsOutlastARemovalAndNotAPurge(t *testing.T) {
 	ask(owner, ops.Purge{Name: "box"})
 	if secrets := env.Features.Secrets.Vault.List(id); len(secrets) > 0 {
 		t.Errorf("got %+v", secrets)
+	}
+}
+
+func TestAPurgeRefusesANameThatSeveralHave(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	owner, old := as(t, env, ops.Owner()), env.Create("box").ID()
+	ask(owner, ops.Remove{On: on("box")})
+	live := env.Create("box").ID()
+	if said := owner.gets(syscall.EINVAL, ops.Purge{Name: "box"}); !strings.Contains(said, old) || !strings.Contains(said, live) {
+		t.Errorf("got %s", said)
+	}
+	ask(owner, ops.Purge{Name: old})
+	if gone := ask(owner, ops.Purge{Name: "box"}).Removed; len(gone) != 1 || gone[0].ID != live {
+		t.Errorf("got %+v", gone)
 	}
 }

@@ -28,7 +28,8 @@ const (
 type RefMove struct {
 	Time time.Time `json:"-"`
 	Ref  string    `json:"ref"` // HEAD, or a branch's name
-	// Action is create, commit, checkout, branch (for a new one), move or delete.
+	// Action is create, commit, checkout, branch (for a new one), move or delete; or
+	// save, with no Ref, for the automatic commit of what a checkout left.
 	Action string   `json:"action"`
 	From   cas.Hash `json:"from,omitzero"`
 	To     cas.Hash `json:"to,omitzero"`
@@ -89,6 +90,11 @@ func (c *change) moves() (moves []RefMove) {
 	}
 	if from, to := s.record.Head, c.record.Head; from != to {
 		moves = append(moves, RefMove{Ref: head, Action: action(from, to, "checkout"), From: from, To: to})
+	}
+	for _, commit := range c.kept {
+		if slices.Contains(c.record.Automatic, commit.ID) {
+			moves = append(moves, RefMove{Action: "save", To: commit.ID})
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.refs)) {
 		if from, to := s.refs[name], c.refs[name]; from != to {

@@ -40,7 +40,7 @@ func (h *Host) Space(ctx context.Context, skip string) ([]Part, error) {
 	counted := []string{skip, store}
 	for _, s := range h.List() {
 		parts, counted = append(parts, Part{SandboxPart, s.id, s.name, use.of(sandboxRank, s.id) + Allocated(s.Dir())}), append(counted, s.Dir())
-		if bytes := use.of(undoRank, s.id); bytes > 0 {
+		if bytes := use.of(undoRank, s.id); bytes > 0 || len(s.Dropped()) > 0 {
 			dropped = append(dropped, Part{DroppedPart, s.id, s.name, bytes})
 		}
 	}

@@ -276,6 +276,19 @@ func TestAnExpiredAutomaticCommitComesBack(t *testing.T) {
 	})
 }
 
+func TestTheReflogNamesTheWorkThatAForcedBranchLeft(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		w.commit(a)
+		w.write(a, "uncommitted")
+		w.Must(a.Branch(t.Context(), "main", sandbox.BranchOptions{Ref: "HEAD~1", Force: true}))
+		moves := a.Reflog()
+		saved := moves[slices.IndexFunc(moves, func(m sandbox.RefMove) bool { return m.Action == "save" })]
+		w.Must(w.checkout(a, saved.To.String()))
+		w.holds(a, "uncommitted", "uncommitted")
+	})
+}
+
 func TestTheReflogAndUndropUndoADeletedBranch(t *testing.T) {
 	inWorld(t, brief, func(t *testing.T, w world) {
 		ctx, a := t.Context(), w.Create("a")
