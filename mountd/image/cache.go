@@ -48,8 +48,8 @@ func DefaultDir() (string, error) {
 	return filepath.Join(dir, "harness"), nil
 }
 
-// format is part of each entry's name. Raise it when a recipe changes, so that
-// caches filled by an older release are not mistaken for current ones.
+// format is part of each entry's name. Raising it would hide the kernels that
+// stored commits run, so a recipe that changes gets an entry of a new name.
 const format = 2
 
 const recordName = "entry.json"
