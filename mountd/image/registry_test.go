@@ -107,7 +107,7 @@ func TestRegistry(t *testing.T) {
 func TestBuiltInImageIsListedAndRemoved(t *testing.T) {
 	c := Cache{Dir: t.TempDir()}
 	wantError(t, c.Remove(t.Context(), "busybox"), syscall.ENOENT)
-	_, err := c.builtIn(t.Context(), recipe{name: "busybox", write: func(_ context.Context, _ *build, w io.Writer) error {
+	_, err := c.builtIn(t.Context(), recipe{name: "busybox", entry: "busybox", write: func(_ context.Context, _ *build, w io.Writer) error {
 		_, err := w.Write(tarBytes(t, regular("file", "")))
 		return err
 	}})
