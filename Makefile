@@ -2,7 +2,7 @@ TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
 PREFIX ?= /usr/local
 
-.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-tools clean
+.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -79,6 +79,10 @@ test-qemu-kvm: test-deps setup
 
 test-full-disk: test-deps setup
 	sh testdata/fulldisk/run.sh
+
+# The .deb on an emulated Debian 13 host. PARTS=user runs one part.
+test-hosts: test-deps setup
+	testdata/hosts/run.sh $(PARTS)
 
 # Package managers and container engines in guests, which take minutes under emulation.
 test-tools: test-deps setup
