@@ -11,8 +11,8 @@ machine=(-M q35,sata=off,smbus=off -accel tcg -cpu "$cpu" -smp "${HARNESS_TEST_C
 # speed, serving their timers takes half of the emulator's time, or all of it on a busy host.
 khz=$(awk '/^cpu MHz/ { printf "%d", $4 * 1000 * 5; exit }' /proc/cpuinfo)
 options="console=ttyS0 loglevel=5 panic=-1 sysrq_always_enabled tsc_early_khz=$khz tsc=reliable no_timer_check"
-# A plain tick delivers again any interrupt that the emulator has lost (see
-# docs/testing.md), and keeps Go's runtime from waking every 20 microseconds.
+# A plain tick would deliver again an interrupt that the emulator had lost (see
+# docs/testing.md). It also keeps Go's runtime from waking every 20 microseconds.
 options+=" highres=off nohz=off"
 # The rest only saves the emulator work.
 options+=" kvm.halt_poll_ns=0 preempt=none nowatchdog transparent_hugepage=never psi=0 noautogroup audit=0 cryptomgr.notests"
