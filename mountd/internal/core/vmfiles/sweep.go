@@ -28,8 +28,8 @@ const (
 // read ahead of them.
 //
 // When a guest reads a page that the host has not cached, KVM fetches it as if for
-// a write, so the VMM gets a private copy. The mount's own read-ahead is small,
-// and would leave a third of the pages or more to that.
+// a write, so the VMM gets a private copy. The mount's own read-ahead is too small
+// to keep such waits rare.
 type sweep struct {
 	size      int64
 	readAhead func(vmm.Extent) (started bool)
