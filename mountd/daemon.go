@@ -21,6 +21,7 @@ import (
 	"harness/mountd/internal/feature/agent/catalog"
 	"harness/mountd/internal/feature/backup"
 	"harness/mountd/internal/feature/egress"
+	"harness/mountd/internal/feature/secret"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/api"
@@ -47,6 +48,7 @@ type Options struct {
 
 type daemon struct {
 	Options
+	censor  secret.Censor // of Log
 	tokens  *token.Store
 	closers []func() error // in the order things were opened
 }
@@ -55,6 +57,7 @@ type daemon struct {
 // down, and then pauses its sandboxes for the next one.
 func Serve(ctx context.Context, options Options) error {
 	d := &daemon{Options: options}
+	d.Log = d.censor.Log(d.Log)
 	err := d.serve(ctx)
 	for _, closer := range slices.Backward(d.closers) {
 		err = errors.Join(err, closer())
@@ -129,6 +132,7 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server,
 		return nil, err
 	}
 	d.onClose(features.Close)
+	d.censor.Watch(features.Secrets.Vault)
 	limits, metrics := d.Home.Config.Limits, api.NewMetrics()
 	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: d.tokens, Limits: limits.ofOps()})
 	server := api.New(api.Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,

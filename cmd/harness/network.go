@@ -112,7 +112,29 @@ func secret(c *call) error {
 	if err != nil {
 		return err
 	}
-	return s.SetSecret(c.ctx(), s.sandbox, c.arg(0), wire.SetSecret{Hosts: c.args[1:], Value: value})
+	if err := s.SetSecret(c.ctx(), s.sandbox, c.arg(0), wire.SetSecret{Hosts: c.args[1:], Value: value}); err != nil {
+		return err
+	}
+	secrets, err := s.Secrets(c.ctx(), s.sandbox)
+	printNotes(c, secretNotes(secrets, c.arg(0), value != nil)...)
+	return err
+}
+
+// secretNotes says what the secret of that name lacks, or has not been given.
+func secretNotes(secrets []wire.Secret, name string, gaveValue bool) []string {
+	const how = "; a value is read from stdin, and every argument after the name is a host"
+	for _, s := range secrets {
+		switch {
+		case s.Name != name:
+		case !s.HasValue:
+			return []string{name + " has no value yet" + how}
+		case !gaveValue:
+			return []string{name + " keeps the value that it had" + how}
+		case len(s.Hosts) == 0:
+			return []string{name + " has no hosts yet, so it is sent nowhere; give them after the name"}
+		}
+	}
+	return nil
 }
 
 // readSecret returns nil for no value. On a terminal it does not echo.

@@ -40,8 +40,11 @@ func (s *Service) who(caller Caller) string {
 
 var wordBreak = regexp.MustCompile(`([a-z])([A-Z])|([A-Z])([A-Z][a-z])`)
 
-// actionOf turns the name MakeBranch into make-branch.
+// actionOf turns the name MakeBranch into make-branch. No request may get the
+// action of something that the daemon tells of by itself, such as removed.
 func actionOf(name string) string {
+	clearer := map[string]string{"Removed": "ListRemoved", "Trail": "ReadTrail", "Events": "ReadAgentEvents", "Space": "MeasureSpace", "Resolve": "DescribeCommit"}
+	name = cmp.Or(clearer[name], name)
 	return strings.ToLower(wordBreak.ReplaceAllString(strings.TrimSuffix(name, "Later"), "$1$3-$2$4"))
 }
 
@@ -87,7 +90,10 @@ func (c *call) record(request Request, result any, err error) {
 	happening := sandbox.Happening{Who: c.who(c.caller), Action: c.operations[reflect.TypeOf(request)].action, Facts: factsOf(request, result, err), Err: err}
 	made := c.madeBy(request, result, err)
 	if made != nil && made != c.sandbox {
-		happening.Facts["name"], happening.Facts["id"] = made.Name(), made.ID()
+		happening.Facts["id"] = made.ID()
+		if happening.Facts["as"] == "" { // else that is its name now, and name is what was asked for
+			happening.Facts["name"] = made.Name()
+		}
 		if c.sandbox != nil {
 			happening.Facts["source"] = c.sandbox.Name()
 		}
@@ -115,6 +121,9 @@ func purgedBy(result any) []wire.Removed {
 }
 
 func (c *call) madeBy(request Request, result any, err error) *sandbox.Sandbox {
+	if c.made != nil {
+		return c.made
+	}
 	var name string
 	switch result := result.(type) {
 	case wire.Sandbox:

@@ -77,7 +77,7 @@ func (c Caller) Check(needed Access) error {
 	case c.unlimited() || needed == Reading || needed == Monitoring && c.seesAll() || needed == Inspecting && !c.IsGuest():
 		return nil
 	case c.IsGuest() && needed != Writing:
-		return fs.Errorf(syscall.EPERM, "a guest may not do this; it may act on itself and on the forks it made")
+		return fs.Errorf(syscall.EPERM, "a guest may not do this, even in its own sandbox or with guest_api full; ask its owner to do it")
 	case c.Rights.ReadOnly && needed == Administering:
 		return fs.Errorf(syscall.EPERM, "this token is limited to reading, and this needs an unlimited token")
 	case c.Rights.ReadOnly && needed == Managing:

@@ -31,7 +31,7 @@ func (r Create) run(c *call) (wire.Sandbox, error) {
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	return c.withNotes(describeMade(c.create(d, nil)))
+	return c.withNotes(c.describeMade(c.create(d, nil)))
 }
 
 // CreateLater is Create for mkdir, which cannot wait. It takes the defaults.
@@ -56,7 +56,7 @@ func (r Open) run(c *call) (wire.Sandbox, error) {
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	return c.withNotes(describeMade(c.open(r.Key, d, nil)))
+	return c.withNotes(c.describeMade(c.open(r.Key, d, nil)))
 }
 
 func generateName() string { return "box-" + strings.ToLower(rand.Text()[:8]) }

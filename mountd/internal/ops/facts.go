@@ -18,7 +18,7 @@ import (
 const (
 	recordedFields = `name id ref target snapshot_id if_head branch job session conversation_id signal path paths file dir folder
 		remote source destination url repo_url format image backend net capabilities workspace persist harness model
-		rules hosts host guest sandboxes behavior request_id action fingerprint before as`
+		rules host guest sandboxes behavior request_id action fingerprint before as`
 	recordedKeys = `image backend cpus memory disk capabilities net autocommit idle timeout guest_api workspace include persist
 		git branch base depth push harness model approval network max_turns`
 )
@@ -34,6 +34,10 @@ func factsOf(request Request, result any, err error) sandbox.Facts {
 	}
 	if env, ok := request.(Env); ok && err == nil {
 		facts["set"], facts["unset"] = namesOf(env.Set), namesOf(env.Unset)
+	}
+	// A value that was typed among the hosts can't be told from one.
+	if secret, ok := request.(SetSecret); ok && len(secret.Hosts) > 0 {
+		facts["hosts"] = strconv.Itoa(len(secret.Hosts))
 	}
 	if closed, ok := result.(wire.Closed); ok && closed.Synced != nil {
 		result = *closed.Synced

@@ -28,9 +28,9 @@ func (r Fork) run(c *call) (wire.Sandbox, error) {
 	}
 	options := sandbox.ForkOptions{Ref: ref, NoHistory: r.NoHistory, Settings: c.inherit}
 	if c.caller.IsGuest() {
-		return describeMade(c.forkForGuest(name, options))
+		return c.describeMade(c.forkForGuest(name, options))
 	}
-	return describeMade(c.sandbox.Fork(c.ctx, name, options))
+	return c.describeMade(c.sandbox.Fork(c.ctx, name, options))
 }
 
 func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.Sandbox, error) {

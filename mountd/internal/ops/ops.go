@@ -137,6 +137,7 @@ type call struct {
 	ctx     context.Context
 	caller  Caller
 	sandbox *sandbox.Sandbox // that the request is about
+	made    *sandbox.Sandbox // that it has made or begun to make, and which may be removed by now
 	notes   []string         // for the user, on a sandbox that the request has made
 }
 

@@ -138,7 +138,7 @@ func (r Clone) run(c *call) (wire.Sandbox, error) {
 	}
 	order := Arrival{Name: r.Name, Branch: r.Branch, Backend: r.Backend, Net: r.Net, Boot: r.Boot}.order()
 	order.Lazy = r.Lazy
-	return describeMade(c.features.Remotes.Clone(r.Source, order))
+	return c.describeMade(c.features.Remotes.Clone(r.Source, order))
 }
 
 // Fetch downloads all that clones lack.
@@ -210,7 +210,7 @@ type Import struct {
 
 func (r Import) run(c *call) (func(io.Reader) (wire.Sandbox, error), error) {
 	return func(export io.Reader) (wire.Sandbox, error) {
-		return describeMade(c.features.Remotes.Import(export, r.order()))
+		return c.describeMade(c.features.Remotes.Import(export, r.order()))
 	}, nil
 }
 
@@ -222,5 +222,5 @@ type ImportFile struct {
 }
 
 func (r ImportFile) run(c *call) (wire.Sandbox, error) {
-	return describeMade(c.features.Remotes.ImportFile(r.File, r.order()))
+	return c.describeMade(c.features.Remotes.ImportFile(r.File, r.order()))
 }

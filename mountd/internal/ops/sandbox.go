@@ -45,7 +45,9 @@ func describeCrash(crash *sandbox.Crash) *wire.Crash {
 	return &wire.Crash{At: crash.At.UTC(), Cause: crash.Cause}
 }
 
-func describeMade(s *sandbox.Sandbox, err error) (wire.Sandbox, error) {
+// describeMade also keeps the sandbox for the audit trail.
+func (c *call) describeMade(s *sandbox.Sandbox, err error) (wire.Sandbox, error) {
+	c.made = s
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
@@ -53,7 +55,7 @@ func describeMade(s *sandbox.Sandbox, err error) (wire.Sandbox, error) {
 }
 
 // after describes the request's sandbox as a command has left it.
-func (c *call) after(err error) (wire.Sandbox, error) { return describeMade(c.sandbox, err) }
+func (c *call) after(err error) (wire.Sandbox, error) { return c.describeMade(c.sandbox, err) }
 
 func idText(id cas.Hash) string { return when(!id.IsZero(), id.String()) }
 

@@ -20,7 +20,10 @@ func (c *call) secrets() secret.Secrets { return c.features.Secrets.Of(c.sandbox
 type Secrets struct{ On }
 
 func (Secrets) run(c *call) ([]wire.Secret, error) {
-	return describeAll(c.secrets().List(), func(s secret.Info) wire.Secret { return wire.Secret(s) }), nil
+	return describeAll(c.secrets().List(), func(s secret.Info) wire.Secret {
+		s.Hosts = c.features.Secrets.Vault.HideValues(s.Hosts) // a host may have been given before the value that it is
+		return wire.Secret(s)
+	}), nil
 }
 
 // SetSecret makes or changes a secret. Whoever logs requests must leave its Value out.
@@ -36,6 +39,9 @@ func (r SetSecret) run(c *call) (wire.Done, error) {
 		value = append([]byte{}, *r.Value...)
 	} else if len(r.Hosts) == 0 {
 		return done(errMissing("hosts or value"))
+	}
+	if err := c.features.Secrets.Vault.CheckMisplaced(r.Name, r.Hosts, value); err != nil {
+		return done(err)
 	}
 	return done(c.secrets().Set(c.ctx, r.Name, r.Hosts, value))
 }

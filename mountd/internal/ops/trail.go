@@ -67,7 +67,7 @@ func (r Trail) find(c *call) (id string, err error) {
 }
 
 // openActions are those whose facts name no other sandbox, and nothing of the host's.
-const openActions = `job-start job-end commits-added commits-dropped automatic-commit branch-moved head-moved commit crash boot resume pause
+const openActions = `job-start job-end commits-added commits-dropped automatic-commit branch-moved head-moved commit commit-failed crash boot resume resumed pause paused
 	write-file remove-file upload make-job kill-job remove-job removed restored expired lost`
 
 // narrow leaves of an event what a limited caller could learn in other ways, and who did what.

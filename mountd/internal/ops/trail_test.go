@@ -14,6 +14,7 @@ import (
 	"harness/mountd/internal/ops/opstest"
 	"harness/mountd/internal/token"
 	"harness/mountd/wire"
+	"harness/vmm/inprocess"
 )
 
 func (u user) trail(name string) string {
@@ -67,7 +68,7 @@ func TestTheTrailSaysWhoDidWhat(t *testing.T) {
 	text := owner.trail("box")
 	hasLines(t, text, "socket create .*id="+box.ID, `token:t job-start command="exit 3" job=1$`, `token:t job-end job=1 status="exit 3"`,
 		"guest:box head-moved branch=main during=commit from="+box.Head[:12]+" to="+commit[:12], "guest:box commit commit="+commit,
-		"guest:box trail .*error=EPERM", "token:t allow .*refused=true error=EPERM", "socket automatic-commit commits=[0-9a-f]{12} during=checkout",
+		"guest:box read-trail .*error=EPERM", "token:t allow .*refused=true error=EPERM", "socket automatic-commit commits=[0-9a-f]{12} during=checkout",
 		"socket checkout ", "socket set autocommit=on$", "token:t commits-added commits=[0-9a-f]{12} during=autocommit", "socket upload path=/root error=",
 		"socket fork .*name=copy")
 	if strings.Contains(text, " commits\n") {
@@ -178,5 +179,94 @@ func TestOthersTakeNoneOfTheOwnersRoom(t *testing.T) {
 	}
 	if found := segments("*.owner.*"); len(found) > 0 {
 		t.Errorf("the owner did nothing, and has %q", found)
+	}
+}
+
+func TestAValueAmongTheHostsIsNeitherKeptNorShown(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	owner := as(t, env, ops.Owner())
+	ask(owner, ops.Create{Create: opstest.Small("box")})
+	set := func(box, name string, value *string, hosts ...string) ops.SetSecret {
+		return ops.SetSecret{On: on(box), Name: name, SetSecret: wire.SetSecret{Hosts: hosts, Value: value}}
+	}
+	ask(owner, set("box", "NEW", nil, "Swordfish_1", "api.example.com"))
+	ask(owner, set("box", "NEW", new("Swordfish_1\n")))
+	if hosts := strings.Join(ask(owner, ops.Secrets{On: on("box")})[0].Hosts, " "); hosts != "*** api.example.com" {
+		t.Errorf("the hosts are %s", hosts)
+	}
+	var said string
+	for _, request := range []ops.SetSecret{set("box", "B", nil, "a.test", "SWORDFISH_1"), set("", "B", nil, "swordfish_1"), set("", "Swordfish_1", nil, "a.test"),
+		set("", "B", new("Swordfish_2\n"), "Swordfish_2"), set("", "B", nil, "swordfish/3==")} {
+		said += owner.gets(syscall.EINVAL, request) + "\n"
+	}
+	if all := said + owner.trail("box") + owner.trail(""); strings.Contains(strings.ToLower(all), "swordfish") {
+		t.Errorf("a value is in\n%s", all)
+	}
+	hasLines(t, owner.trail("box"), "socket set-secret hosts=2 name=NEW$")
+	ask(owner, set("", "B", nil, "intranet", "my_host:8443", "*.example.com", "192.0.2.1"))
+}
+
+func TestNoRequestHasAnActionOfTheDaemons(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	manual, err := os.ReadFile("../../../docs/events.md")
+	env.Must(err)
+	_, table, _ := strings.Cut(string(manual), "| The daemon's action |")
+	table, _, _ = strings.Cut(table, "\n\n")
+	own := strings.Join(regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(table, -1), "")
+	if !strings.Contains(own, "`removed`") {
+		t.Fatalf("the manual lists %q", own)
+	}
+	for _, operation := range ops.Operations() {
+		env.Ops.Refused(ops.Owner(), operation.Request, "", syscall.EPERM)
+	}
+	owner := as(t, env, ops.Owner())
+	events, _, err := ask(owner, ops.Trail{})()
+	env.Must(err)
+	for _, event := range events {
+		if event.Who == "socket" && strings.Contains(own, "`"+event.Action+"`") {
+			t.Errorf("a request has the action %s", event.Action)
+		}
+	}
+	hasLines(t, owner.trail(""), "socket list-removed refused=true")
+
+	ask(owner, ops.Create{Create: opstest.Small("box")})
+	ask(owner, ops.Pause{On: on("box")})
+	ask(owner, script("box", "true"))
+	hasLines(t, owner.trail("box"), "socket pause ", "socket resumed during=")
+}
+
+func TestARestoreIsRecordedWithBothNames(t *testing.T) {
+	owner := as(t, opstest.New(t, ops.Limits{}), ops.Owner())
+	box := ask(owner, ops.Create{Create: opstest.Small("proj")})
+	ask(owner, ops.Remove{On: on("proj")})
+	ask(owner, ops.Restore{Name: "proj", Restore: wire.Restore{As: "old"}})
+	hasLines(t, owner.trail(""), "socket restore as=old .*id="+box.ID+" name=proj$")
+}
+
+func TestACreateIsRecordedThoughItsSandboxIsRemovedMeanwhile(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	owner := as(t, env, ops.Owner())
+	boot, created := env.VMM.Hold(inprocess.Boot), make(chan struct{})
+	go func() {
+		defer close(created)
+		owner.gets(0, ops.Create{Create: opstest.Small("box")})
+	}()
+	<-boot.Reached()
+	id := env.Get("box").ID()
+	ask(owner, ops.RemoveLater{On: on("box")})
+	boot.Release(nil)
+	<-created
+	for _, name := range []string{"", id} {
+		hasLines(t, owner.trail(name), "socket create .*id="+id)
+	}
+}
+
+func TestAGuestIsToldThatSomeThingsAreNeverItsOwn(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	box := ask(as(t, env, ops.Owner()), ops.Create{Create: opstest.Small("box", "guest_api", "full")})
+	for _, request := range []ops.Request{ops.Reflog{On: on("self")}, ops.Trail{Name: "self"}, ops.Undrop{On: on("self")}, ops.Sync{On: on("self")}} {
+		if said := as(t, env, ops.Guest(box.ID)).gets(syscall.EPERM, request); !strings.Contains(said, "even in its own sandbox") {
+			t.Errorf("%T: %s", request, said)
+		}
 	}
 }

@@ -76,7 +76,7 @@ func (h *Host) tidy() error {
 	}
 	if use.Garbage >= max(worthCollecting, h.Store.Stats().Stored/garbageShare) || short && use.Garbage >= worthPurging {
 		freed, collectErr := h.collect()
-		h.Tell(Happening{Action: "gc", Facts: Facts{"freed": strconv.FormatInt(freed, 10)}, Err: collectErr})
+		h.Tell(Happening{Action: "automatic-gc", Facts: Facts{"freed": strconv.FormatInt(freed, 10)}, Err: collectErr})
 		err = errors.Join(err, collectErr)
 	}
 	if short && h.DiskIsShort() {

@@ -63,10 +63,11 @@ func (s *Sandbox) Tell(happening Happening) { s.host.tell(s, happening) }
 
 // tellStep leaves out a step that was asked for by name, as its operation tells of it.
 func (s *Sandbox) tellStep(step string, err error) {
-	if step == s.asker.Action || step != "boot" && step != "resume" && step != "pause" && (step != "commit" || err == nil) {
+	action := map[string]string{"boot": "boot", "resume": "resumed", "pause": "paused", "commit": "commit-failed"}[step]
+	if action == "" || step == s.asker.Action || step == "commit" && err == nil {
 		return
 	}
-	s.Tell(Happening{Who: s.asker.Who, Action: step, Facts: Facts{"during": s.asker.Action}, Err: err})
+	s.Tell(Happening{Who: s.asker.Who, Action: action, Facts: Facts{"during": s.asker.Action}, Err: err})
 }
 
 // tellJobStart comes between a job's Claim and its Launch.

@@ -8,12 +8,12 @@
 package secret
 
 import (
-	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -105,8 +105,7 @@ func (v *Vault) Set(owner, name string, hosts []string, value []byte) error {
 		return err
 	}
 	if value != nil {
-		// As an editor saves it or a user pastes it.
-		value = bytes.Clone(bytes.Trim(bytes.TrimPrefix(value, []byte("\ufeff")), " \t\r\n"))
+		value = []byte(trim(string(value)))
 		if len(value) < minValue || len(value) > maxValue {
 			return fs.Errorf(syscall.EINVAL, "the value of %s must have from %d to %d bytes", name, minValue, maxValue)
 		}
@@ -121,6 +120,9 @@ func (v *Vault) Set(owner, name string, hosts []string, value []byte) error {
 		return nil
 	})
 }
+
+// trim takes a value as an editor saves it or a user pastes it.
+func trim(value string) string { return strings.Trim(strings.TrimPrefix(value, "\ufeff"), " \t\r\n") }
 
 // over returns e with what it lacks taken from below.
 func (e entry) over(below entry) entry {
@@ -146,10 +148,10 @@ func parseHosts(hosts []string) (rules []egress.Rule, err error) {
 	if len(hosts) > maxHosts {
 		return nil, fs.Errorf(syscall.EINVAL, "a secret has at most %d hosts", maxHosts)
 	}
-	for _, host := range hosts {
+	for i, host := range hosts {
 		rule, err := egress.ParseRule(host)
-		if err != nil {
-			return nil, err
+		if err != nil { // it may be the value
+			return nil, fs.Errorf(syscall.EINVAL, "host %d%s", i+1, strings.TrimPrefix(err.Error(), strconv.Quote(host)))
 		}
 		if !rule.Specific() {
 			return nil, fs.Errorf(syscall.EINVAL, "%s is too wide for a secret; name a host, as in api.example.com or *.example.com", rule)

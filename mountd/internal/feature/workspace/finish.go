@@ -41,7 +41,7 @@ func (v *Service) finishKilled(s *sandbox.Sandbox) {
 	}
 	s.Backlog.AddCommand(func(ctx context.Context) {
 		r, err := v.Sync(ctx, s, mirror.Options{InOnly: true, Force: len(forced) > 0})
-		s.Tell(sandbox.Happening{Action: "sync", Err: err, Facts: sandbox.Facts{"in": "true", "folder": r.Folder,
+		s.Tell(sandbox.Happening{Action: "automatic-sync", Err: err, Facts: sandbox.Facts{"in": "true", "folder": r.Folder,
 			"to_guest": strconv.Itoa(len(r.Guest)), "conflicts": strconv.Itoa(len(r.Conflicts))}})
 		if err != nil {
 			v.host.Log.Warn("finishing a sync that was killed failed", "sandbox", s.Name(), "error", err)
