@@ -138,7 +138,11 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server,
 	server := api.New(api.Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
 		Limits: limits.ofAPI(), Shutdown: shutDown})
 	d.onClose(server.Close)
-	return server, host.Start(slices.Concat([]sandbox.Extension{server.GuestCalls()}, features.Extensions(), []sandbox.Extension{metrics})...)
+	if err := host.Start(slices.Concat([]sandbox.Extension{server.GuestCalls()}, features.Extensions(), []sandbox.Extension{metrics})...); err != nil {
+		return nil, err
+	}
+	tellOfRepair(host)
+	return server, nil
 }
 
 func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbox.Host, error) {
@@ -147,6 +151,7 @@ func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbo
 		return nil, err
 	}
 	d.onClose(store.Close)
+	fromBackup := backup.IsUnopened(d.Home.Dir)
 	if err := backup.NoteOpened(d.Home.Dir); err != nil {
 		return nil, err
 	}
@@ -158,7 +163,7 @@ func (d *daemon) openHost(cache image.Cache, harnesses catalog.Catalog) (*sandbo
 	return sandbox.Open(sandbox.Config{Version: Version(), Dir: d.Home.Dir, Store: store, Files: files, Log: d.Log,
 		Images:   agentImages{capability.Images{Cache: cache, Offered: d.capabilities()}, harnesses},
 		Backends: d.Home.backends(cache, d.Log), Limits: d.Home.Config.Limits.ofCore(), NoSpare: d.Home.Config.NoSpare,
-		KeepRemoved: d.Home.Config.keepRemoved()})
+		KeepRemoved: d.Home.Config.keepRemoved(), FromBackup: fromBackup})
 }
 
 func (d *daemon) openViews(server *api.Server, network networkSettings) (unmounted <-chan struct{}, err error) {

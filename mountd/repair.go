@@ -63,6 +63,9 @@ type repair struct {
 
 func (r *repair) run(ctx context.Context) error {
 	missing := sandbox.ExpectStore(r.home.Dir, r.home.storeDir())
+	if errors.Is(missing, sandbox.ErrNoStore) {
+		return missing
+	}
 	offered, err := r.mendLists()
 	if err != nil {
 		return err
@@ -89,7 +92,18 @@ func (r *repair) run(ctx context.Context) error {
 	if len(repaired.Losses) > 0 {
 		fmt.Fprintln(r.out, "what has lost data is kept, and check fails until you drop it and run gc, or store the same data again")
 	}
-	return nil
+	return atomicfile.Write(filepath.Join(r.home.Dir, repairedFile), fmt.Append(nil, r.losses))
+}
+
+// repairedFile holds the number of a repair's losses, until a daemon has put that in its trail.
+const repairedFile = "repaired"
+
+func tellOfRepair(host *sandbox.Host) {
+	path := filepath.Join(host.Dir, repairedFile)
+	if losses, err := os.ReadFile(path); err == nil {
+		host.Tell(sandbox.Happening{Action: "repair", Facts: sandbox.Facts{"losses": string(losses)}})
+		_ = os.Remove(path) // at worst it is told twice
+	}
 }
 
 func (r *repair) review(repaired cas.Repaired) (sandbox.Review, error) {
@@ -111,7 +125,7 @@ func (r *repair) review(repaired cas.Repaired) (sandbox.Review, error) {
 			return review, err
 		}
 	}
-	return review, nil
+	return review, review.MendFolders(r.home.Dir)
 }
 
 // mendLists moves aside the files, other than the store's, whose damage keeps a daemon from starting.

@@ -14,7 +14,7 @@ func backupCommand() command {
 		about: `Sandboxes keep running meanwhile. The folder is on the daemon's host, and opens
 as a home. Sandboxes that were running boot there, with their files as they were.`,
 		examples: "harness backup /mnt/usb/harness\ncp -a /mnt/usb/harness restored && HARNESS_HOME=restored harness ls",
-		flags:    quietFlags(switchFlag("force", "f", "replace a backup that has been opened as a home"))}
+		flags:    quietFlags(switchFlag("force", "f", "replace a backup that was opened as a home, or written by another copy"))}
 }
 
 func backUp(c *call) error {

@@ -3,7 +3,7 @@ package wire
 // Backup asks for a copy of the daemon's home.
 type Backup struct {
 	Dir   string `json:"dir"`             // an absolute path on the daemon's host
-	Force bool   `json:"force,omitempty"` // replace a backup that has been opened as a home
+	Force bool   `json:"force,omitempty"` // replace a backup that was opened as a home, or written by another copy
 }
 
 // BackedUp says what a backup holds.

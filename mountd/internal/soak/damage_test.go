@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -246,7 +247,7 @@ func testEachFile(t *testing.T) {
 	for _, name := range []string{"store", "store/index", "store/packs"} {
 		trials = append(trials, trial{"closed", sound.home, name, harms()[1]})
 	}
-	trials = append(trials, trial{"closed", sound.home, "store/index", harms()[2]})
+	trials = append(trials, trial{"closed", sound.home, "store/index", harms()[2]}, trial{"killed", killed, "sandboxes", harms()[1]})
 	earlyDaemon := newDaemon(t, early)
 	earlyDaemon.start()
 	wants := map[string]string{"killed": want, "closed": want, "early": earlyDaemon.history()}
@@ -281,14 +282,21 @@ func (d *daemon) recoverHome(name, want string) (outcome string) {
 	if !isNamedIn(refusal, d.home, name) || !maps.Equal(changed(before), changed(filesOf(t, d.home))) {
 		t.Fatalf("the refusal has changed a file, or does not name this one: %s", refusal)
 	}
+	if name == "store" {
+		d.wantNoRepair()
+		return "refused, as is a repair"
+	}
 	said := d.repair()
 	d.start()
+	if trail := d.file(".events"); !strings.Contains(trail, "repair") {
+		t.Errorf("the daemon's trail has no repair:\n%s", trail)
+	}
 	switch {
-	case name == "store":
-		kept, _ := filepath.Glob(filepath.Join(d.home, "damaged-*/sandboxes/*/jobs"))
-		if len(kept) != 2 || strings.Count(said, "lost: sandbox ") != 2 {
-			t.Fatalf("the repair kept %q, and said:\n%s", kept, said)
+	case name == "sandboxes":
+		if !strings.Contains(said, "lost: stopped: ") || !strings.Contains(said, "lost: paused: ") {
+			t.Fatalf("the repair said:\n%s", said)
 		}
+		d.wantHistory(want)
 		d.tell("", "check")
 	case strings.HasPrefix(name, "store/packs"):
 		d.wantHistory(want)
@@ -304,6 +312,16 @@ func (d *daemon) recoverHome(name, want string) (outcome string) {
 		return "refused, and the loss named"
 	}
 	return "refused, and all repaired"
+}
+
+// wantNoRepair is for a home with no store, where a repair could only give everything up.
+func (d *daemon) wantNoRepair() {
+	before, cmd := filesOf(d.t, d.home), exec.Command(d.program, "repair")
+	cmd.Env = append(os.Environ(), "HARNESS_HOME="+d.home)
+	said, err := cmd.CombinedOutput()
+	if err == nil || !bytes.Contains(said, []byte("the whole store is gone")) || !maps.Equal(before, filesOf(d.t, d.home)) {
+		d.t.Fatalf("the repair has changed a file, or does not refuse: %v\n%s", err, said)
+	}
 }
 
 // checkAgreesWith wants a repair to have named the commits that check finds damaged, and no others.

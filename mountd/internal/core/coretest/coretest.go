@@ -32,6 +32,8 @@ type Options struct {
 	// Staging starts the VMM of a checkout or a fork early, as QEMU does. With
 	// Spare, that leaves a standby.
 	Staging bool
+	// FromBackup has the host take its home for a backup.
+	FromBackup bool
 	// Extensions builds features on a host that has not started yet.
 	Extensions func(*sandbox.Host) []sandbox.Extension
 }
@@ -72,7 +74,7 @@ func (e *Env) start() {
 		keep = 0
 	}
 	e.Host, err = sandbox.Open(sandbox.Config{Version: "test", KeepRemoved: keep, Dir: e.home, Store: store, Files: files,
-		Backends: backends{backend}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare,
+		Backends: backends{backend}, Images: images{}, Limits: e.Limits, NoSpare: !e.Spare, FromBackup: e.FromBackup,
 		Log: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn, ReplaceAttr: e.inspect}))})
 	e.Must(err)
 	var extensions []sandbox.Extension
@@ -103,7 +105,14 @@ func (e *Env) close() {
 // Restart closes the host, and starts another on the same home.
 func (e *Env) Restart() {
 	e.t.Helper()
+	e.RestartAfter(func() {})
+}
+
+// RestartAfter is Restart with something done while the home is closed.
+func (e *Env) RestartAfter(meanwhile func()) {
+	e.t.Helper()
 	e.close()
+	meanwhile()
 	e.start()
 }
 

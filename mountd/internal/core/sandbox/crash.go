@@ -13,7 +13,13 @@ type Crash struct {
 	Cause string    `json:"cause"`
 }
 
-const daemonEnded = "the daemon or its host ended without saving the machine"
+// interruption is why the sandboxes that the store has as running have no machine.
+func (h *Host) interruption() string {
+	if h.FromBackup {
+		return "this home was opened from a backup, which holds only the disk of a running sandbox"
+	}
+	return "the daemon or its host ended without saving the machine"
+}
 
 // noteCrash writes nothing to the store, as another change may be under way. The
 // boot that follows stores it.

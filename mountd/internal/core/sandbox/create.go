@@ -63,6 +63,9 @@ func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *
 }
 
 func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(context.Context, *change) (*Commit, error)) error {
+	if err := s.host.syncFolders(); err != nil {
+		return err
+	}
 	c := s.begin()
 	defer c.close()
 	commit, err := origin(ctx, c)

@@ -46,6 +46,8 @@ type Config struct {
 	NoSpare  bool // keep no VMM ahead of a create, a checkout or a fork
 	// KeepRemoved is for how long a removal or a drop can be undone. With zero, none can.
 	KeepRemoved time.Duration
+	// FromBackup says that Dir is a backup that no daemon has opened before.
+	FromBackup bool
 }
 
 // A Host is all the sandboxes of one daemon.
@@ -84,6 +86,13 @@ func Open(config Config) (*Host, error) {
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
+	repos, err := h.Store.Repos()
+	if err != nil {
+		return nil, err
+	}
+	if err := h.checkFolders(repos); err != nil {
+		return nil, err
+	}
 	if err := os.RemoveAll(h.ScratchDir()); err != nil {
 		return nil, err
 	}
@@ -92,8 +101,7 @@ func Open(config Config) (*Host, error) {
 			return nil, err
 		}
 	}
-	repos, err := h.Store.Repos()
-	if err != nil {
+	if err := h.syncFolders(); err != nil {
 		return nil, err
 	}
 	h.machines = machine.NewPool(machine.Config{Scratch: h.ScratchDir(), Store: h.Store, Backends: h.Backends, Images: h.Images,
@@ -154,6 +162,9 @@ func (h *Host) loadAll(repos []cas.Repo) error {
 		}
 		known[id] = true
 		r, err := readRecord(repo)
+		if l, _ := readLabel(h.sandboxDir(id)); err == nil && l != r.label() {
+			h.writeLabel(r)
+		}
 		if err == nil && r.Removed != nil {
 			kept := slices.DeleteFunc(repo.Kept, func(id cas.Hash) bool { _, dropped := markOfDrop(repo, id); return dropped })
 			h.removed[id] = h.describeRemoved(r, *r.Removed, len(kept))
@@ -184,6 +195,7 @@ func (h *Host) loadAll(repos []cas.Repo) error {
 	return h.removeStrayDirs(known)
 }
 
+// removeStrayDirs deletes what a killed create or purge has left. None has a label.
 func (h *Host) removeStrayDirs(known map[string]bool) error {
 	entries, err := os.ReadDir(h.sandboxDir(""))
 	for _, entry := range entries {

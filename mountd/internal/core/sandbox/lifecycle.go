@@ -69,7 +69,10 @@ func (s *Sandbox) Stop(ctx context.Context) error {
 		s.dropMachine()
 		s.jobs.LoseAll()
 		s.closeDisk()
-		err := s.update(func(r *record) { r.State, r.Paused, r.ResumeAtStart, r.Crash = Stopped, nil, false, nil })
+		err := s.update(func(r *record) {
+			r.State, r.Paused, r.ResumeAtStart, r.Crash = Stopped, nil, false, nil
+			r.Overlays = s.lastingOverlays()
+		})
 		if err != nil {
 			return s.fail(err)
 		}

@@ -85,6 +85,7 @@ func (s *Sandbox) flushDisk(ctx context.Context, generation uint64) error {
 		case err != nil:
 			return fs.Errorf(fs.Errno(err), "the files are in %s, but not yet safe from a crash: %w", s.name, err)
 		}
+		s.noteOverlays()
 		return nil
 	})
 }

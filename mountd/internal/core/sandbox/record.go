@@ -44,6 +44,8 @@ type record struct {
 	// The disk is this tree under the overlays numbered FirstOverlay and up.
 	Disk         cas.Root `json:"disk"`
 	FirstOverlay uint64   `json:"first_overlay"`
+	// Overlays are some whose files are known to be durable, so that the loss of one shows.
+	Overlays []uint64 `json:"overlays,omitempty"`
 
 	Head      cas.Hash   `json:"head"`
 	Branch    string     `json:"branch,omitempty"`
@@ -106,7 +108,6 @@ func (s *Sandbox) openDisk() (err error) {
 		if s.disk, err = s.host.Store.OpenView(s.record.Disk, s.diskDir(), s.record.FirstOverlay); err != nil {
 			return fmt.Errorf("opening the disk of %s: %w", s.name, err)
 		}
-		return s.host.syncFolders()
 	}
 	return nil
 }
@@ -166,6 +167,7 @@ func (c *change) apply() error {
 	}
 	c.expireAutomatic()
 	c.settleMakers()
+	c.record.Overlays = c.record.neededOverlays()
 	state, err := json.Marshal(c.record)
 	if err != nil {
 		return err
@@ -199,6 +201,10 @@ func (c *change) apply() error {
 	}
 	if err := c.tx.Commit(); err != nil {
 		return err
+	}
+	if l := c.record.label(); l != s.label {
+		s.host.writeLabel(c.record)
+		s.label = l
 	}
 	s.added.Add(max(0, s.host.Store.Stats().Stored-c.stored))
 	if len(c.dropped) > 0 || s.record.Paused != nil {

@@ -131,7 +131,7 @@ func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, e
 		if r.State == Running {
 			r.State = Stopped
 		}
-		r.Removed, r.ResumeAtStart = &mark, false
+		r.Removed, r.ResumeAtStart, r.Overlays = &mark, false, s.lastingOverlays()
 	})
 	if err != nil {
 		return Removed{}, s.errNotRemoved(err)

@@ -129,6 +129,9 @@ func (h *Host) purge(chosen []Removed, follows func(fork Removed) bool) (purged 
 }
 
 func (h *Host) deleteRepos(ids ...string) error {
+	if err := h.removeLabels(ids); err != nil {
+		return err
+	}
 	tx := h.Store.Begin()
 	defer tx.Close()
 	for _, id := range ids {

@@ -10,18 +10,33 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"harness/cas"
+	"harness/fs"
+	"harness/fs/atomicfile"
 )
 
+// ErrNoStore is a home's loss of its whole store, which no repair can make good.
+var ErrNoStore = errors.New("the whole store is gone")
+
 // ExpectStore refuses a home that has sandboxes' folders and no store. A new store
-// would know none of them, and they would be deleted.
+// would know none of them.
 func ExpectStore(home, store string) error {
 	folders, _ := os.ReadDir(filepath.Join(home, "sandboxes"))
 	if len(folders) == 0 {
 		return nil
 	}
+	// The folder may still be there, as the place where a disk was mounted.
+	if entries, err := os.ReadDir(store); errors.Is(err, os.ErrNotExist) || err == nil && !slices.ContainsFunc(entries, isContent) {
+		return fs.Errorf(syscall.EIO, "%w: %s is missing or empty, and held all history; put it back, or restore a backup. To give up every sandbox instead, move %s out of the home",
+			ErrNoStore, store, filepath.Join(home, "sandboxes"))
+	}
 	return cas.Expect(store)
+}
+
+func isContent(entry os.DirEntry) bool {
+	return entry.Name() != "lost+found"
 }
 
 // A Review is what the repair of a store means for its home's sandboxes.
@@ -32,6 +47,8 @@ type Review struct {
 	// Strays are the paths in the home that no longer fit the store, and that a
 	// daemon would delete or misread.
 	Strays []string
+
+	reset []record // whose disks go back to what the store has
 }
 
 // ReviewRepair changes nothing.
@@ -65,10 +82,7 @@ func ReviewRepair(home string, repaired cas.Repaired) (Review, error) {
 				commits[commit] = true
 			}
 			v.describe(r, losses[repo.Name])
-			if disk := filepath.Join("sandboxes", id, "disk"); repaired.Doubtful && !r.fits(filepath.Join(home, disk)) {
-				v.Strays = append(v.Strays, disk)
-				v.Losses = append(v.Losses, r.Name+": its newest record is lost, so its disk is back as it was last stored")
-			}
+			v.reviewFolder(home, r, repaired.Doubtful)
 		}
 	}
 	v.Commits = len(commits)
@@ -76,7 +90,9 @@ func ReviewRepair(home string, repaired cas.Repaired) (Review, error) {
 	for _, folder := range folders {
 		if !known[folder.Name()] {
 			v.Strays = append(v.Strays, filepath.Join("sandboxes", folder.Name()))
-			v.Losses = append(v.Losses, fmt.Sprintf("sandbox %s: the store has no record of it, and only its folder is left", folder.Name()))
+			l, _ := readLabel(filepath.Join(home, "sandboxes", folder.Name()))
+			v.Losses = append(v.Losses, fmt.Sprintf("sandbox %s: the store has no record of it, and only its folder is left, sandboxes/%s",
+				cmp.Or(l.Name, folder.Name()), folder.Name()))
 		}
 	}
 	if errors.Is(err, os.ErrNotExist) {
@@ -85,10 +101,50 @@ func ReviewRepair(home string, repaired cas.Repaired) (Review, error) {
 	return v, err
 }
 
+func (v *Review) reviewFolder(home string, r record, doubtful bool) {
+	dir := filepath.Join(home, "sandboxes", r.ID)
+	why := "its newest record is lost"
+	if !r.isBehind(dir) && (!doubtful || r.fits(filepath.Join(dir, "disk"))) {
+		missing := r.missingFrom(dir)
+		if missing == "" {
+			return
+		}
+		why = missing + " is missing"
+	}
+	v.reset = append(v.reset, r)
+	v.Losses = append(v.Losses, fmt.Sprintf("%s: %s, so its disk is back as it was last stored", r.Name, why))
+	// An overlay is of no use without all that it was written on.
+	if _, err := os.Stat(filepath.Join(dir, "disk")); err == nil {
+		v.Strays = append(v.Strays, filepath.Join("sandboxes", r.ID, "disk"))
+	}
+}
+
+// MendFolders makes the sandboxes' folders fit their records, once the strays are out of the way.
+func (v *Review) MendFolders(home string) error {
+	for _, r := range v.reset {
+		dir := filepath.Join(home, "sandboxes", r.ID)
+		disk := filepath.Join(dir, "disk")
+		err := removeLabel(dir)
+		if err == nil || errors.Is(err, os.ErrNotExist) {
+			err = os.MkdirAll(disk, 0o700)
+		}
+		for _, n := range r.neededOverlays() {
+			err = errors.Join(err, os.WriteFile(filepath.Join(disk, overlayName(n)), nil, 0o600)) // an overlay with no writes
+		}
+		for _, folder := range []string{disk, dir, filepath.Dir(dir), home} {
+			err = errors.Join(err, atomicfile.SyncFolder(folder))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // fits reports whether the overlays in dir were surely written on this record's disk.
 func (r record) fits(dir string) bool {
 	overlays, _ := os.ReadDir(dir)
-	_, err := os.Stat(filepath.Join(dir, fmt.Sprint(r.FirstOverlay, ".overlay")))
+	_, err := os.Stat(filepath.Join(dir, overlayName(r.FirstOverlay)))
 	return len(overlays) == 0 || err == nil && r.Paused == nil
 }
 

@@ -40,6 +40,7 @@ type Sandbox struct {
 	disk       *cas.View
 	machine    *machine.Machine
 	asker      Asker      // of the command under way
+	label      label      // the last that it wrote
 	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
 
 	// changing is held for writing from a transaction until the fields below

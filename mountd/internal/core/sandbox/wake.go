@@ -217,7 +217,7 @@ func (s *Sandbox) dropMachine() {
 // startIfOwed goes on with what the last daemon left undone.
 func (s *Sandbox) startIfOwed() {
 	if s.state == interrupted {
-		s.noteCrash(daemonEnded)
+		s.noteCrash(s.host.interruption())
 	}
 	if s.record.State != Paused {
 		s.jobs.LoseAll()

@@ -34,7 +34,7 @@ type Result struct {
 }
 
 // Run brings the backup in dir up to date, or makes one. With force it also
-// replaces one that has been opened as a home since.
+// replaces one that has been opened as a home since, or that another copy of the home wrote.
 func (v *Service) Run(ctx context.Context, dir string, force bool) (_ Result, err error) {
 	to, err := v.openTarget(dir, force)
 	if err != nil {

@@ -279,3 +279,41 @@ func TestALostPackDoesNotReachTheBackup(t *testing.T) {
 	e.Must(os.Rename(pack+".away", pack))
 	e.open()
 }
+
+func TestARestoredHomeDoesNotPassForTheOriginal(t *testing.T) {
+	e := newEnv(t)
+	// restore gives another daemon all that tells which home it is.
+	restore := func() env {
+		restored := newEnv(t)
+		restored.dir = e.dir
+		restored.put("backup.json", e.has("backup.json"))
+		restored.put("backup-id", e.has("backup-id"))
+		if !backup.IsUnopened(restored.Host.Dir) {
+			t.Fatal("a copy of the backup counts as opened")
+		}
+		e.Must(backup.NoteOpened(restored.Host.Dir))
+		return restored
+	}
+	e.backUp()
+	stale := restore()
+	e.put("newer", "work")
+	e.backUp()
+	if stale.refuses(e.dir, syscall.EEXIST); e.has("newer") != "work" {
+		t.Fatal("the refusal has changed the backup")
+	}
+
+	heir := restore()
+	heir.backUp()
+	heir.backUp()
+	e.refuses(e.dir, syscall.EEXIST)
+	_, err := e.Features.Backups.Run(t.Context(), e.dir, true)
+	e.Must(err)
+	heir.refuses(e.dir, syscall.EEXIST)
+
+	// An older backup is restored in the original's own place.
+	older := e.has("backup.json")
+	e.backUp()
+	e.put("backup.json", older)
+	e.Must(backup.NoteOpened(e.Host.Dir))
+	e.refuses(e.dir, syscall.EEXIST)
+}

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -123,7 +124,7 @@ func (t *target) install(files []file) error {
 	if err != nil {
 		return err
 	}
-	t.last = mark{t.homeID, unfinished, ours}
+	t.last = mark{Home: t.homeID, State: unfinished, Names: ours, Writer: t.writer}
 	if err := t.last.write(t.dir); err != nil {
 		return err
 	}
@@ -152,7 +153,7 @@ func (t *target) install(files []file) error {
 			return err
 		}
 	}
-	if err := (mark{t.homeID, whole, names}).write(t.dir); err != nil {
+	if err := (mark{Home: t.homeID, State: whole, Names: names, Writer: t.writer, Serial: rand.Text()}).write(t.dir); err != nil {
 		return err
 	}
 	return os.RemoveAll(t.staging(""))

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// markFile is in a backup alone.
+	// markFile is in a backup, and in a home that began as one. No backup copies it.
 	markFile = "backup.json"
 	// idFile tells a home from a new one at the same path, whose backup must not
 	// replace the old one's. Its backups have it too, so a restored home goes on with them.
@@ -31,6 +32,12 @@ type mark struct {
 	// Names are those at the top of the folder that backups have written. The folder
 	// may be the top of a disk, where others put things too.
 	Names []string `json:"names,omitempty"`
+
+	// Writer tells which copy of the home made it, and Serial which of its backups it is.
+	Writer string `json:"writer,omitempty"`
+	Serial string `json:"serial,omitempty"`
+	// Opening tells a home that began as this backup from the original, even in its place.
+	Opening string `json:"opening,omitempty"`
 }
 
 const (
@@ -70,6 +77,17 @@ func homeID(home string) (string, error) {
 	return fmt.Sprintf("%x", id), err
 }
 
+// writerID tells apart the homes that have one ID. own is the home's mark, if it has one.
+func writerID(home string, own mark) string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(own.Opening+resolve(home))))
+}
+
+// IsUnopened reports whether a home is a backup that no daemon has opened yet.
+func IsUnopened(home string) bool {
+	m, _ := readMark(home) // NoteOpened gives the error
+	return m.State == whole
+}
+
 // CheckFinished refuses a home that is a backup which was interrupted. The caller has its lock.
 func CheckFinished(home string) error {
 	m, err := readMark(home)
@@ -79,12 +97,13 @@ func CheckFinished(home string) error {
 	return err
 }
 
-// NoteOpened keeps later backups from overwriting a home that began as one.
+// NoteOpened keeps later backups from overwriting a home that began as one, and
+// that home from passing for the original.
 func NoteOpened(home string) error {
 	m, err := readMark(home)
 	if m.State != whole {
 		return err
 	}
-	m.State = opened
+	m.State, m.Opening = opened, rand.Text()
 	return errors.Join(m.write(home), os.RemoveAll(filepath.Join(home, stagingFolder)))
 }

@@ -19,6 +19,7 @@ type target struct {
 	dir    string
 	home   string
 	homeID string
+	writer string
 	lock   *flock.Flock
 	last   mark
 
@@ -38,6 +39,11 @@ func (v *Service) openTarget(dir string, force bool) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
+	own, err := readMark(t.home)
+	if err != nil {
+		return nil, err
+	}
+	t.writer = writerID(t.home, own)
 	if err := t.claim(); err != nil {
 		return nil, err
 	}
@@ -47,8 +53,12 @@ func (v *Service) openTarget(dir string, force bool) (*target, error) {
 		return nil, fs.Errorf(syscall.EBUSY, "%s is in use, as a home or by another backup; end that first, or name another folder", dir)
 	}
 	t.last, err = readMark(dir)
-	if t.last.State == opened && !force {
+	switch isOrigin := own.Serial != "" && t.last.Serial == own.Serial; {
+	case err != nil || force:
+	case t.last.State == opened:
 		err = fs.Errorf(syscall.EEXIST, "%s has been opened as a home since the last backup; name another folder, or give -f to lose what was done there", dir)
+	case t.last.Writer != t.writer && !isOrigin:
+		err = fs.Errorf(syscall.EEXIST, "%s was last written by another copy of this home, or from another place, and may have work that this one lacks; name another folder, or give -f to lose that", dir)
 	}
 	if err != nil {
 		t.close()
@@ -128,5 +138,5 @@ func (t *target) claim() error {
 	if err := os.Chmod(t.dir, 0o700); err != nil || m.State != "" {
 		return err
 	}
-	return errors.Join(mark{Home: t.homeID, State: unfinished}.write(t.dir), atomicfile.SyncFolder(filepath.Dir(t.dir)))
+	return errors.Join(mark{Home: t.homeID, State: unfinished, Writer: t.writer}.write(t.dir), atomicfile.SyncFolder(filepath.Dir(t.dir)))
 }
