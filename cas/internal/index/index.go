@@ -65,7 +65,7 @@ func (d *DB) Close() error {
 	close(d.closing)
 	d.callers.Wait()
 	if d.journal != nil {
-		defer d.journal.Close() //nolint:errcheck // all of it is synced
+		defer d.journal.Close() // all of it is synced
 	}
 	// Closing writes a table. Without room for it, the log is replayed next time.
 	if err := d.guard.Ensure(0); err != nil {

@@ -66,6 +66,7 @@ type Log struct {
 type trail struct {
 	segments []*segment // oldest first
 	lost     int        // events that the disk has not taken since it last took one
+	resumed  bool       // lastID has passed the IDs that earlier daemons gave it
 }
 
 // OpenLog reads no event, so a damaged trail never keeps a daemon from starting.
@@ -94,6 +95,9 @@ func (l *Log) Add(lane Lane, event wire.TrailEvent) {
 		return
 	}
 	t := l.trail(trailOf(event))
+	if !t.resumed {
+		t.resumed, l.lastID = true, max(l.lastID, l.lastStoredID(t))
+	}
 	var err error
 	if t.lost > 0 {
 		err = l.write(t, lane, remark(event, "lost", "events", strconv.Itoa(t.lost)))
@@ -114,6 +118,19 @@ func (l *Log) Add(lane Lane, event wire.TrailEvent) {
 	l.trimAll(lane)
 	close(l.changed)
 	l.changed = make(chan struct{})
+}
+
+// lastStoredID keeps a trail in order when IDs have run ahead of the clock, or that was set back.
+func (l *Log) lastStoredID(t *trail) (id int64) {
+	for lane := range l.limits {
+		if s := t.newest(lane); s != nil {
+			text, _ := readPart(s.path(l.dir), max(0, s.size-l.limits[lane].each/segmentsInLane), s.size) // unread, the clock must do
+			for _, event := range parse(text) {
+				id = max(id, event.ID)
+			}
+		}
+	}
+	return id
 }
 
 func trailOf(event wire.TrailEvent) string {

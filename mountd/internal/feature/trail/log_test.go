@@ -80,6 +80,21 @@ func TestEventsThatTheDiskRefusedAreCounted(t *testing.T) {
 	}
 }
 
+func TestEventsStayInOrderWhenTheClockGoesBack(t *testing.T) {
+	dir := t.TempDir()
+	l := openSmall(dir)
+	l.Add(OwnerLane, event("box", "first"))
+	l.lastID += 1e9 // as under a clock that is ahead
+	l.Add(OwnerLane, event("box", "second"))
+	l.Close()
+	l = openSmall(dir)
+	defer l.Close()
+	l.Add(GuestLane, event("box", "third"))
+	if got := actions(t, l.Follow("id-box")); !slices.Equal(got, []string{"first", "second", "third"}) {
+		t.Errorf("got %q", got)
+	}
+}
+
 // A reader gets each event once and in order, and a cut file costs only what was cut.
 func TestReadersMissNothingThatIsWhole(t *testing.T) {
 	root := t.TempDir()
