@@ -1,5 +1,8 @@
 TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
+# Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
+export RAPID_SEED ?= 1
+
 PREFIX ?= /usr/local
 
 .PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
