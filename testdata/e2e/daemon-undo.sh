@@ -52,7 +52,7 @@ has "$(said harness push)" 'is on no branch'
 
 # A branch that was deleted and pruned.
 printf '%s\n' 'branch try' 'checkout -f main' 'branch -d try' 'prune -n' >ctl
-is "$(cut -d' ' -f1 prunable) $(harness prune -nq)" "$detached $detached"
+is "$(cut -d' ' -f1 prunable) $(harness prune -n -q)" "$detached $detached"
 has "$(harness prune)" detached
 not test -e "commits/$detached"
 has "$(cat reflog)" "delete try $detached - detached"

@@ -91,6 +91,7 @@ func (d *daemon) removeAll() {
 	for _, box := range boxes {
 		d.tell("", "rm "+box.Name)
 	}
+	d.tell("", "gc") // until then each keeps its folder
 }
 
 // busy reports whether a thread of the daemon or of a VMM has work to do.
