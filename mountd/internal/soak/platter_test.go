@@ -28,7 +28,8 @@ type platter struct {
 	server             *fuse.Server
 
 	mu      sync.Mutex
-	folders map[string]listing // as last synced, by path
+	folders map[uint64]listing  // as last synced, by inode, since a folder can be renamed
+	held    map[uint64]*os.File // each folder that was seen, so that no later one gets its number
 
 	tripwire atomic.Pointer[tripwire]
 }
@@ -59,19 +60,31 @@ func (w *tripwire) tripped() bool {
 	return left <= 0
 }
 
-// A listing has the inode number of each file, and 0 for a folder.
+// A listing has the inode number of each name.
 type listing map[string]uint64
 
 // newPlatter takes over the folder live.
 func newPlatter(t *testing.T, live string) *platter {
 	p := &platter{t: t, live: live, mount: t.TempDir(), saved: filepath.Join(t.TempDir(), "saved")}
 	p.powerOn()
-	t.Cleanup(func() { _ = p.unmount() })
+	t.Cleanup(func() {
+		_ = p.unmount()
+		p.forget()
+	})
 	return p
 }
 
+func (p *platter) forget() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, folder := range p.held {
+		_ = folder.Close()
+	}
+	p.folders, p.held = map[uint64]listing{}, map[uint64]*os.File{}
+}
+
 func (p *platter) powerOn() {
-	p.folders = map[string]listing{}
+	p.forget()
 	must(p.t, errors.Join(os.RemoveAll(p.saved), os.Mkdir(p.saved, 0o700)))
 	must(p.t, filepath.WalkDir(p.live, func(path string, _ os.DirEntry, err error) error { return errors.Join(err, p.sync(path)) }))
 	root := &platterNode{&gofs.LoopbackNode{RootData: &gofs.LoopbackRoot{Path: p.live}}, p}
@@ -107,18 +120,25 @@ func (p *platter) cutPower(lucky func() bool) {
 		}
 		return err
 	}))
-	must(p.t, os.RemoveAll(p.live))
-	must(p.t, p.rebuild(p.live))
+	root, err := p.identify(p.live)
+	must(p.t, errors.Join(err, os.RemoveAll(p.live)))
+	must(p.t, p.rebuild(p.live, root, map[uint64]string{}))
 	p.powerOn()
 }
 
-func (p *platter) rebuild(dir string) error {
+// rebuild notes where it has placed each file. One whose rename was half synced has both names.
+func (p *platter) rebuild(dir string, folder uint64, placed map[uint64]string) error {
 	err := os.Mkdir(dir, 0o700)
-	for name, inode := range p.folders[dir] {
+	for name, inode := range p.folders[folder] {
 		path := filepath.Join(dir, name)
-		if inode == 0 {
-			err = errors.Join(err, p.rebuild(path))
-		} else if os.Rename(p.content(inode), path) != nil {
+		switch {
+		case p.held[inode] != nil:
+			err = errors.Join(err, p.rebuild(path, inode, placed))
+		case placed[inode] != "":
+			err = errors.Join(err, copySparse(placed[inode], path))
+		case os.Rename(p.content(inode), path) == nil:
+			placed[inode] = path
+		default:
 			err = errors.Join(err, os.WriteFile(path, nil, 0o600)) // it was never synced
 		}
 	}
@@ -130,8 +150,14 @@ func (p *platter) content(inode uint64) string { return filepath.Join(p.saved, f
 // identify keeps a link to the file, so that no later one gets its number.
 func (p *platter) identify(path string) (inode uint64, err error) {
 	var stat unix.Stat_t
-	if err := unix.Lstat(path, &stat); err != nil || stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+	if err := unix.Lstat(path, &stat); err != nil {
 		return 0, err
+	}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		if p.held[stat.Ino] == nil {
+			p.held[stat.Ino], err = os.Open(path)
+		}
+		return stat.Ino, err
 	}
 	if err := os.Link(path, p.content(stat.Ino)+".link"); !errors.Is(err, os.ErrExist) {
 		return stat.Ino, err
@@ -149,7 +175,7 @@ func (p *platter) sync(path string) error {
 	if info, err := os.Lstat(path); err == nil && info.Mode()&(os.ModeSocket|os.ModeSymlink) != 0 {
 		return nil // it has no content
 	}
-	if inode != 0 {
+	if p.held[inode] == nil {
 		return copySparse(p.content(inode)+".link", p.content(inode))
 	}
 	entries, err := os.ReadDir(path)
@@ -160,7 +186,7 @@ func (p *platter) sync(path string) error {
 			names[entry.Name()] = inode
 		}
 	}
-	p.folders[path] = names
+	p.folders[inode] = names
 	return err
 }
 
