@@ -223,6 +223,23 @@ func TestAnOldJournalAddsNothingToAWholeIndex(t *testing.T) {
 	})
 }
 
+// The state is that of a kill between the roster and the journal, and then of a lost index.
+func TestRepairTakesNoHalfOfAWriteFromTheRoster(t *testing.T) {
+	dir := t.TempDir()
+	s := openStore(t, dir)
+	change(t, s, func(tx *Tx) { tx.SetState("old", []byte("old"), nil) })
+	want, killed := reposOf(t, s), copyStore(t, dir)
+	change(t, s, func(tx *Tx) {
+		tx.DeleteRepo("old")
+		tx.SetState("new", []byte("new"), nil)
+	})
+	command(t, "cp", filepath.Join(dir, index.RosterFile), killed)
+	command(t, "rm", "-r", filepath.Join(killed, index.Folder))
+	if r := repair(t, killed); !reflect.DeepEqual(r.Repos, want) {
+		t.Fatalf("the repair says %+v, want the repos %v", r, want)
+	}
+}
+
 func TestALostPackIsRefusedAlsoWhenTheJournalIsBehind(t *testing.T) {
 	p := newPast(t)
 	command(t, "cp", filepath.Join(p.early, index.JournalFile), p.killed)

@@ -67,10 +67,29 @@ func (in *Inspection) applyRoster(state journal.State) {
 		return
 	}
 	version := in.roster.Version()
+	if in.journal.Whole && version == in.journal.Complete+1 && isLoneSwap(in.roster.StateAt(version), state) {
+		return
+	}
 	maps.DeleteFunc(state, func(key string, e journal.Entry) bool { return key[0] == rostered && e.Version <= version })
 	for _, c := range in.roster.StateAt(version).Living() {
 		state.Apply(version, c)
 	}
+}
+
+// isLoneSwap reports whether the roster alone knows of a write that deleted one repo
+// and made another. The roster is written before the journal, so that write was
+// never acknowledged, and to apply it would leave the new repo without its members.
+func isLoneSwap(roster, state journal.State) bool {
+	var deletes, adds bool
+	for key, e := range state {
+		_, listed := roster[key]
+		deletes = deletes || key[0] == rostered && !e.Deleted && !listed
+	}
+	for key := range roster {
+		_, known := state[key]
+		adds = adds || !known
+	}
+	return deletes && adds
 }
 
 // eachChangeAfter passes over what cannot be read. The slices are good until visit returns.
