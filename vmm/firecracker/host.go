@@ -12,7 +12,7 @@ const layout = 2
 // There is no CPU template, so guests see the host's model and features. A
 // snapshot holds KVM's own structures, whose meaning may change with the kernel.
 func hostPlatform(version string) (vmm.Platform, error) {
-	info, err := host.Read()
+	info, err := host.ReadKVM()
 	return vmm.Platform{VMM: driverName, Version: version, Accel: vmm.KVM, Layout: layout, CPU: info.CPU, Features: info.Features,
 		HostKernel: info.Kernel, KernelSeries: info.KernelSeries()}, err
 }

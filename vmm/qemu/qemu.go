@@ -57,15 +57,17 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if b.firmware, err = askFirmware(ctx, binary); err != nil {
 		return nil, err
 	}
-	if b.host, err = host.Read(); err != nil {
-		return nil, err
-	}
+	readHost := host.Read
 	if config.KVM {
 		device, err := os.OpenFile("/dev/kvm", os.O_RDWR, 0)
 		if err != nil {
 			return nil, fmt.Errorf("KVM is not available; enable virtualisation and join the kvm group: %w", err)
 		}
 		device.Close()
+		readHost = host.ReadKVM
+	}
+	if b.host, err = readHost(); err != nil {
+		return nil, err
 	}
 	return b, nil
 }

@@ -19,7 +19,7 @@ type Info struct {
 	CPU    string // names the model, which a guest on KVM sees
 	TSCKHz int
 	Kernel string
-	// Features is what KVM can offer a guest, as in vmm.Platform.
+	// Features is what KVM can offer a guest, as in vmm.Platform. Only ReadKVM sets it.
 	Features string
 
 	assisted bool // by VT-x or AMD-V
@@ -30,7 +30,7 @@ func (i Info) KernelSeries() string {
 	return regexp.MustCompile(`^\d+\.\d+`).FindString(i.Kernel)
 }
 
-// Read describes this machine.
+// Read describes this machine. It leaves /dev/kvm alone, so a broken one stops no back end that does without.
 func Read() (Info, error) {
 	cpuinfo, err := os.ReadFile("/proc/cpuinfo")
 	if err != nil {
@@ -42,7 +42,13 @@ func Read() (Info, error) {
 	}
 	info, err := parseCPUInfo(string(cpuinfo))
 	info.Kernel = unix.ByteSliceToString(system.Release[:])
-	if info.assisted {
+	return info, err
+}
+
+// ReadKVM is Read for a back end that runs its guests on KVM.
+func ReadKVM() (Info, error) {
+	info, err := Read()
+	if err == nil && info.assisted {
 		info.Features, err = kvmFeatures()
 	}
 	return info, err
