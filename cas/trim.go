@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"harness/cas/internal/fault"
-	"harness/cas/internal/overlay"
 )
 
 // Unused yields parts of a sealed disk whose content does not matter, sorted and
@@ -16,26 +15,14 @@ type Unused func(base, sealed io.ReaderAt, written []Extent) iter.Seq[Extent]
 
 // WriteTrimmed is WriteSealed with zeros for what is unused, which it never reads.
 func (v *View) WriteTrimmed(tx *Tx, unused Unused) (Root, error) {
-	v.filesMu.RLock()
-	defer v.filesMu.RUnlock()
-	v.mu.RLock()
-	sealed, closed := layers{v.layers.base, v.layers.overlays[:v.below(v.active)]}, v.closed
-	v.mu.RUnlock()
-	if closed {
-		return Root{}, fault.Closed("disk")
-	}
-	var edits []edit
-	var written []Extent
-	for run := range overlay.Runs(sealed.overlays) {
-		start := run.First * ChunkSize
-		extent := Extent{start, min(run.Count*ChunkSize, v.size-start)}
-		edits, written = append(edits, edit{extent, run.State == overlay.Zero}), append(written, extent)
-	}
-	holes, err := worthZeroing(unused(sealed.base, sealed, written), sealed.base, edits)
-	if err != nil {
-		return Root{}, err
-	}
-	return tx.writeTree(sealed.base.Root(), v.size, sealed, punch(edits, holes))
+	return v.writeSealed(tx, func(sealed layers, edits []edit) ([]edit, error) {
+		written := make([]Extent, len(edits))
+		for i, edit := range edits {
+			written[i] = edit.Extent
+		}
+		holes, err := worthZeroing(unused(sealed.base, sealed, written), sealed.base, edits)
+		return punch(edits, holes), err
+	})
 }
 
 // worthZeroing keeps the extents that hold something, so that they are no more

@@ -166,6 +166,10 @@ func (v *View) Seal() (next uint64, err error) {
 // WriteSealed stores the disk as it was at the last Seal, while reads and
 // writes go on. It changes nothing in the view.
 func (v *View) WriteSealed(tx *Tx) (Root, error) {
+	return v.writeSealed(tx, func(_ layers, edits []edit) ([]edit, error) { return edits, nil })
+}
+
+func (v *View) writeSealed(tx *Tx, revise func(sealed layers, edits []edit) ([]edit, error)) (Root, error) {
 	v.filesMu.RLock()
 	defer v.filesMu.RUnlock()
 	v.mu.RLock()
@@ -178,6 +182,10 @@ func (v *View) WriteSealed(tx *Tx) (Root, error) {
 	for run := range overlay.Runs(sealed.overlays) {
 		start := run.First * ChunkSize
 		edits = append(edits, edit{Extent{start, min(run.Count*ChunkSize, v.size-start)}, run.State == overlay.Zero})
+	}
+	edits, err := revise(sealed, edits)
+	if err != nil {
+		return Root{}, err
 	}
 	return tx.writeTree(sealed.base.Root(), v.size, sealed, edits)
 }

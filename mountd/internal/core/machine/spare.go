@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"harness/cas"
+	"harness/fs/atomicfile"
 	"harness/vmm"
 )
 
@@ -177,9 +178,5 @@ func moveDurably(from, to string) error {
 	if err := os.Rename(from, to); err != nil {
 		return err
 	}
-	parent, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
+	return atomicfile.SyncFolder(filepath.Dir(to))
 }
