@@ -71,7 +71,7 @@ func (s *Sandbox) checkBranchFree(name string, mayExist bool) error {
 func (s *Sandbox) DeleteBranch(ctx context.Context, name string) error {
 	return s.do(ctx, func(context.Context) error {
 		if _, ok := s.refs[name]; !ok {
-			return fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; look among its branches, or in its reflog", s.name, name)
+			return fs.Errorf(syscall.ENOENT, "%s has no branch %.80q; look among its branches, or in its reflog", s.Name(), name)
 		}
 		if name == s.record.Branch {
 			return fs.Errorf(syscall.EBUSY, "%s is the current branch; check out another first", name)

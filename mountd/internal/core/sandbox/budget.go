@@ -70,7 +70,7 @@ func (b *budget) tryReserve(s *Sandbox, size int64) (retry <-chan struct{}, err 
 		retry = b.changed
 	}
 	return retry, fs.Errorf(syscall.EDQUOT, "%s needs %s of memory, and running sandboxes have %s of the %s allowed; pause or remove some, or raise limits.memory in config.toml",
-		s.name, FormatSize(size), FormatSize(taken), FormatSize(b.limit))
+		s.Name(), FormatSize(size), FormatSize(taken), FormatSize(b.limit))
 }
 
 // keep gives back all that s has beyond size.

@@ -113,7 +113,7 @@ func (s *Sandbox) CheckRemovalBy(ctx context.Context, guestID string) error {
 			return err
 		}
 		if !other.MadeBy(guestID).sandbox() {
-			return errNotMade("sandbox "+other.name+", or some of its history,", "leave it")
+			return errNotMade("sandbox "+other.Name()+", or some of its history,", "leave it")
 		}
 	}
 	return ctx.Err()

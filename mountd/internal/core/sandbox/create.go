@@ -53,7 +53,7 @@ func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *
 	if err == nil {
 		return nil
 	}
-	why := fmt.Errorf("sandbox %s could not be made: %w", s.name, err)
+	why := fmt.Errorf("sandbox %s could not be made: %w", s.Name(), err)
 	s.noteFailure(why)
 	s.warnIf(s.destroy(unmade, why), "removing a sandbox that was not made failed")
 	if vanishOnFailure {
@@ -125,5 +125,5 @@ func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.add(cas.Hash{}, "create "+s.name, snapshot{Snapshot: snap})
+	return c.add(cas.Hash{}, "create "+s.Name(), snapshot{Snapshot: snap})
 }

@@ -44,5 +44,5 @@ func (s *Sandbox) checkMemoryFits(commit *Commit) error {
 		return nil
 	}
 	return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",
-		s.name, Short(commit.ID))
+		s.Name(), Short(commit.ID))
 }

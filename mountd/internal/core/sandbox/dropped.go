@@ -114,7 +114,7 @@ func (s *Sandbox) toUndrop(prefix string) (ids []cas.Hash, err error) {
 	if prefix == "" {
 		last := slices.IndexFunc(all, func(d Dropped) bool { return !d.Expired })
 		if last < 0 {
-			return nil, fs.Errorf(syscall.ENOENT, "%s has no drop or prune that can be undone; for an automatic commit, give the ID that reflog shows", s.name)
+			return nil, fs.Errorf(syscall.ENOENT, "%s has no drop or prune that can be undone; for an automatic commit, give the ID that reflog shows", s.Name())
 		}
 		for _, each := range all {
 			if each.Time.Equal(all[last].Time) {
@@ -154,7 +154,7 @@ func (s *Sandbox) findDropped(all []Dropped, prefix string) (Dropped, error) {
 		if _, err := s.findBase(prefix); err == nil {
 			return Dropped{}, fs.Errorf(syscall.EEXIST, "commit %s is not dropped; use it as it is", prefix)
 		}
-		return Dropped{}, fs.Errorf(syscall.ENOENT, "%s has no dropped commit %s; it may have been deleted for good, by gc or because its time was over", s.name, prefix)
+		return Dropped{}, fs.Errorf(syscall.ENOENT, "%s has no dropped commit %s; it may have been deleted for good, by gc or because its time was over", s.Name(), prefix)
 	case 1:
 		return found[0], nil
 	}

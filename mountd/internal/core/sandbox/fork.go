@@ -51,7 +51,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 			if err := s.host.extensions.try(func(e Extension) error { return e.Inherit(fork, s) }); err != nil {
 				return err
 			}
-			switch message := "fork " + name + " from " + s.name; {
+			switch message := "fork " + name + " from " + s.Name(); {
 			case ref == "":
 				commit, err = s.saveFor(ctx, c, message, options.NoHistory)
 			case options.NoHistory:

@@ -97,5 +97,5 @@ func (s *Sandbox) checkRoom(a actor) error {
 // ErrGuestQuota says that a sandbox has too many commits or branches for a guest to add one.
 func ErrGuestQuota(s *Sandbox, count int, what string, most int) error {
 	return fs.Errorf(syscall.EDQUOT, "%s has %d %s, and a guest may not go past %d; remove some, or raise limits.guest_commits in config.toml",
-		s.name, count, what, most)
+		s.Name(), count, what, most)
 }

@@ -187,10 +187,10 @@ func (h *Host) loadAll(repos []cas.Repo) error {
 		}
 		// A name is free as soon as its removal is asked for, so a crash can
 		// leave the older holder behind.
-		if older := h.sandboxes[s.name]; older != nil {
+		if older := h.sandboxes[s.Name()]; older != nil {
 			h.leftovers = append(h.leftovers, older)
 		}
-		h.sandboxes[s.name] = s
+		h.sandboxes[s.Name()] = s
 	}
 	return h.removeStrayDirs(known)
 }

@@ -96,7 +96,7 @@ func (h *Host) Check() error {
 	for _, damage := range damages {
 		id := strings.TrimPrefix(damage.Repo, sandboxRepos)
 		if s := h.ByID(id); s != nil {
-			damage.Repo = s.name
+			damage.Repo = s.Name()
 		} else if at := slices.IndexFunc(removed, func(r Removed) bool { return r.ID == id }); at >= 0 {
 			damage.Repo = removed[at].Name + " (removed)"
 		} else {

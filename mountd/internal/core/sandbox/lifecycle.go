@@ -93,7 +93,7 @@ func (s *Sandbox) close() error {
 	var unsaved error
 	if s.state.hasGuest() {
 		if err := s.pause(ctx, s.jobs.Busy()); err != nil {
-			unsaved = fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.name, err)
+			unsaved = fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.Name(), err)
 		}
 	}
 	return errors.Join(unsaved, s.retire(closed, errClosing()))

@@ -37,12 +37,12 @@ func (s *Sandbox) OpenLiveDisk(ctx context.Context) (LiveDisk, error) {
 	d.generation = s.Info().Generation
 	d.Root = ninep.Root(func(ctx context.Context) (*ninep.Client, func(), error) {
 		if s.Info().Generation != d.generation {
-			return nil, nil, errDiskLeft(s.name)
+			return nil, nil, errDiskLeft(s.Name())
 		}
 		files, release, err := s.filesNow(ctx)
 		if err == nil && files != first {
 			release()
-			return nil, nil, errDiskLeft(s.name)
+			return nil, nil, errDiskLeft(s.Name())
 		}
 		return files, release, err
 	}).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, d.generation) })
@@ -63,9 +63,9 @@ func (d LiveDisk) Explain(ctx context.Context, err error) error {
 		s.noticeCrash()
 		switch crash := s.record.Crash; {
 		case crash != nil && crash != d.crash:
-			return fs.Errorf(syscall.EIO, "%s crashed during this call, which may have done part of its work: %s", s.name, crash.Cause)
+			return fs.Errorf(syscall.EIO, "%s crashed during this call, which may have done part of its work: %s", s.Name(), crash.Cause)
 		case s.generation != d.generation:
-			return fs.Errorf(syscall.ECANCELED, "%s was checked out, stopped or restarted during this call, which may have done part of its work", s.name)
+			return fs.Errorf(syscall.ECANCELED, "%s was checked out, stopped or restarted during this call, which may have done part of its work", s.Name())
 		}
 		return fs.Errorf(syscall.EIO, "%w", err)
 	})
@@ -81,9 +81,9 @@ func (s *Sandbox) flushDisk(ctx context.Context, generation uint64) error {
 		}
 		switch {
 		case s.generation != generation || s.state == failed:
-			return errDiskLeft(s.name)
+			return errDiskLeft(s.Name())
 		case err != nil:
-			return fs.Errorf(fs.Errno(err), "the files are in %s, but not yet safe from a crash: %w", s.name, err)
+			return fs.Errorf(fs.Errno(err), "the files are in %s, but not yet safe from a crash: %w", s.Name(), err)
 		}
 		s.noteOverlays()
 		return nil

@@ -30,7 +30,7 @@ func (h *Host) Get(name string) (*Sandbox, error) {
 func (s *Sandbox) Listed() bool {
 	s.host.mu.Lock()
 	defer s.host.mu.Unlock()
-	return s.host.sandboxes[s.name] == s
+	return s.host.sandboxes[s.Name()] == s
 }
 
 // ByID finds a sandbox that has not been removed, or returns nil.
@@ -57,7 +57,7 @@ func (h *Host) Find(idOrName string) (*Sandbox, error) {
 func (h *Host) List() []*Sandbox {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.name, b.name) })
+	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.Name(), b.Name()) })
 }
 
 // register gives a new sandbox its name and its memory, or neither.
@@ -65,11 +65,11 @@ func (h *Host) register(s *Sandbox) error {
 	refusal := h.budget.reserve(s, s.record.Shape.Memory)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := cmp.Or(h.checkVacancy(s.name), refusal); err != nil {
+	if err := cmp.Or(h.checkVacancy(s.Name()), refusal); err != nil {
 		h.budget.keep(s, 0)
 		return err
 	}
-	h.sandboxes[s.name] = s
+	h.sandboxes[s.Name()] = s
 	return nil
 }
 
@@ -90,8 +90,8 @@ func (h *Host) unregister(s *Sandbox) {
 	defer h.historyMoved()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.sandboxes[s.name] == s {
-		delete(h.sandboxes, s.name)
+	if h.sandboxes[s.Name()] == s {
+		delete(h.sandboxes, s.Name())
 	}
 }
 

@@ -42,7 +42,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
 		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
 		c.record.Settings, c.record.Unprovisioned = order.Settings, order.Provision != nil
-		return c.add(cas.Hash{}, "create "+s.name, snapshot{Snapshot: snap})
+		return c.add(cas.Hash{}, "create "+s.Name(), snapshot{Snapshot: snap})
 	}, true)
 	if err != nil || order.Provision == nil {
 		return s, err
@@ -65,10 +65,10 @@ func (s *Sandbox) beginHistory(ctx context.Context) error {
 	defer c.close()
 	return s.save(ctx, c, func(snap snapshot) error {
 		// If a client has added to the history meanwhile, this goes on top.
-		parent, message := c.record.Head, "set up "+s.name
+		parent, message := c.record.Head, "set up "+s.Name()
 		if len(s.commits) == 1 && len(s.refs) == 1 && s.record.Branch != "" {
 			c.dropped = append(c.dropped, parent)
-			parent, message = cas.Hash{}, "create "+s.name
+			parent, message = cas.Hash{}, "create "+s.Name()
 		}
 		commit, err := c.add(parent, message, snap)
 		if err != nil {

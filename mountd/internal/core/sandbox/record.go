@@ -106,7 +106,7 @@ func (s *Sandbox) diskDir() string { return filepath.Join(s.host.sandboxDir(s.id
 func (s *Sandbox) openDisk() (err error) {
 	if s.disk == nil {
 		if s.disk, err = s.host.Store.OpenView(s.record.Disk, s.diskDir(), s.record.FirstOverlay); err != nil {
-			return fmt.Errorf("opening the disk of %s: %w", s.name, err)
+			return fmt.Errorf("opening the disk of %s: %w", s.Name(), err)
 		}
 	}
 	return nil

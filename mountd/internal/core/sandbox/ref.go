@@ -61,7 +61,7 @@ func (s *Sandbox) Resolve(text string) (*Sandbox, *Commit, error) {
 }
 
 func (s *Sandbox) owner(r ref) (*Sandbox, error) {
-	if r.sandbox == "" || r.sandbox == s.name {
+	if r.sandbox == "" || r.sandbox == s.Name() {
 		return s, nil
 	}
 	return s.host.Get(r.sandbox)
@@ -70,7 +70,7 @@ func (s *Sandbox) owner(r ref) (*Sandbox, error) {
 func (s *Sandbox) resolveOwn(text string) (*Commit, error) {
 	owner, commit, err := s.Resolve(text)
 	if err == nil && owner != s {
-		return nil, fs.Errorf(syscall.EINVAL, "%s is a commit of %s; use that sandbox's ctl", text, owner.name)
+		return nil, fs.Errorf(syscall.EINVAL, "%s is a commit of %s; use that sandbox's ctl", text, owner.Name())
 	}
 	return commit, err
 }
@@ -159,11 +159,11 @@ func (s *Sandbox) findBase(name string) (*Commit, error) {
 	}
 	for id := range s.dropped {
 		if found == nil && idPattern.MatchString(name) && strings.HasPrefix(id.String(), strings.ToLower(name)) {
-			return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %q; it was dropped, and undrop %[2]s brings it back", s.name, name)
+			return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %q; it was dropped, and undrop %[2]s brings it back", s.Name(), name)
 		}
 	}
 	if found == nil {
-		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID", s.name, name)
+		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID", s.Name(), name)
 	}
 	return found, nil
 }

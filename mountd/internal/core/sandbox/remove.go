@@ -59,11 +59,11 @@ func (s *Sandbox) RemoveLater(ctx context.Context, options RemoveOptions) (<-cha
 	if h.ctx.Err() != nil {
 		return nil, errClosing()
 	}
-	if h.sandboxes[s.name] != s {
+	if h.sandboxes[s.Name()] != s {
 		return nil, s.errRemoved()
 	}
 	done, gone := make(chan Removal, 1), make(chan struct{})
-	delete(h.sandboxes, s.name)
+	delete(h.sandboxes, s.Name())
 	h.removing[s] = gone
 	h.budget.markLeaving(s)
 	h.background.Go(func() {
@@ -192,9 +192,9 @@ func (s *Sandbox) forgetHistory() {
 }
 
 func (s *Sandbox) errNotRemoved(err error) error {
-	return fmt.Errorf("removing %s failed, and it will be back with the next daemon: %w", s.name, err)
+	return fmt.Errorf("removing %s failed, and it will be back with the next daemon: %w", s.Name(), err)
 }
 
 func (s *Sandbox) errRemoved() error {
-	return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.name)
+	return fs.Errorf(syscall.ENOENT, "sandbox %s was removed", s.Name())
 }

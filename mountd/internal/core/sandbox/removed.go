@@ -74,7 +74,7 @@ func (h *Host) AwaitRemovals(ctx context.Context, matches func(idOrName string) 
 	removing := maps.Clone(h.removing)
 	h.mu.Unlock()
 	for s, gone := range removing {
-		if matches(s.name) || matches(s.id) {
+		if matches(s.Name()) || matches(s.id) {
 			if err := await(ctx, gone); err != nil {
 				return err
 			}

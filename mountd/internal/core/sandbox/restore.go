@@ -76,13 +76,13 @@ func (h *Host) loadRemoved(id, name string) (*Sandbox, error) {
 func (s *Sandbox) relist() error {
 	h := s.host
 	h.mu.Lock()
-	err := h.checkVacancy(s.name)
+	err := h.checkVacancy(s.Name())
 	if err == nil {
-		h.sandboxes[s.name] = s
+		h.sandboxes[s.Name()] = s
 	}
 	h.mu.Unlock()
 	if fs.Errno(err) == syscall.EEXIST {
-		return fs.Errorf(syscall.EEXIST, "another sandbox is named %s now; give a new name after it, as in restore %[1]s %[1]s-old", s.name)
+		return fs.Errorf(syscall.EEXIST, "another sandbox is named %s now; give a new name after it, as in restore %[1]s %[1]s-old", s.Name())
 	}
 	if err != nil {
 		return err

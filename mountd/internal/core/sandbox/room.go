@@ -81,7 +81,7 @@ func (s *Sandbox) endIfRefused(m *machine.Machine) {
 			s.dropMachine()
 			s.jobs.LoseAll()
 			return s.fail(fs.Errorf(syscall.ENOSPC,
-				"%s was ended, as the host's disk had no room for its writes; with room, its next use boots it with all that it had fsynced", s.name))
+				"%s was ended, as the host's disk had no room for its writes; with room, its next use boots it with all that it had fsynced", s.Name()))
 		})
 	}()
 }

@@ -27,7 +27,8 @@ type Sandbox struct {
 	Backlog        Backlog
 
 	host     *Host
-	id, name string
+	id       string
+	name     atomic.Pointer[string] // changed with host.mu and the command lock both held
 	created  time.Time
 	log      *slog.Logger
 	jobs     *job.Table
@@ -72,9 +73,10 @@ type Sandbox struct {
 }
 
 func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {
-	s := &Sandbox{host: h, id: r.ID, name: r.Name, created: r.Created, log: h.Log.With("sandbox", r.Name),
+	s := &Sandbox{host: h, id: r.ID, created: r.Created, log: h.Log.With("sandbox", r.Name),
 		made: make(chan struct{}), record: r, state: first, lastUsed: time.Now(),
 		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}, dropped: map[cas.Hash]dropMark{}}
+	s.name.Store(&r.Name)
 	var err error
 	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
 	if err == nil {
@@ -93,7 +95,7 @@ func newID() string {
 func (s *Sandbox) ID() string { return s.id }
 
 // Name returns the sandbox's name.
-func (s *Sandbox) Name() string { return s.name }
+func (s *Sandbox) Name() string { return *s.name.Load() }
 
 // Info is a sandbox at a glance.
 type Info struct {

@@ -47,7 +47,7 @@ func (s *Sandbox) probe(m *machine.Machine) {
 	if m.Answers(firstProbeTime) {
 		return
 	}
-	silence := fs.Errorf(syscall.ETIMEDOUT, "the guest of %s has stopped answering; console may say why; wait for it, or check out a commit", s.name)
+	silence := fs.Errorf(syscall.ETIMEDOUT, "the guest of %s has stopped answering; console may say why; wait for it, or check out a commit", s.Name())
 	err := s.do(context.Background(), func(context.Context) error {
 		// On a full disk the guest waits for the host.
 		if s.machine != m || s.state != running || s.host.Store.Room() != nil || m.Answers(secondProbeTime) {

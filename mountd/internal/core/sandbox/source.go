@@ -38,7 +38,7 @@ func (s *Sandbox) AddSource(ctx context.Context, source Source, generation uint6
 }
 
 func (s *Sandbox) errReplaced() error {
-	return fs.Errorf(syscall.ESTALE, "%s was checked out or restarted meanwhile; try again", s.name)
+	return fs.Errorf(syscall.ESTALE, "%s was checked out or restarted meanwhile; try again", s.Name())
 }
 
 // addSource leaves the old list as it is, since snapshots share it.

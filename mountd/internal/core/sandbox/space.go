@@ -39,9 +39,9 @@ func (h *Host) Space(ctx context.Context, skip string) ([]Part, error) {
 	store := filepath.Join(h.Dir, "store")
 	counted := []string{skip, store}
 	for _, s := range h.List() {
-		parts, counted = append(parts, Part{SandboxPart, s.id, s.name, use.of(sandboxRank, s.id) + Allocated(s.Dir())}), append(counted, s.Dir())
+		parts, counted = append(parts, Part{SandboxPart, s.id, s.Name(), use.of(sandboxRank, s.id) + Allocated(s.Dir())}), append(counted, s.Dir())
 		if bytes := use.of(undoRank, s.id); bytes > 0 || len(s.Dropped()) > 0 {
-			dropped = append(dropped, Part{DroppedPart, s.id, s.name, bytes})
+			dropped = append(dropped, Part{DroppedPart, s.id, s.Name(), bytes})
 		}
 	}
 	parts = append(parts, Part{Kind: SharedPart, Bytes: use.of(sandboxRank, "")}, Part{Kind: TemplatesPart, Bytes: use.of(templateRank, "")})

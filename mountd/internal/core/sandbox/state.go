@@ -103,7 +103,7 @@ var ErrTransition = fs.Errorf(syscall.EIO, "that change of state is illegal")
 // gives to callers, if it has one. The caller holds the command lock.
 func (s *Sandbox) enter(next state, why error) error {
 	if !slices.Contains(transitions[s.state].next, next) {
-		err := fmt.Errorf("sandbox %s is %s, and cannot become %s: %w", s.name, s.state, next, ErrTransition)
+		err := fmt.Errorf("sandbox %s is %s, and cannot become %s: %w", s.Name(), s.state, next, ErrTransition)
 		s.log.Error("a change of state was refused", "error", err)
 		return err
 	}
@@ -147,5 +147,5 @@ func (s *Sandbox) CheckRunnable() error {
 }
 
 func (s *Sandbox) errStopped() error {
-	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; start it first", s.name)
+	return fs.Errorf(syscall.EHOSTDOWN, "sandbox %s is stopped; start it first", s.Name())
 }

@@ -47,7 +47,7 @@ func (s *Sandbox) resume(ctx context.Context) error {
 	}
 	backend, err := s.host.Backends.For(ctx, snap.Platform)
 	if err != nil {
-		return s.fail(fs.Errorf(syscall.ENOTSUP, "this host cannot resume %s: %w; stop and start boot it from its disk", s.name, err))
+		return s.fail(fs.Errorf(syscall.ENOTSUP, "this host cannot resume %s: %w; stop and start boot it from its disk", s.Name(), err))
 	}
 	c := s.begin()
 	defer c.close()
@@ -152,7 +152,7 @@ func (s *Sandbox) release(ctx context.Context) error {
 	if s.link == nil {
 		s.host.extensions.each(func(e Extension) { e.Connect(ctx, s, s.machine.Guest()) })
 	}
-	held, err := s.machine.Wake(ctx, s.name)
+	held, err := s.machine.Wake(ctx, s.Name())
 	if err != nil {
 		return err
 	}
@@ -195,7 +195,7 @@ func (s *Sandbox) noticeCrash() {
 	s.dropMachine()
 	s.noteCrash(cause.Error())
 	s.jobs.LoseAll()
-	_ = s.fail(fs.Errorf(syscall.EIO, "the machine of %s ended: %w; its next use boots it from its disk, or check out a commit", s.name, cause))
+	_ = s.fail(fs.Errorf(syscall.EIO, "the machine of %s ended: %w; its next use boots it from its disk, or check out a commit", s.Name(), cause))
 }
 
 // dropMachine ends the VMM and the link, if there are any, without saving.
