@@ -15,20 +15,34 @@ import (
 //go:embed debian.sh
 var debianScript string
 
-// writeDebian installs Debian the way debootstrap does: the essential packages
+//go:embed pack.sh
+var packScript string
+
+// A system is an installation of Debian.
+type system struct {
+	release
+	// packages come on top of those that every system has.
+	packages []string
+	// script runs as root once they are installed.
+	script string
+}
+
+func debianSystem() system { return system{release: debian13(), packages: []string{"mount"}} }
+
+// write installs Debian the way debootstrap does: the essential packages
 // are extracted so that dpkg can run, and dpkg then installs everything.
-func writeDebian(ctx context.Context, b *build, w io.Writer, r release, extra []string) error {
-	debian, err := openArchive(ctx, b, r)
+func (s system) write(ctx context.Context, b *build, w io.Writer) error {
+	debian, err := openArchive(ctx, b, s.release)
 	if err != nil {
 		return err
 	}
 	b.step("downloading packages")
-	essential := append([]string{"?essential", "mawk"}, r.alsoEssential...)
+	essential := append([]string{"?essential", "mawk"}, s.alsoEssential...)
 	first, err := debian.downloadAll(ctx, essential...)
 	if err != nil {
 		return err
 	}
-	all, err := debian.downloadAll(ctx, slices.Concat(essential, []string{"adduser", "apt", "ca-certificates", "curl", "git", "login", "netbase", "passwd", "procps"}, extra)...)
+	all, err := debian.downloadAll(ctx, slices.Concat(essential, []string{"adduser", "apt", "ca-certificates", "curl", "git", "login", "netbase", "passwd", "procps"}, s.packages)...)
 	if err != nil {
 		return err
 	}
@@ -41,14 +55,14 @@ func writeDebian(ctx context.Context, b *build, w io.Writer, r release, extra []
 		return err
 	}
 	b.step("installing packages")
-	inGuest := archive{suite: r.suite, keyring: r.keyring}
+	inGuest := archive{suite: s.suite, keyring: s.keyring}
 	env := []string{"DEBIAN_FRONTEND=noninteractive", "SOURCES=" + inGuest.releaseSources(defaultMirror) + inGuest.securitySource(defaultMirror), "HOSTS=" + hosts}
 	log, err := os.Create(b.dir + ".log")
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	switch err := root.run(ctx, debianScript, env, w, log); {
+	switch err := root.run(ctx, debianScript+s.script+packScript, env, w, log); {
 	case errors.Is(err, syscall.EIO):
 		return fmt.Errorf("installing the packages failed (%w): see %s", err, log.Name())
 	case err != nil:

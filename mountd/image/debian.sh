@@ -1,4 +1,4 @@
-# Runs as root of a tree made by layOutDebian, and prints it as a tar archive.
+# Runs as root of a tree made by layOutDebian, and installs its packages.
 set -eu
 umask 022
 exec 3>&1 >&2
@@ -30,6 +30,3 @@ dpkg --force-unsafe-io --configure --pending
 printf %s "$SOURCES" >/etc/apt/sources.list
 printf %s "$HOSTS" >/etc/hosts
 echo 'Acquire::Languages "none";' >/etc/apt/apt.conf.d/no-languages
-rm -rf /debs /var/cache/debconf/*-old /var/lib/dpkg/*-old /var/cache/ldconfig/* /var/log/*.log
-
-tar --create --file=- --numeric-owner --sort=name --directory=/ . >&3

@@ -98,14 +98,13 @@ func (c Cache) foundation(ctx context.Context, name string, additions []Addition
 		base, err := c.Image(ctx, name)
 		return base, nil, err
 	}
-	r, _ := findRecipe(name)
+	r, _ := c.recipeInUse(name)
 	if r.debian == nil {
-		return Image{}, nil, fs.Errorf(syscall.ENOTSUP, "%s is made of Debian's packages, and cannot be added to the image %.200q; use image=debian", askers[0], name)
+		return Image{}, nil, fs.Errorf(syscall.ENOTSUP, "%s is made of Debian's packages, and cannot be added to the image %.200q; use image=debian or image=dev", askers[0], name)
 	}
-	write := func(ctx context.Context, b *build, w io.Writer) error {
-		return writeDebian(ctx, b, w, *r.debian, packages)
-	}
-	return Image{Env: r.env}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), write}}, c.renewKernel(ctx, r)
+	whole := *r.debian
+	whole.packages = slices.Concat(whole.packages, packages)
+	return Image{Env: r.env}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), whole.write}}, c.renewKernel(ctx, r)
 }
 
 // assemble returns a digest of the parts' content.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"io"
+	"os"
 	"path/filepath"
 )
 
@@ -24,9 +26,11 @@ type Image struct {
 // A recipe makes one image.
 type recipe struct {
 	name, entry string
-	env         []string
-	// debian is set if the image is that release, and so can take its packages.
-	debian *release
+	// former is the entry of an earlier recipe. It serves until Renew builds this one.
+	former string
+	env    []string
+	// debian is set if the image is that system, and so can take more packages.
+	debian *system
 	// write sends the root filesystem to w as a tar archive.
 	write func(ctx context.Context, b *build, w io.Writer) error
 }
@@ -37,16 +41,18 @@ const (
 )
 
 func recipes() []recipe {
+	debian := debianRecipe("debian", "debian13b", debianSystem())
+	debian.former = "debian13"
 	return []recipe{
-		debianRecipe("debian", debian13()),
-		debianRecipe("debian12", debian12()),
+		debian,
+		debianRecipe(Dev, "dev13", devSystem()),
+		debianRecipe("debian12", "debian", system{release: debian12()}),
 		{name: "busybox", entry: "busybox", env: []string{guestPath, "HOME=/root"}, write: writeBusybox},
 	}
 }
 
-func debianRecipe(name string, r release) recipe {
-	return recipe{name: name, entry: r.image, env: []string{guestPath, "HOME=/root", "LANG=C.UTF-8"}, debian: &r,
-		write: func(ctx context.Context, b *build, w io.Writer) error { return writeDebian(ctx, b, w, r, nil) }}
+func debianRecipe(name, entry string, s system) recipe {
+	return recipe{name: name, entry: entry, env: []string{guestPath, "HOME=/root", "LANG=C.UTF-8"}, debian: &s, write: s.write}
 }
 
 func findRecipe(name string) (recipe, bool) {
@@ -56,6 +62,35 @@ func findRecipe(name string) (recipe, bool) {
 		}
 	}
 	return recipe{}, false
+}
+
+// recipeInUse is findRecipe, with the former entry if the cache has only that.
+// An upgraded host thus needs no network for an image that it had.
+func (c Cache) recipeInUse(name string) (recipe, bool) {
+	r, ok := findRecipe(name)
+	if r.former != "" && !c.has(r.entry) && c.has(r.former) {
+		r.entry = r.former
+	}
+	return r, ok
+}
+
+func (c Cache) has(name string) bool {
+	e, err := c.entry(name)
+	if err != nil {
+		return false
+	}
+	_, err = e.read()
+	return !errors.Is(err, os.ErrNotExist)
+}
+
+// Renew builds a built-in image anew if the cache has it from an earlier recipe.
+func (c Cache) Renew(ctx context.Context, name string) error {
+	r, _ := findRecipe(name)
+	if r.former == "" || !c.has(r.former) {
+		return nil
+	}
+	_, err := c.builtIn(ctx, r)
+	return err
 }
 
 // BuiltIn lists the images that harness can build, the default one first.
@@ -77,7 +112,7 @@ func Names() []string { return []string{"debian", "busybox"} }
 func (c Cache) Image(ctx context.Context, name string) (Image, error) {
 	var rec record
 	var err error
-	if r, ok := findRecipe(name); ok {
+	if r, ok := c.recipeInUse(name); ok {
 		rec, err = c.builtIn(ctx, r)
 	} else {
 		rec, err = c.imported(ctx, name)
@@ -103,7 +138,7 @@ func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
 }
 
 func (c Cache) entryOf(name, digest string) (entry, error) {
-	if r, ok := findRecipe(name); ok {
+	if r, ok := c.recipeInUse(name); ok {
 		return c.entry(r.entry)
 	}
 	return c.importedEntry(name, digest)

@@ -45,6 +45,7 @@ func TestImagesBuildWithoutRoot(t *testing.T) {
 		"/usr/bin/bash":                      "regular 755 0:0",
 		"/usr/bin/curl":                      "regular 755 0:0",
 		"/usr/bin/git":                       "regular 755 0:0",
+		"/usr/bin/mount":                     "regular 4755 0:0",
 		"/usr/bin/ps":                        "regular 755 0:0",
 		"/usr/bin/passwd":                    "regular 4755 0:0",
 		"/usr/bin/chage":                     "regular 2755 0:42",

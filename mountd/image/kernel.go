@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -59,10 +58,8 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 // kernelRelease returns the release whose kernel guests boot.
 func (c Cache) kernelRelease() release {
 	for _, r := range releases() {
-		if e, err := c.entry(r.kernel); err == nil {
-			if _, err := e.read(); !errors.Is(err, os.ErrNotExist) {
-				return r
-			}
+		if c.has(r.kernel) {
+			return r
 		}
 	}
 	return currentRelease()
@@ -71,11 +68,11 @@ func (c Cache) kernelRelease() release {
 // renewKernel keeps the current Debian from booting an older release's kernel.
 func (c Cache) renewKernel(ctx context.Context, image recipe) error {
 	current := currentRelease()
-	if image.entry != current.image || c.kernelRelease().suite == current.suite {
+	if image.debian == nil || image.debian.suite != current.suite || c.kernelRelease().suite == current.suite {
 		return nil
 	}
 	if _, _, err := c.ensureKernel(ctx, current); err != nil {
-		return fmt.Errorf("the image debian is now Debian 13, and the one that was cached is debian12: %w", err)
+		return fmt.Errorf("the image %s is Debian 13, and the one that was cached is debian12: %w", image.name, err)
 	}
 	return nil
 }

@@ -62,14 +62,7 @@ func (c Cache) List() ([]Listing, error) {
 func (c Cache) Remove(ctx context.Context, name string) error {
 	absent := fs.Errorf(syscall.ENOENT, "the image %q is not in the cache: see harness images", name)
 	if r, ok := findRecipe(name); ok {
-		e, err := c.entry(r.entry)
-		if err != nil {
-			return err
-		}
-		if _, err := os.Stat(e.dir); err != nil {
-			return absent
-		}
-		return e.remove(ctx)
+		return c.removeBuiltIn(ctx, r, absent)
 	}
 	if extended, err := c.readAlias(extendedKey(name)); err == nil {
 		return errors.Join(c.removeParts(ctx, extended.Parts), c.setAlias(ctx, extendedKey(name), nil))
@@ -82,6 +75,25 @@ func (c Cache) Remove(ctx context.Context, name string) error {
 		return absent
 	}
 	return c.setAlias(ctx, key, nil)
+}
+
+// removeBuiltIn removes the former entry too, which would otherwise serve again.
+func (c Cache) removeBuiltIn(ctx context.Context, r recipe, absent error) error {
+	result := absent
+	for _, name := range []string{r.former, r.entry} {
+		e, err := c.entry(name)
+		if err != nil {
+			return err
+		}
+		if _, err := os.Stat(e.dir); name == "" || err != nil {
+			continue
+		}
+		if err := e.remove(ctx); err != nil {
+			return err
+		}
+		result = nil
+	}
+	return result
 }
 
 func (e entry) remove(ctx context.Context) error {

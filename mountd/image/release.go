@@ -4,8 +4,8 @@ package image
 // has entries of its own.
 type release struct {
 	suite string
-	// kernel and image name its entries.
-	kernel, image string
+	// kernel names its entry.
+	kernel string
 	// series starts the version of each of its kernels.
 	series string
 	// keyring is where the release itself keeps Debian's signing keys.
@@ -15,11 +15,11 @@ type release struct {
 }
 
 func debian13() release {
-	return release{suite: "trixie", kernel: "kernel13", image: "debian13", series: "6.12.", keyring: keyringStem + ".pgp"}
+	return release{suite: "trixie", kernel: "kernel13", series: "6.12.", keyring: keyringStem + ".pgp"}
 }
 
 func debian12() release {
-	return release{suite: "bookworm", kernel: "kernel", image: "debian", series: "6.1.", keyring: keyringStem + ".gpg",
+	return release{suite: "bookworm", kernel: "kernel", series: "6.1.", keyring: keyringStem + ".gpg",
 		alsoEssential: []string{"usr-is-merged"}}
 }
 
