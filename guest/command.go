@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -11,12 +12,13 @@ import (
 	"harness/guest/internal/protocol"
 )
 
-// A Command describes a job. With neither Args nor Script it is root's login shell.
+// A Command describes a job. With neither Args nor Script it is its user's login shell.
 type Command struct {
 	ID       string        // 1 to 255 bytes; an ended job's may be used again
 	Args     []string      // the program is looked up in the job's PATH
 	Env      []string      // KEY=VALUE; the last of a key wins
-	Dir      string        // relative to /root
+	User     string        // as CheckUser says
+	Dir      string        // relative to the user's home
 	Script   []byte        // an sh script of up to 16 MiB, in place of Args
 	Timeout  time.Duration // of the guest's running time; 0 is none
 	Terminal *Size         // if set, it is the job's stdin, stdout and stderr
@@ -31,12 +33,12 @@ type Size struct{ Cols, Rows uint16 }
 // missing or can't be run makes a job that exits 127 or 126 with a line on
 // stderr. If ctx ends first, the job does not start or is killed.
 func (c *Client) Start(ctx context.Context, cmd Command) (*Job, error) {
-	if err := cmd.check(); err != nil {
+	if err := cmp.Or(cmd.check(), c.checkUser(cmd.User)); err != nil {
 		return nil, err
 	}
 	start := protocol.Start{
 		ID: cmd.ID, Serial: c.starts.Add(1), Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Script: cmd.Script,
-		Timeout: cmd.Timeout, Stdin: cmd.Stdin, Merge: cmd.Merge,
+		Timeout: cmd.Timeout, Stdin: cmd.Stdin, Merge: cmd.Merge, User: cmd.User,
 	}
 	if cmd.Terminal != nil {
 		start.Terminal, start.Size = true, protocol.Size(*cmd.Terminal)

@@ -32,11 +32,17 @@ func (o owner) shown(attr fs.Attr) gofuse.Owner {
 	return gofuse.Owner{Uid: replace(attr.UID, 0, o.uid), Gid: replace(attr.GID, 0, o.gid)}
 }
 
-func (o owner) stored(shown gofuse.Owner) (uid, gid uint32) {
-	if o.uid == 0 {
-		return shown.Uid, shown.Gid
+// stored undoes shown for a chown of a node. One that really has the owner's ID
+// keeps it, or an editor that restores what it saw would give the file to root.
+func (o owner) stored(shown gofuse.Owner, node fs.Attr) (uid, gid uint32) {
+	uid, gid = shown.Uid, shown.Gid
+	if o.uid != 0 && uid != node.UID {
+		uid = replace(uid, o.uid, 0)
 	}
-	return replace(shown.Uid, o.uid, 0), replace(shown.Gid, o.gid, 0)
+	if o.uid != 0 && gid != node.GID {
+		gid = replace(gid, o.gid, 0)
+	}
+	return uid, gid
 }
 
 func replace(id, from, to uint32) uint32 {
@@ -70,7 +76,7 @@ func timespec(t time.Time) (sec uint64, nsec uint32) {
 }
 
 // describe fills in what stat(2) shows for n.
-func (h *handler) describe(n *inode, attr fs.Attr, out *gofuse.Attr) {
+func (h *handler) describe(c *call, n *inode, attr fs.Attr, out *gofuse.Attr) {
 	*out = gofuse.Attr{
 		Ino:     h.table.number(n.place, attr.Ino),
 		Size:    uint64(max(attr.Size, 0)),
@@ -80,6 +86,9 @@ func (h *handler) describe(n *inode, attr fs.Attr, out *gofuse.Attr) {
 		Owner:   h.owner.shown(attr),
 		Rdev:    uint32(attr.Rdev),
 		Blksize: preferredIO,
+	}
+	if h.callerOwns {
+		out.Owner = c.caller
 	}
 	if attr.Caching == fs.Live && attr.Type() == syscall.S_IFREG {
 		out.Blksize = maxTransfer
@@ -130,8 +139,8 @@ func (h *handler) stat(ctx context.Context, n *inode, named *openFile) (fs.Attr,
 	return attr, err
 }
 
-func (h *handler) replyAttr(ctx context.Context, n *inode, named *openFile, out *gofuse.AttrOut) error {
-	attr, err := h.stat(ctx, n, named)
+func (h *handler) replyAttr(c *call, n *inode, named *openFile, out *gofuse.AttrOut) error {
+	attr, err := h.stat(c, n, named)
 	if err != nil {
 		return err
 	}
@@ -140,7 +149,7 @@ func (h *handler) replyAttr(ctx context.Context, n *inode, named *openFile, out 
 	if attr.Type() != h.table.lastAttr(n.place).Type() {
 		return syscall.ESTALE
 	}
-	h.describe(n, attr, &out.Attr)
+	h.describe(c, n, attr, &out.Attr)
 	out.SetTimeout(lifetime(attr))
 	return nil
 }
@@ -159,7 +168,7 @@ func (h *handler) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out *gof
 	return h.serve(cancel, &in.InHeader, "setattr", func(c *call, n *inode) error {
 		id, _ := in.GetFh()
 		named := h.table.file(id)
-		if change := h.changeOf(in); change != (fs.Change{}) {
+		if change := h.changeOf(in, h.table.lastAttr(n.place)); change != (fs.Change{}) {
 			if err := h.change(c, n, named, change); err != nil {
 				return err
 			}
@@ -168,9 +177,9 @@ func (h *handler) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out *gof
 	})
 }
 
-func (h *handler) changeOf(in *gofuse.SetAttrIn) fs.Change {
+func (h *handler) changeOf(in *gofuse.SetAttrIn, node fs.Attr) fs.Change {
 	var change fs.Change
-	uid, gid := h.owner.stored(in.Owner)
+	uid, gid := h.owner.stored(in.Owner, node)
 	if perm, ok := in.GetMode(); ok {
 		change.Perm = &perm
 	}

@@ -28,6 +28,7 @@ const (
 // the watching starts only when the tree asks for Done.
 type call struct {
 	thread      int
+	caller      gofuse.Owner
 	interrupted <-chan struct{}
 	mounted     context.Context
 
@@ -44,7 +45,7 @@ func (h *handler) serve(interrupted <-chan struct{}, header *gofuse.InHeader, op
 		return gofuse.Status(fs.Errno(err))
 	}
 	defer h.table.calls.Done()
-	c := &call{thread: int(header.Pid), interrupted: interrupted, mounted: h.mounted}
+	c := &call{thread: int(header.Pid), caller: header.Owner, interrupted: interrupted, mounted: h.mounted}
 	defer c.answer()
 	return h.status(op, n, run(c, n))
 }

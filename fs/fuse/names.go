@@ -37,10 +37,10 @@ func editor[T any](ctx context.Context, t *table, dir *place, name string) (edit
 }
 
 // replyEntry gives the kernel a node for what was found at name in dir.
-func (h *handler) replyEntry(ctx context.Context, dir *place, name string, found view, out *gofuse.EntryOut) *inode {
-	n := h.table.remember(dir, name, found, h.examineLink(ctx, dir, found))
+func (h *handler) replyEntry(c *call, dir *place, name string, found view, out *gofuse.EntryOut) *inode {
+	n := h.table.remember(dir, name, found, h.examineLink(c, dir, found))
 	out.NodeId, out.Generation = n.id, uint64(h.table.generation)
-	h.describe(n, found.attr, &out.Attr)
+	h.describe(c, n, found.attr, &out.Attr)
 	out.SetAttrTimeout(lifetime(found.attr))
 	out.SetEntryTimeout(min(lifetime(found.attr), lifetime(h.table.lastAttr(dir))))
 	if found.attr.Steady && (found.attr.Type() != syscall.S_IFLNK || n.link.lasting) {
@@ -50,14 +50,14 @@ func (h *handler) replyEntry(ctx context.Context, dir *place, name string, found
 }
 
 // replyMade is replyEntry for a node that was just made in the folder seen at.
-func (h *handler) replyMade(ctx context.Context, dir *place, at view, name string, node fs.Node, out *gofuse.EntryOut) error {
-	attr, err := node.Stat(ctx)
+func (h *handler) replyMade(c *call, dir *place, at view, name string, node fs.Node, out *gofuse.EntryOut) error {
+	attr, err := node.Stat(c)
 	if err == nil {
 		err = checkType(attr)
 	}
 	if err == nil {
 		h.table.remove(dir, name)
-		h.replyEntry(ctx, dir, name, view{node: node, attr: attr, renames: at.renames}, out)
+		h.replyEntry(c, dir, name, view{node: node, attr: attr, renames: at.renames}, out)
 	}
 	return err
 }

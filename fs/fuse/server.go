@@ -44,6 +44,9 @@ type Options struct {
 	// kernel may keep the names of folders and the attributes of open files.
 	Hold time.Duration
 
+	// CallerOwns shows every node as belonging to the user who asks about it.
+	CallerOwns bool
+
 	Name         string // the filesystem's type is fuse.NAME
 	AllowOther   bool   // let in other users than the one who mounts
 	ReadOnly     bool
@@ -72,6 +75,8 @@ type handler struct {
 	kernel *gofuse.Server
 	steady *steadyLinks // nil without WatchLinks
 
+	callerOwns bool
+
 	mounted context.Context
 	stop    context.CancelFunc
 }
@@ -96,6 +101,7 @@ func Mount(dir string, root fs.Dir, opts Options) (*Server, error) {
 		table:         newTable(root, attr),
 		owner:         owner{uid: uint32(os.Geteuid()), gid: uint32(os.Getegid())},
 		log:           cmp.Or(opts.Log, slog.Default()),
+		callerOwns:    opts.CallerOwns,
 	}
 	h.mounted, h.stop = context.WithCancel(context.Background())
 	h.kernel, err = gofuse.NewServer(h.holding(opts.Hold), fmt.Sprintf("/dev/fd/%d", device), &gofuse.MountOptions{

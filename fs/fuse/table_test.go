@@ -89,10 +89,11 @@ func TestRootsFilesAreTheMounters(t *testing.T) {
 		{owner{1000, 100}, 0, 0, gofuse.Owner{Uid: 1000, Gid: 100}},
 		{owner{1000, 100}, 33, 0, gofuse.Owner{Uid: 33, Gid: 100}},
 		{owner{1000, 100}, 100, 1000, gofuse.Owner{Uid: 100, Gid: 1000}},
+		{owner{1000, 100}, 1000, 100, gofuse.Owner{Uid: 1000, Gid: 100}},
 		{owner{0, 100}, 0, 0, gofuse.Owner{}},
 	} {
 		shown := c.mounter.shown(fs.Attr{UID: c.uid, GID: c.gid})
-		if uid, gid := c.mounter.stored(shown); shown != c.shown || uid != c.uid || gid != c.gid {
+		if uid, gid := c.mounter.stored(shown, fs.Attr{UID: c.uid, GID: c.gid}); shown != c.shown || uid != c.uid || gid != c.gid {
 			t.Errorf("%v sees %d:%d as %v, and chown to that stores %d:%d", c.mounter, c.uid, c.gid, shown, uid, gid)
 		}
 	}

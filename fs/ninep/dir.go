@@ -67,8 +67,7 @@ func (c *Client) list(ctx context.Context, dir *fid) ([]fs.Entry, error) {
 	return nil, fs.Errorf(syscall.EOVERFLOW, "the folder's listing is over %d MiB; list it inside the guest", maxListing>>20)
 }
 
-// Make implements fs.Maker.
-func (t Tree) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
+func (t Tree) make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
 	child, err := t.child(name)
 	if err != nil {
 		return nil, err

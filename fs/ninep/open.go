@@ -32,8 +32,7 @@ func (t Tree) Open(ctx context.Context, flags int) (fs.Handle, error) {
 	})
 }
 
-// Create implements fs.Creator.
-func (t Tree) Create(ctx context.Context, name string, flags int, perm uint32) (fs.Node, fs.Handle, error) {
+func (t Tree) create(ctx context.Context, name string, flags int, perm uint32) (fs.Node, fs.Handle, error) {
 	child, err := t.child(name)
 	if err != nil {
 		return nil, nil, err

@@ -36,6 +36,7 @@ type Tree struct {
 	source *Source
 	path   string // each name follows a slash; "" for the root
 	sync   *func(context.Context) error
+	owner  *Owner
 }
 
 // Root returns the root folder of source, which is a Jail. All nodes are Live,
@@ -66,7 +67,7 @@ func (t Tree) child(name string) (Tree, error) {
 	case !fs.ValidName(name):
 		return Tree{}, fs.Errorf(syscall.EINVAL, "%q cannot be the name of a file", name)
 	}
-	return Tree{t.source, t.path + "/" + name, t.sync}, nil
+	return Tree{t.source, t.path + "/" + name, t.sync, t.owner}, nil
 }
 
 // visit walks to the node and calls use there.

@@ -73,6 +73,7 @@ func run() error {
 		return err
 	}
 	// Jobs can do without these.
+	report(keepPathAtLogin())
 	report(s.relayCalls())
 	if s.tunnel, err = openTunnel(); err == nil {
 		go s.tunnel.send(s.host.Load)
@@ -96,7 +97,7 @@ func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureUsers},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }

@@ -3,7 +3,6 @@ package pid1
 import (
 	"cmp"
 	"errors"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"harness/fs"
 	"harness/guest/internal/protocol"
 )
 
@@ -26,6 +24,7 @@ type program struct {
 	path      string
 	args, env []string
 	dir       string
+	user      *account
 	script    script
 	unusable  error // why it can't be run
 	// mayUseShare is set if starting it may take init's own FUSE server.
@@ -33,48 +32,40 @@ type program struct {
 }
 
 func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error) {
-	dir, onDisk, err := workingDir(request.Dir)
+	user, err := findAccount(request.User)
 	if err != nil {
 		return nil, err
 	}
-	p := &program{args: request.Args, dir: dir, mayUseShare: !onDisk}
+	dir, onDisk, err := user.workingDir(request.Dir)
+	if err != nil {
+		return nil, err
+	}
+	p := &program{args: request.Args, dir: dir, user: user, mayUseShare: !onDisk}
 	searchPath := p.setEnv(request.Env, request.Terminal)
 	switch {
 	case len(request.Args) > 0:
-		p.path, p.unusable = lookPath(request.Args[0], searchPath, dir)
+		user.look(func() { p.path, p.unusable = lookPath(request.Args[0], searchPath, dir) })
 	case len(request.Script) > 0:
 		// With sh -c the text would be an argument, and "pkill -f x" would match its own shell.
-		if p.script, err = scripts.store(request.Script); err != nil {
+		if p.script, err = scripts.store(request.Script); err == nil {
+			err = user.give(string(p.script))
+		}
+		if err != nil {
+			p.script.remove()
 			return nil, failed("store the script in "+scriptDir, err)
 		}
 		p.path, p.args = shell, []string{"sh", string(p.script)}
 	default:
-		p.path = loginShell()
+		p.path = user.loginShell()
 		p.args = []string{"-" + path.Base(p.path)}
-		p.setEnv(append([]string{"SHELL=" + p.path}, p.env...), request.Terminal)
+		p.setEnv(append([]string{"SHELL=" + p.path}, request.Env...), request.Terminal)
 	}
 	return p, nil
 }
 
-func workingDir(asked string) (dir string, onDisk bool, err error) {
-	dir = asked
-	if !path.IsAbs(dir) {
-		dir = path.Join(home, dir)
-	}
-	var stat unix.Stat_t
-	err = unix.Stat(dir+"/", &stat)
-	switch {
-	case err == nil:
-		return dir, unix.Major(stat.Dev) != 0, nil
-	case asked == "":
-		return "/", true, nil
-	}
-	return "", false, fs.Errorf(fs.Errno(err), "the job can't run in %s: %w; make that folder or name another", dir, err)
-}
-
 // setEnv gives each key its last value, and returns PATH.
 func (p *program) setEnv(asked []string, terminal bool) (searchPath string) {
-	all := []string{"PATH=" + defaultPath, "HOME=" + home, "USER=root", "LOGNAME=root", "HARNESS_URL=http://" + apiAddress}
+	all := slices.Concat([]string{"PATH=" + defaultPath, pathVariable + "=", "HARNESS_URL=http://" + apiAddress}, p.user.variables())
 	if terminal {
 		all = append(all, "TERM=xterm-256color")
 	}
@@ -89,7 +80,9 @@ func (p *program) setEnv(asked []string, terminal bool) (searchPath string) {
 			p.env = append(p.env, entry)
 		}
 	}
-	return strings.TrimPrefix(p.env[0], "PATH=")
+	searchPath = strings.TrimPrefix(p.env[0], "PATH=")
+	p.env[1] = pathVariable + "=" + searchPath
+	return searchPath
 }
 
 // lookPath finds a program as a shell would. Looking at the file also makes any
@@ -126,18 +119,6 @@ func lookPath(name, searchPath, dir string) (string, error) {
 	return "", why
 }
 
-func loginShell() string {
-	const fields, shellField = 7, 6
-	text, _ := os.ReadFile("/etc/passwd") // an image need not have one
-	for line := range strings.Lines(string(text)) {
-		entry := strings.Split(strings.TrimSpace(line), ":")
-		if len(entry) == fields && entry[0] == "root" && unix.Access(entry[shellField], unix.X_OK) == nil {
-			return entry[shellField]
-		}
-	}
-	return shell
-}
-
 // spawn starts the program in a session of its own, and in the cgroup from its
 // first instant.
 func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, err error) {
@@ -148,7 +129,7 @@ func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, er
 		Dir:   p.dir,
 		Env:   p.env,
 		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir, Credential: p.user.credential()},
 	}
 	asJob(func() {
 		if pid, err = syscall.ForkExec(p.path, p.args, attr); errors.Is(err, unix.ENOEXEC) {

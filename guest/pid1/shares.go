@@ -66,7 +66,7 @@ func (t *shareTable) serve(name, dir string) (*share, error) {
 	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
 	err := os.MkdirAll(dir, 0o755)
 	if err == nil {
-		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, Hold: hold})
+		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold})
 	}
 	if root.mounted.Store(true); err == nil {
 		readFarAhead(dir)

@@ -9,6 +9,10 @@ import (
 	"harness/guest/internal/protocol"
 )
 
+// anyUser is the mode of a job's pipes and terminal. Opening /dev/stdout checks
+// it, and a job may become another user at any time.
+const anyUser = 0o666
+
 // A stdio is the child's ends of a job's pipes or terminal.
 type stdio struct {
 	fds   [3]int
@@ -17,9 +21,9 @@ type stdio struct {
 
 func (s *stdio) close() { closeAll(s.owned...) }
 
-func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
+func (j *job) openStdio(request *protocol.Start, user *account, null int) (*stdio, error) {
 	if request.Terminal {
-		return j.openTerminal(request.Size)
+		return j.openTerminal(request.Size, user)
 	}
 	s := &stdio{fds: [3]int{null}}
 	wanted := [3]bool{request.Stdin, true, !request.Merge}
@@ -34,7 +38,8 @@ func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
 			closeAll(ours...)
 			return nil, err
 		}
-		theirs := min(i, 1) // the child reads descriptor 0, and writes the others
+		_ = unix.Fchmod(ends[0], anyUser) // root can't be refused
+		theirs := min(i, 1)               // the child reads descriptor 0, and writes the others
 		s.fds[i], ours = ends[theirs], append(ours, ends[1-theirs])
 		s.owned = append(s.owned, ends[theirs])
 	}
@@ -50,7 +55,7 @@ func (j *job) openStdio(request *protocol.Start, null int) (*stdio, error) {
 	return s, nil
 }
 
-func (j *job) openTerminal(size protocol.Size) (*stdio, error) {
+func (j *job) openTerminal(size protocol.Size, user *account) (*stdio, error) {
 	master, slave, err := pty.Open()
 	if err != nil {
 		return nil, err
@@ -68,6 +73,8 @@ func (j *job) openTerminal(size protocol.Size) (*stdio, error) {
 		closeAll(ours)
 		return nil, err
 	}
+	// The job has the terminal open whether or not these work.
+	_, _ = unix.Fchown(theirs, int(user.UID), -1), unix.Fchmod(theirs, anyUser)
 	if modes, err := unix.IoctlGetTermios(theirs, unix.TCGETS); err == nil {
 		modes.Iflag |= unix.IUTF8
 		_ = unix.IoctlSetTermios(theirs, unix.TCSETS, modes) // only erasing a wide character needs it

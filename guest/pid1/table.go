@@ -95,7 +95,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	if err != nil {
 		return failed("make a cgroup for the job", err)
 	}
-	stdio, err := j.openStdio(request, t.null)
+	stdio, err := j.openStdio(request, p.user, t.null)
 	if err != nil {
 		t.cgroups.put(group)
 		return failed("make the job's pipes or terminal", err)

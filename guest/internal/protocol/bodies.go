@@ -116,6 +116,7 @@ type Start struct {
 	Timeout                time.Duration
 	Stdin, Merge, Terminal bool
 	Size                   Size
+	User                   string // needs FeatureUsers, unless it is root
 }
 
 func (s *Start) fields(c *codec) {
@@ -130,6 +131,9 @@ func (s *Start) fields(c *codec) {
 	c.flag(&s.Merge)
 	c.flag(&s.Terminal)
 	s.Size.fields(c)
+	if c.later(s.User != "") {
+		c.string(&s.User)
+	}
 }
 
 // An Attach asks for a job's output, and takes it from any earlier attachment.

@@ -40,7 +40,7 @@ func (c *codec) later(set bool) bool {
 }
 
 // number codes a value that is not negative.
-func number[T ~uint8 | ~uint16 | ~int | ~int64 | ~uint64 | ~uintptr](c *codec, v *T) {
+func number[T ~uint8 | ~uint16 | ~uint32 | ~int | ~int64 | ~uint64 | ~uintptr](c *codec, v *T) {
 	if !c.decoding {
 		c.buf = binary.AppendUvarint(c.buf, uint64(max(*v, 0)))
 		return

@@ -23,6 +23,7 @@ const (
 	OpenInput   Kind = 5 // an Attachment; then Input and InputEnd
 	OpenPort    Kind = 6 // a Port; then a Reply, and a Pipe
 	OpenPut     Kind = 7 // a Put; then a Reply
+	OpenUser    Kind = 8 // a User; then a Reply, and the User in full
 )
 
 // Messages that open a stream from the guest.
