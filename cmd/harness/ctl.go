@@ -17,7 +17,7 @@ func ctlCommand() command {
 		about: `The words are joined with spaces, as echo would. Without any, lines are read from
 stdin. They go to the sandbox's ctl, or to the daemon's with --root or when the
 first word is one of ` + strings.Join(mountd.RootVerbs(), ", ") + ".",
-		examples: "harness ctl resize 120 40\nharness ctl create box memory=2G\nharness ctl -s box <commands.txt",
+		examples: "harness ctl help\nharness ctl resize 120 40\nharness ctl create box memory=2G\nharness ctl -s box <commands.txt",
 		flags:    quietFlags(switchFlag("root", "", "send the lines to the daemon's own ctl"))}
 }
 
@@ -33,9 +33,28 @@ func ctl(c *call) error {
 		}
 		lines = string(text)
 	}
-	words := strings.Fields(strings.ToLower(lines))
-	if c.Bool("root") || len(words) > 0 && slices.Contains(mountd.RootVerbs(), words[0]) {
-		return c.onDaemon("working", func(daemon *client.Client, ctx context.Context) error { return daemon.Ctl(ctx, "", lines) })
+	var help string
+	send := func(daemon *client.Client, ctx context.Context, sandbox string) (err error) {
+		help, err = daemon.Ctl(ctx, sandbox, lines)
+		return err
 	}
-	return c.onChosen("working", func(s session) error { return s.Ctl(c.ctx(), s.sandbox, lines) })
+	var err error
+	if c.Bool("root") || isForRoot(lines) {
+		err = c.onDaemon("working", func(daemon *client.Client, ctx context.Context) error { return send(daemon, ctx, "") })
+	} else {
+		err = c.onSandbox("", "working", send)
+	}
+	if err == nil {
+		_, err = io.WriteString(os.Stdout, help)
+	}
+	return err
+}
+
+// isForRoot goes by the first verb, or by the one that help is asked about.
+func isForRoot(lines string) bool {
+	words := strings.Fields(strings.ToLower(lines))
+	if len(words) > 1 && words[0] == "help" {
+		words = words[1:]
+	}
+	return len(words) > 0 && slices.Contains(mountd.RootVerbs(), words[0])
 }

@@ -19,6 +19,8 @@ func (c *call) parse(of command) error {
 			c.hasDashes, c.beforeDashes = true, len(c.args)
 			c.args = append(c.args, words[1:]...)
 			return nil
+		case !of.dashedArgs && unbundle(flags, word) != nil:
+			words = append(unbundle(flags, word), words[1:]...)
 		case isFlag(word) && (!of.dashedArgs || isOption(flags, word)):
 			used, err := c.applyFlag(flags, words)
 			if err != nil {
@@ -36,6 +38,27 @@ func (c *call) parse(of command) error {
 }
 
 func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
+
+// unbundle splits -am into -a and -m, and -mTEXT into -m=TEXT. It returns nil for any other word.
+func unbundle(flags []cli.Flag, word string) (words []string) {
+	if len(word) < 3 || word[0] != '-' || isOption(flags, word) {
+		return nil
+	}
+	for i := 1; i < len(word); i++ {
+		short := "-" + word[i:i+1]
+		flag, takesNext := findFlag(flags, short)
+		switch {
+		case flag == nil:
+			return nil
+		case takesNext && i+1 < len(word) && short != "-m":
+			return nil // -sandbx is not -s andbx
+		case takesNext && i+1 < len(word):
+			return append(words, short+"="+word[i+1:])
+		}
+		words = append(words, short)
+	}
+	return words
+}
 
 // isOption tells a flag, or a long one that is misspelt, from a word such as -9.
 func isOption(flags []cli.Flag, word string) bool {

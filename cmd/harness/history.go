@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -18,17 +19,19 @@ func commitCommand() command {
 		about:    "Prints the commit's ID, and advances the branch. The sandbox carries on. Of a container it saves the disk alone.",
 		examples: `harness commit -m "before the risky part"`,
 		flags: outputFlags("its ID, and no progress",
-			&cli.StringFlag{Name: "message", Aliases: []string{"m"}, Usage: "describe it with `MESSAGE`"},
+			&cli.GenericFlag{Name: "message", Aliases: []string{"m"}, Value: new(repeated), Usage: "describe it with `MESSAGE`; each further one is a paragraph"},
+			switchFlag("all", "a", "change nothing, as a commit always saves everything"),
+			&cli.BoolFlag{Name: "allow-empty", Aliases: []string{"allow-empty-message", "no-verify"}, Hidden: true}, // more of git's that change nothing
 			&cli.StringFlag{Name: "if-head", Usage: "fail unless head is still `ID`"})}
 }
 
 func commit(c *call) error {
-	message := c.String("message")
+	message := strings.Join(slices.DeleteFunc(c.all("message"), func(paragraph string) bool { return paragraph == "" }), "\n\n")
 	switch {
 	case c.IsSet("if-head") && c.String("if-head") == "":
 		return c.misuse("--if-head is empty")
 	case c.IsSet("message") && len(c.args) > 0:
-		return c.misuse("put a message of several words in quotes")
+		return c.misuse("put a message of several words in quotes; a commit takes no paths")
 	case len(c.args) > 0:
 		message = strings.Join(c.args, " ")
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -63,15 +64,18 @@ func (c *Client) Describe(ctx context.Context, sandbox string) (string, error) {
 	return c.readText(ctx, sandboxPath(sandbox, "/ctl"))
 }
 
-// Ctl runs ctl lines on a sandbox, or on the daemon if sandbox is empty.
-func (c *Client) Ctl(ctx context.Context, sandbox, lines string) error {
+// Ctl runs ctl lines on a sandbox, or on the daemon if sandbox is empty. It returns what help said.
+func (c *Client) Ctl(ctx context.Context, sandbox, lines string) (help string, err error) {
 	path := "/ctl"
 	if sandbox != "" {
 		path = sandboxPath(sandbox, path)
 	}
 	response, err := c.send(ctx, http.MethodPost, path, "text/plain", strings.NewReader(lines))
 	if err != nil {
-		return err
+		return "", err
 	}
-	return response.Body.Close()
+	defer response.Body.Close()
+	var done wire.CtlDone
+	err = json.NewDecoder(response.Body).Decode(&done)
+	return done.Help, err
 }

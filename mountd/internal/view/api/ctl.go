@@ -29,16 +29,17 @@ func readsCtl(like ops.Typed[[]ops.Line]) endpoint {
 
 // writesCtl takes the least access that any of a ctl's verbs needs. Each line is then judged as its operation.
 func writesCtl(access ops.Access, find func(*request) (ctl.Target, error)) endpoint {
-	return ownJSON(access, func(q *request) (wire.Done, error) {
+	return ownJSON(access, func(q *request) (wire.CtlDone, error) {
 		target, err := find(q)
 		if err != nil {
-			return wire.Done{}, err
+			return wire.CtlDone{}, err
 		}
 		text, err := q.readLines()
 		if err != nil {
-			return wire.Done{}, err
+			return wire.CtlDone{}, err
 		}
-		return wire.Done{OK: true}, target.Run(q.context(), text)
+		help, err := target.Run(q.context(), text)
+		return wire.CtlDone{OK: true, Help: help}, err
 	}).reading(reflect.TypeFor[wire.Ctl]())
 }
 

@@ -14,10 +14,14 @@ import (
 
 func agentVerbs() []verb {
 	return []verb{
-		{usage: "agent KEY=VALUE…", least: 1, most: -1, request: setAgent},
-		{usage: "session SESSION", least: 1, most: 1, request: func(c call) (ops.Request, error) {
-			return ops.MakeSession{OnSession: ops.OnSession{On: c.on, Session: c.words[0]}}, nil
-		}},
+		{usage: "agent KEY=VALUE…",
+			about: "change how coding agents are run here", takesKey: ofAgents,
+			least: 1, most: -1, request: setAgent},
+		{usage: "session SESSION",
+			about: "make a coding agent's session, as mkdir agents/SESSION does",
+			least: 1, most: 1, request: func(c call) (ops.Request, error) {
+				return ops.MakeSession{OnSession: ops.OnSession{On: c.on, Session: c.words[0]}}, nil
+			}},
 	}
 }
 
@@ -25,10 +29,8 @@ func agentVerbs() []verb {
 func setAgent(c call) (ops.Request, error) {
 	keys, err := parseKeys(c.words)
 	var known []string
-	for _, key := range ops.Keys() {
-		if key.Agent {
-			known = append(known, key.Name)
-		}
+	for _, key := range c.verb.keys() {
+		known = append(known, key.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(keys)) {
 		if !slices.Contains(known, name) {
@@ -45,10 +47,18 @@ func Session(do ops.Doer, s *sandbox.Sandbox, session *agent.Session) Target {
 
 func sessionVerbs() []verb {
 	return []verb{
-		{usage: "set [harness=ID] [model=NAME] [max_turns=N] [timeout=TIME]", least: 1, most: -1, request: setSession},
-		{usage: "allow [REQUEST]", most: 1, request: answer},
-		{usage: "deny [REQUEST]", most: 1, request: answer},
-		{usage: "cancel", request: func(c call) (ops.Request, error) { return ops.CancelTurn{OnSession: c.session}, nil }},
+		{usage: "set [harness=ID] [model=NAME] [max_turns=N] [timeout=TIME]",
+			about: "change this session's settings",
+			least: 1, most: -1, takesDashes: true, request: setSession},
+		{usage: "allow [REQUEST]",
+			about: "let the agent use the tool that it asks for",
+			most:  1, request: answer},
+		{usage: "deny [REQUEST]",
+			about: "refuse the agent the tool that it asks for",
+			most:  1, request: answer},
+		{usage: "cancel",
+			about:   "end the agent's turn",
+			request: func(c call) (ops.Request, error) { return ops.CancelTurn{OnSession: c.session}, nil }},
 	}
 }
 

@@ -75,7 +75,7 @@ func TestLinesAfterAFailureAreRefused(t *testing.T) {
 func TestLineLimit(t *testing.T) {
 	for extra, want := range []syscall.Errno{0, syscall.EINVAL} {
 		line := "note " + strings.Repeat("x", MaxLine-5+extra) + "\r\n"
-		if err := new(recorder).target().Run(t.Context(), []byte(line)); fs.Errno(err) != want {
+		if _, err := new(recorder).target().Run(t.Context(), []byte(line)); fs.Errno(err) != want {
 			t.Errorf("%d past the limit: %v", extra, err)
 		}
 	}
@@ -85,7 +85,7 @@ func FuzzLines(f *testing.F) {
 	f.Add([]byte("note 'a' \"b\\\"\" -f\r\n# c\nnote fail\n\xff\xfe"))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		var r recorder
-		err := r.target().Run(t.Context(), text)
+		_, err := r.target().Run(t.Context(), text)
 		if kind := fs.Errno(err); kind != 0 && kind != syscall.EINVAL && kind != syscall.EBUSY {
 			t.Errorf("the error %v has kind %v", err, kind)
 		}
@@ -95,27 +95,19 @@ func FuzzLines(f *testing.F) {
 	})
 }
 
-func TestParseCommit(t *testing.T) {
-	for text, want := range map[string]wire.Commit{
-		"":                                 {},
-		`it's  "as typed" -m`:              {Message: `it's  "as typed" -m`},
-		"-m --if-head is text":             {Message: "--if-head is text"},
-		"--if-head abcd -m done":           {Message: "done", IfHead: "abcd"},
-		"--if-head=commits/abcd - a dash ": {Message: "- a dash ", IfHead: "abcd"},
-	} {
-		if got, err := parseCommit(text); got != want || err != nil {
-			t.Errorf("%q is %+v, %v", text, got, err)
-		}
-	}
-}
-
 func FuzzVerbs(f *testing.F) {
 	for _, line := range []string{"create box memory = 1.5GiB cpus=2", "commit --if-head abcd done", "set idle = 10 minutes", "export a b format=tar", "start timeout=1s"} {
 		f.Add(line)
 	}
 	f.Fuzz(func(t *testing.T, line string) {
-		for _, verbs := range []func() []verb{rootVerbs, sandboxVerbs, jobVerbs, sessionVerbs, desktopVerbs} {
-			if request, err := (Target{verbs: verbs}).decode(line); err != nil && !errors.Is(err, syscall.EINVAL) || err == nil && request == nil {
+		for _, verbs := range allTables() {
+			var request ops.Request
+			do := func(_ context.Context, asked ops.Request) (any, error) {
+				request = asked
+				return wire.Done{}, nil
+			}
+			answer, err := Target{verbs: verbs, do: do}.runCommand(t.Context(), line)
+			if err != nil && !errors.Is(err, syscall.EINVAL) || err == nil && request == nil && answer == "" {
 				t.Errorf("got %v, %v", request, err)
 			}
 		}
@@ -136,4 +128,8 @@ func TestEveryKeyReachesItsRequest(t *testing.T) {
 			}
 		}
 	}
+}
+
+func allTables() []func() []verb {
+	return []func() []verb{rootVerbs, sandboxVerbs, jobVerbs, sessionVerbs, desktopVerbs}
 }

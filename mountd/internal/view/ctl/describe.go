@@ -13,6 +13,9 @@ import (
 func Text(lines []ops.Line) string {
 	var text strings.Builder
 	for _, line := range lines {
+		if line.Key == "env" {
+			line.Value = showVariable(line.Value)
+		}
 		fmt.Fprintln(&text, line.Key, OneLine(line.Value))
 	}
 	return text.String()

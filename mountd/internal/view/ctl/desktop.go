@@ -18,12 +18,24 @@ func Desktop(do ops.Doer, s *sandbox.Sandbox) Target {
 
 func desktopVerbs() []verb {
 	return []verb{
-		{usage: "move X Y", least: 1, most: 2, request: desktopAction},
-		{usage: "click [X Y] [left|middle|right] [double|triple]", most: 4, request: desktopAction},
-		{usage: "scroll [X Y] up|down|left|right [NOTCHES]", least: 1, most: 4, request: desktopAction},
-		{usage: "type TEXT", freeText: true, request: desktopAction},
-		{usage: "key KEY…", least: 1, most: -1, request: desktopAction},
-		{usage: "open URL", freeText: true, request: desktopAction},
+		{usage: "move X Y",
+			about: "move the pointer; 0 0 is the top left",
+			least: 1, most: 2, request: desktopAction},
+		{usage: "click [X Y] [left|middle|right] [double|triple]",
+			about: "click there, or where the pointer is",
+			most:  4, request: desktopAction},
+		{usage: "scroll [X Y] up|down|left|right [NOTCHES]",
+			about: "turn the wheel, by 3 notches unless told",
+			least: 1, most: 4, request: desktopAction},
+		{usage: "type TEXT",
+			about:    "type the rest of the line; with --json before it, a JSON string",
+			freeText: true, request: desktopAction},
+		{usage: "key KEY…",
+			about: "press keys in turn, as in key ctrl+a Delete Enter",
+			least: 1, most: -1, takesDashes: true, request: desktopAction},
+		{usage: "open URL",
+			about:    "show a page in the browser",
+			freeText: true, request: desktopAction},
 	}
 }
 

@@ -1,63 +1,43 @@
 package ctl
 
 import (
-	"regexp"
-	"strings"
-	"syscall"
-
-	"harness/fs"
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
 func historyVerbs() []verb {
 	return []verb{
-		{usage: commitUsage, freeText: true, request: func(c call) (ops.Request, error) {
-			body, err := parseCommit(c.text)
-			return ops.Commit{On: c.on, Commit: body}, err
-		}},
-		{usage: "checkout [-f] [--boot] REF, or checkout -b NAME [REF]", flags: []string{"-f", "--force", "--boot", "-b"},
+		{usage: commitUsage,
+			about:    "save the disk and, in a VM, memory and processes; a message without quotes is the rest of the line",
+			freeText: true, request: func(c call) (ops.Request, error) {
+				body, err := parseCommit(c.text)
+				return ops.Commit{On: c.on, Commit: body}, err
+			}},
+		{usage: "checkout [-f] [--boot] REF, or checkout -b NAME [REF]",
+			about: "put the machine back at REF: a branch, an ID, HEAD~N or SANDBOX@REF; checkout - undoes that, unless -f was given",
+			flags: []string{"-f", "--force", "--boot", "-b"},
 			least: 1, most: 2, request: checkout},
-		{usage: "branch [-f] NAME [REF], or branch -d NAME", flags: []string{"-f", "--force", "-d", "-D", "--delete"},
+		{usage: "branch [-f] NAME [REF], or branch -d NAME",
+			about: "make a branch; -f moves one, and checks it out if it is the current one; -d deletes one",
+			flags: []string{"-f", "--force", "-d", "-D", "--delete"},
 			least: 1, most: 2, request: branch},
-		{usage: "fork [--no-history] NAME [REF]", flags: []string{"--no-history"}, least: 1, most: 2, request: fork},
-		{usage: "drop REF", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Drop{On: c.on, Ref: c.words[0]}, nil }},
-		{usage: "prune [-n]", flags: []string{"-n", "--dry-run"}, request: func(c call) (ops.Request, error) {
-			return ops.Prune{On: c.on, Prune: wire.Prune{DryRun: c.has("-n", "--dry-run")}}, nil
-		}},
-		{usage: "undrop [ID]", most: 1, request: func(c call) (ops.Request, error) {
-			return ops.Undrop{On: c.on, Undrop: wire.Undrop{SnapshotID: c.word(0)}}, nil
-		}},
+		{usage: "fork [--no-history] NAME [REF]",
+			about: "make a running sandbox that is a copy of this one, now or at REF",
+			flags: []string{"--no-history"}, least: 1, most: 2, request: fork},
+		{usage: "drop REF",
+			about: "take a commit out of the history",
+			least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Drop{On: c.on, Ref: c.words[0]}, nil }},
+		{usage: "prune [-n]",
+			about: "drop the commits that no branch leads to; -n drops none",
+			flags: []string{"-n", "--dry-run"}, request: func(c call) (ops.Request, error) {
+				return ops.Prune{On: c.on, Prune: wire.Prune{DryRun: c.has("-n", "--dry-run")}}, nil
+			}},
+		{usage: "undrop [ID]",
+			about: "bring back a dropped commit, or those of the last drop or prune",
+			most:  1, request: func(c call) (ops.Request, error) {
+				return ops.Undrop{On: c.on, Undrop: wire.Undrop{SnapshotID: c.word(0)}}, nil
+			}},
 	}
-}
-
-const commitUsage = "commit [--if-head ID] [-m] [MESSAGE]"
-
-var longOption = regexp.MustCompile(`^--[A-Za-z]`)
-
-func parseCommit(text string) (wire.Commit, error) {
-	var body wire.Commit
-	word, rest := cutWord(text)
-	if option, id, joined := strings.Cut(word, "="); option == "--if-head" {
-		if !joined {
-			id, rest = cutWord(rest)
-		}
-		// The link's target is as good as the ID, as it is what readlink gives.
-		body.IfHead, text = strings.TrimPrefix(strings.Trim(id, `"'`), "commits/"), rest
-		if body.IfHead == "" {
-			return body, fs.Errorf(syscall.EINVAL, "--if-head lacks its ID; usage: %s", commitUsage)
-		}
-		word, rest = cutWord(text)
-	}
-	switch {
-	case word == "-m":
-		text = rest
-	case longOption.MatchString(word):
-		// A mistyped --if-head must not commit regardless.
-		return body, fs.Errorf(syscall.EINVAL, "unknown option %.40q; put -m before a message that starts so; usage: %s", word, commitUsage)
-	}
-	body.Message = text
-	return body, nil
 }
 
 func checkout(c call) (ops.Request, error) {

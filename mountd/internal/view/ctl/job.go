@@ -16,10 +16,14 @@ func Job(do ops.Doer, s *sandbox.Sandbox, j *job.Job) Target {
 
 func jobVerbs() []verb {
 	return []verb{
-		{usage: "start [timeout=30s]", most: 3, request: startJob},
-		{usage: "kill [SIGNAL]", most: 1, request: func(c call) (ops.Request, error) {
-			return ops.KillJob{OnJob: c.job, KillJob: wire.KillJob{Signal: c.word(0)}}, nil
-		}},
+		{usage: "start [timeout=30s]",
+			about: "run cmd, and return at once; read wait for its end",
+			most:  3, request: startJob},
+		{usage: "kill [SIGNAL]",
+			about: "send TERM, or that signal, to all of the job's processes",
+			most:  1, request: func(c call) (ops.Request, error) {
+				return ops.KillJob{OnJob: c.job, KillJob: wire.KillJob{Signal: c.word(0)}}, nil
+			}},
 	}
 }
 

@@ -7,6 +7,7 @@ package ctl
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -40,18 +41,22 @@ type Lines struct {
 	target  Target
 	partial []byte
 	failure error
+	answer  string
 }
 
 // Lines starts a series of commands.
 func (t Target) Lines() *Lines { return &Lines{target: t} }
 
-// Run runs a whole text of commands.
-func (t Target) Run(ctx context.Context, text []byte) error {
+// Report shows in the target's err why something other than a line failed.
+func (t Target) Report(err error) { t.report(err) }
+
+// Run runs a whole text of commands, and returns what help said.
+func (t Target) Run(ctx context.Context, text []byte) (answer string, err error) {
 	lines := t.Lines()
-	if err := lines.Write(ctx, text); err != nil {
-		return err
+	if err = lines.Write(ctx, text); err == nil {
+		err = lines.Finish(ctx)
 	}
-	return lines.Finish(ctx)
+	return lines.answer, err
 }
 
 // Write runs each line that p completes.
@@ -92,8 +97,22 @@ func (l *Lines) runLine(ctx context.Context) {
 	case strings.Contains(line, "\x00"):
 		l.finishLine(fs.Errorf(syscall.EINVAL, "the line has a NUL byte; save it as UTF-8, not UTF-16"))
 	default:
-		l.finishLine(l.target.runCommand(ctx, line))
+		if answer, err := l.target.runCommand(ctx, line); err != nil || answer == "" {
+			l.finishLine(err)
+		} else {
+			l.answerLine(answer)
+		}
 	}
+}
+
+// answerLine shows help in err, the one file in which a ctl speaks. No text is
+// said twice, which bounds the answer.
+func (l *Lines) answerLine(answer string) {
+	if !strings.Contains(l.answer, answer) {
+		l.answer += answer
+	}
+	l.partial = l.partial[:0]
+	l.target.report(errors.New(l.answer))
 }
 
 func (l *Lines) finishLine(err error) {

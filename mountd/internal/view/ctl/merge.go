@@ -8,7 +8,9 @@ import (
 )
 
 func mergeVerb() verb {
-	return verb{usage: "merge [-n] [--ours|--theirs] REF [PATH…]", flags: []string{"-n", "--dry-run", "--ours", "--theirs"},
+	return verb{usage: "merge [-n] [--ours|--theirs] REF [PATH…]",
+		about: "bring the file changes of a commit or another sandbox into this one's disk",
+		flags: []string{"-n", "--dry-run", "--ours", "--theirs"},
 		least: 1, most: -1, takesPaths: true, request: func(c call) (ops.Request, error) {
 			return ops.Merge{On: c.on, Strict: true, Merge: wire.Merge{Ref: c.words[0], Paths: slices.Concat(c.words[1:], c.paths),
 				Ours: c.has("--ours"), Theirs: c.has("--theirs"), DryRun: c.has("-n", "--dry-run")}}, nil

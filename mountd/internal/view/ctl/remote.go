@@ -12,13 +12,21 @@ const arrivalUsage = "[NEW-NAME] [branch=BRANCH] [net=POLICY] [backend=BACKEND]"
 // remoteVerbs returns the root's commands that move history between hosts.
 func remoteVerbs() []verb {
 	all := []verb{
-		{usage: "remote add [-f] NAME URL, or remote rm NAME", flags: []string{"-f", "--force"}, least: 2, most: 3, request: remote},
-		{usage: "clone [--boot] [--lazy] REMOTE/NAME " + arrivalUsage, flags: []string{"--boot", "--lazy"}, least: 1, most: -1, request: clone},
-		{usage: "import [--boot] FILE " + arrivalUsage, flags: []string{"--boot"}, least: 1, most: -1, request: func(c call) (ops.Request, error) {
-			arrival, err := c.arrival()
-			return ops.ImportFile{File: c.words[0], Arrival: arrival}, err
-		}},
-		{usage: "fetch", request: func(call) (ops.Request, error) { return ops.Fetch{}, nil }},
+		{usage: "remote add [-f] NAME URL, or remote rm NAME",
+			about: "name a folder or a bucket that keeps sandboxes, or forget it",
+			flags: []string{"-f", "--force"}, least: 2, most: 3, request: remote},
+		{usage: "clone [--boot] [--lazy] REMOTE/NAME " + arrivalUsage,
+			about: "make a running sandbox from one on a remote",
+			flags: []string{"--boot", "--lazy"}, least: 1, most: -1, request: clone},
+		{usage: "import [--boot] FILE " + arrivalUsage,
+			about: "make a running sandbox from an exported file",
+			flags: []string{"--boot"}, least: 1, most: -1, request: func(c call) (ops.Request, error) {
+				arrival, err := c.arrival()
+				return ops.ImportFile{File: c.words[0], Arrival: arrival}, err
+			}},
+		{usage: "fetch",
+			about:   "wait until all clones have been downloaded",
+			request: func(call) (ops.Request, error) { return ops.Fetch{}, nil }},
 	}
 	for _, v := range transferVerbs(false) {
 		all = append(all, v.withSandboxFirst())
@@ -41,17 +49,23 @@ func (v verb) withSandboxFirst() verb {
 // transferVerbs move one sandbox's history. With orGit, a push that names no remote is git's.
 func transferVerbs(orGit bool) []verb {
 	return []verb{
-		{usage: "push [-f] [REMOTE[/NAME]]", flags: []string{"-f", "--force"}, most: 1, request: func(c call) (ops.Request, error) {
-			return ops.Push{On: c.on, Push: wire.Push{Remote: c.word(0), Force: c.has("-f", "--force"), OrGit: orGit}}, nil
-		}},
-		{usage: "pull [--boot] [REMOTE[/NAME]]", flags: []string{"--boot"}, most: 1, request: func(c call) (ops.Request, error) {
-			return ops.Pull{On: c.on, Pull: wire.Pull{Remote: c.word(0), Boot: c.has("--boot")}}, nil
-		}},
-		{usage: "export FILE [REF] [format=harness|tar|oci]", least: 1, most: 5, request: func(c call) (_ ops.Request, err error) {
-			export := ops.Export{On: c.on}
-			export.Ref, err = c.optional(map[string]*string{"format": &export.Format})
-			return ops.ExportFile{Export: export, File: c.words[0]}, err
-		}},
+		{usage: "push [-f] [REMOTE[/NAME]]",
+			about: "send the branches to a remote; in the ctl of a sandbox made with git=, push alone is git's",
+			flags: []string{"-f", "--force"}, most: 1, request: func(c call) (ops.Request, error) {
+				return ops.Push{On: c.on, Push: wire.Push{Remote: c.word(0), Force: c.has("-f", "--force"), OrGit: orGit}}, nil
+			}},
+		{usage: "pull [--boot] [REMOTE[/NAME]]",
+			about: "take new commits from a remote",
+			flags: []string{"--boot"}, most: 1, request: func(c call) (ops.Request, error) {
+				return ops.Pull{On: c.on, Pull: wire.Pull{Remote: c.word(0), Boot: c.has("--boot")}}, nil
+			}},
+		{usage: "export FILE [REF] [format=harness|tar|oci]",
+			about: "write history, or a commit's files, to a file on the host",
+			least: 1, most: 5, request: func(c call) (_ ops.Request, err error) {
+				export := ops.Export{On: c.on}
+				export.Ref, err = c.optional(map[string]*string{"format": &export.Format})
+				return ops.ExportFile{Export: export, File: c.words[0]}, err
+			}},
 	}
 }
 

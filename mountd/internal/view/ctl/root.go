@@ -16,20 +16,36 @@ func Root(do ops.Doer, host *sandbox.Host) Target {
 
 func rootVerbs() []verb {
 	return slices.Concat([]verb{
-		{usage: "create NAME [KEY=VALUE…]", least: 1, most: -1, request: create},
-		{usage: "open KEY [prefix=P] [KEY=VALUE…]", least: 1, most: -1, request: open},
-		{usage: "rm [--purge] NAME", flags: []string{"--purge"}, least: 1, most: 1, request: remove},
-		{usage: "restore NAME [NEW-NAME]", least: 1, most: 2, request: func(c call) (ops.Request, error) {
-			return ops.Restore{Name: named(c.words[0]).Sandbox, Restore: wire.Restore{As: c.word(1)}}, nil
-		}},
+		{usage: "create NAME [KEY=VALUE…]",
+			about: "make a running sandbox, as the folder NAME", takesKey: ofCreate,
+			least: 1, most: -1, request: create},
+		{usage: "open KEY [prefix=P] [KEY=VALUE…]",
+			about: "make or resume the sandbox that belongs to a string of your choice", takesKey: ofCreate,
+			least: 1, most: -1, takesDashes: true, request: open},
+		{usage: "rm [--purge] NAME",
+			about: "remove a sandbox; --purge deletes it for good",
+			flags: []string{"--purge"}, least: 1, most: 1, request: remove},
+		{usage: "restore NAME [NEW-NAME]",
+			about: "bring back a removed sandbox; .removed lists them",
+			least: 1, most: 2, request: func(c call) (ops.Request, error) {
+				return ops.Restore{Name: named(c.words[0]).Sandbox, Restore: wire.Restore{As: c.word(1)}}, nil
+			}},
 		secretVerb(),
 		rootSyncVerb(),
-		{usage: "rmi IMAGE", least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},
-		{usage: "gc", request: func(call) (ops.Request, error) { return ops.GC{}, nil }},
-		{usage: "check", request: func(call) (ops.Request, error) { return ops.Check{}, nil }},
-		{usage: "backup [-f] DIR", flags: []string{"-f", "--force"}, least: 1, most: 1, request: func(c call) (ops.Request, error) {
-			return ops.Backup{Backup: wire.Backup{Dir: c.words[0], Force: c.has("-f", "--force")}}, nil
-		}},
+		{usage: "rmi IMAGE",
+			about: "remove an image from the cache; .images lists them",
+			least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},
+		{usage: "gc",
+			about:   "delete for good all that was removed or dropped",
+			request: func(call) (ops.Request, error) { return ops.GC{}, nil }},
+		{usage: "check",
+			about:   "verify every commit and chunk",
+			request: func(call) (ops.Request, error) { return ops.Check{}, nil }},
+		{usage: "backup [-f] DIR",
+			about: "copy the daemon's home to a folder of the host",
+			flags: []string{"-f", "--force"}, least: 1, most: 1, request: func(c call) (ops.Request, error) {
+				return ops.Backup{Backup: wire.Backup{Dir: c.words[0], Force: c.has("-f", "--force")}}, nil
+			}},
 	}, remoteVerbs())
 }
 

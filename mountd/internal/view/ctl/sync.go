@@ -11,17 +11,23 @@ import (
 
 func syncVerbs() []verb {
 	return []verb{
-		{usage: "sync [-n] [-f] [--in] [--ours|--theirs [PATH…]], or sync --undo|--redo [-n] [-f]", most: -1, request: syncWorkspace,
+		{usage: "sync [-n] [-f] [--in] [--ours|--theirs [PATH…]], or sync --undo|--redo [-n] [-f]",
+			about: "exchange changes with the workspace's folder on the host; synced says what it did",
+			most:  -1, request: syncWorkspace,
 			flags: []string{"-n", "--dry-run", "-f", "--force", "--in", "--ours", "--theirs", "--undo", "--redo", "--"}},
-		{usage: "close [-f]", flags: []string{"-f", "--force"}, request: func(c call) (ops.Request, error) {
-			return ops.Close{On: c.on, Close: wire.Close{Force: c.has("-f", "--force")}}, nil
-		}},
+		{usage: "close [-f]",
+			about: "save the workspace's work, and end the sandbox as its key persist says",
+			flags: []string{"-f", "--force"}, request: func(c call) (ops.Request, error) {
+				return ops.Close{On: c.on, Close: wire.Close{Force: c.has("-f", "--force")}}, nil
+			}},
 	}
 }
 
 // rootSyncVerb serves when the sandbox, and so its ctl, is gone.
 func rootSyncVerb() verb {
-	return verb{usage: "sync --undo|--redo [-n] [-f] NAME|FOLDER", flags: []string{"-n", "--dry-run", "-f", "--force", "--undo", "--redo"}, least: 1, most: 1,
+	return verb{usage: "sync --undo|--redo [-n] [-f] NAME|FOLDER",
+		about: "undo or redo a sync, even if its sandbox is gone",
+		flags: []string{"-n", "--dry-run", "-f", "--force", "--undo", "--redo"}, least: 1, most: 1,
 		request: func(c call) (ops.Request, error) {
 			if strings.HasPrefix(c.words[0], "/") {
 				return undoSync(c, wire.UndoSync{Folder: c.words[0]})

@@ -7,19 +7,21 @@ import (
 	"syscall"
 	"unicode"
 
-	"github.com/kballard/go-shellquote"
-
 	"harness/fs"
 	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
 // A verb is one command, whose name is the first word of its usage.
 type verb struct {
 	usage       string
-	flags       []string // that it takes, anywhere among its words
-	least, most int      // words besides the flags; most is unlimited if negative
-	freeText    bool     // the rest of the line is not split into words
-	takesPaths  bool     // after "--"
+	about       string              // what it does, in one line
+	takesKey    func(wire.Key) bool // picks the keys that its help lists
+	flags       []string            // that it takes, anywhere among its words
+	least, most int                 // words besides the flags; most is unlimited if negative
+	freeText    bool                // the rest of the line is not split into words
+	takesDashes bool                // a word that starts with one is no mistaken option
+	takesPaths  bool                // after "--"
 	request     func(call) (ops.Request, error)
 }
 
@@ -47,28 +49,30 @@ func cutWord(text string) (word, rest string) {
 	return text[:end], strings.TrimLeftFunc(text[end:], unicode.IsSpace)
 }
 
-func (t Target) runCommand(ctx context.Context, line string) error {
+// runCommand returns an answer only for help.
+func (t Target) runCommand(ctx context.Context, line string) (answer string, err error) {
+	if name, rest := cutWord(line); strings.EqualFold(name, helpVerb().name()) {
+		return t.help(rest)
+	}
 	request, err := t.decode(line)
 	if err == nil {
 		_, err = t.do(ctx, request)
 	}
-	return err
+	return "", err
 }
 
+// decode takes any line but help.
 func (t Target) decode(line string) (ops.Request, error) {
 	name, rest := cutWord(line)
-	var names []string
-	for _, v := range t.verbs() {
-		if strings.EqualFold(v.name(), name) {
-			c, err := v.parse(t.subject, rest)
-			if err != nil {
-				return nil, err
-			}
-			return v.request(c)
-		}
-		names = append(names, v.name())
+	v, err := t.find(name)
+	if err != nil {
+		return nil, err
 	}
-	return nil, fs.Errorf(syscall.EINVAL, "unknown command %.40q; this ctl takes %s", name, strings.Join(names, ", "))
+	c, err := v.parse(t.subject, rest)
+	if err != nil {
+		return nil, err
+	}
+	return v.request(c)
 }
 
 func (v verb) parse(about subject, text string) (call, error) {
@@ -76,10 +80,9 @@ func (v verb) parse(about subject, text string) (call, error) {
 	if v.freeText {
 		return c, nil
 	}
-	// Text pasted from a web page often has no-break spaces.
-	words, err := shellquote.Split(strings.ReplaceAll(text, "\u00a0", " "))
+	words, err := splitWords(text)
 	if err != nil {
-		return c, c.misuse("a quote is not closed, or the line ends in a backslash")
+		return c, c.misuse(err.Error())
 	}
 	for i, word := range words {
 		if word == "--" && v.takesPaths {
@@ -89,7 +92,7 @@ func (v verb) parse(about subject, text string) (call, error) {
 		switch {
 		case slices.Contains(v.flags, word):
 			c.flags = append(c.flags, word)
-		case len(word) > 1 && word[0] == '-' && !unicode.IsDigit(rune(word[1])) && len(v.flags) > 0:
+		case len(word) > 1 && word[0] == '-' && !unicode.IsDigit(rune(word[1])) && !v.takesDashes:
 			return c, c.misuse("unknown option " + excerpt(word))
 		default:
 			c.words = append(c.words, word)

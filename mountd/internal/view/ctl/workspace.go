@@ -9,7 +9,9 @@ import (
 
 func workspaceVerbs() []verb {
 	return []verb{
-		{usage: "share HOSTDIR GUESTDIR [ro] [env=NAME], or share -d GUESTDIR", flags: []string{"-d"}, least: 1, most: 4, request: share},
+		{usage: "share HOSTDIR GUESTDIR [ro] [env=NAME], or share -d GUESTDIR",
+			about: "show a folder of the host in the guest, live; -d ends that",
+			flags: []string{"-d"}, least: 1, most: 4, request: share},
 	}
 }
 

@@ -48,7 +48,7 @@ func (f ctlFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 }
 
 func (f ctlFile) replace(content []byte) error {
-	linger(f.backlog.AddCommand(func(ctx context.Context) { _ = f.target.Run(ctx, content) }))
+	linger(f.backlog.AddCommand(func(ctx context.Context) { _, _ = f.target.Run(ctx, content) }))
 	return nil
 }
 
