@@ -65,7 +65,9 @@ type Sink interface {
 
 // A Kernel is what a machine boots.
 type Kernel struct {
-	Image  string // an uncompressed ELF file
+	Image string // an uncompressed ELF file
+	// Initrd is a whole number of 4 KiB pages. QEMU loads the rest of any other into
+	// the last page of memory, over the ACPI tables that SeaBIOS has put there.
 	Initrd string
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -56,7 +57,7 @@ func newStock(t testing.TB, accel string) stock {
 	pack.Dir, pack.Stdin = t.TempDir(), strings.NewReader(stockInit)
 	added, err := pack.Output()
 	must(t, err)
-	must(t, os.WriteFile(spec.Kernel.Initrd, append(append(initrd, make([]byte, 512-len(initrd)%512)...), added...), 0o600))
+	must(t, os.WriteFile(spec.Kernel.Initrd, slices.Concat(initrd, added, make([]byte, -len(added)&4095)), 0o600)) // whole pages
 	runTool(t, "qemu-img", "convert", "-O", "qcow2", rig.Disk(t, "debian", 8<<30), spec.Disk)
 	return stock{t, backend, spec}
 }

@@ -22,6 +22,8 @@ const (
 	initramfsKept  = 3
 )
 
+const pageSize = 4096
+
 // ensureInitramfs makes the file at target unless it exists, and marks it as
 // used now. The lock keeps that from crossing with another process's pruning.
 func ensureInitramfs(ctx context.Context, target string, content func() ([]file, error)) error {
@@ -80,6 +82,7 @@ func packInitramfs(files []file) []byte {
 		archive.add(cpioEntry{name: f.path, mode: syscall.S_IFREG | 0o755, data: f.data})
 	}
 	archive.add(cpioEntry{name: "TRAILER!!!"})
+	archive.out.Write(make([]byte, -archive.out.Len()&(pageSize-1))) // see vmm.Kernel
 	return archive.out.Bytes()
 }
 
