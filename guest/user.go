@@ -21,6 +21,9 @@ type User struct {
 // IsRoot reports whether a user is root in every guest.
 func IsRoot(user string) bool { return protocol.IsRoot(user) }
 
+// Root returns that user.
+func Root() User { return User(protocol.Root()) }
+
 // CheckUser refuses what could name no user. A user is a name or an ID, with or
 // without a colon and a group's name or ID. The empty one is root.
 func CheckUser(user string) error {
@@ -36,7 +39,7 @@ func CheckUser(user string) error {
 // User looks a user up in the guest's /etc/passwd and /etc/group, as they are now.
 func (c *Client) User(ctx context.Context, user string) (User, error) {
 	if IsRoot(user) {
-		return User(protocol.Root()), nil
+		return Root(), nil
 	}
 	if err := c.checkUser(user); err != nil {
 		return User{}, err

@@ -69,6 +69,8 @@ type record struct {
 	Size    int64    `json:"size,omitempty"`
 	Env     []string `json:"env,omitempty"`
 	WorkDir string   `json:"workdir,omitempty"`
+	// User is nil if the image has no configuration, or the entry is from before it was kept.
+	User *string `json:"user,omitempty"`
 }
 
 // A build is one attempt at making an entry.

@@ -79,7 +79,7 @@ func (c Cache) Extend(ctx context.Context, name string, additions []Addition) (I
 	if err == nil {
 		err = c.rememberExtended(ctx, made)
 	}
-	return Image{Name: made.Name, Digest: made.Digest + contentMark + rec.Version, Env: base.Env, WorkDir: base.WorkDir, MinDisk: rec.Size}, err
+	return Image{Name: made.Name, Digest: made.Digest + contentMark + rec.Version, Env: base.Env, WorkDir: base.WorkDir, User: base.User, MinDisk: rec.Size}, err
 }
 
 // contentMark parts an extended image's digest: its entry's, then its content's.
@@ -104,7 +104,7 @@ func (c Cache) foundation(ctx context.Context, name string, additions []Addition
 	}
 	whole := *r.debian
 	whole.packages = slices.Concat(whole.packages, packages)
-	return Image{Env: r.env}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), whole.write}}, c.renewKernel(ctx, r)
+	return Image{Env: r.env, User: r.user}, []part{{r.entry + "+" + strings.Join(askers, "+"), strings.Join(packages, " "), whole.write}}, c.renewKernel(ctx, r)
 }
 
 // assemble returns a digest of the parts' content.

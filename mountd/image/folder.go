@@ -27,7 +27,7 @@ func folderOrigin(ctx context.Context, dir string) (origin, error) {
 	}
 	defer root.Close()
 	sum := sha256.New()
-	fmt.Fprintln(sum, dir)
+	fmt.Fprintln(sum, pathEdition, dir)
 	var count stage
 	err = walk(ctx, "/", root, func(name string, _ fs.Node, attr fs.Attr) error {
 		fmt.Fprintf(sum, "%q %d %d %d %d\n", name, attr.Ino, attr.Size, attr.Mtime.UnixNano(), attr.Ctime.UnixNano())

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -19,6 +20,8 @@ type Image struct {
 	Env []string
 	// WorkDir is where commands start. It exists on the disk, or is empty.
 	WorkDir string
+	// User is who runs commands, as guest.CheckUser takes it.
+	User string
 	// MinDisk is the size in bytes of the smallest disk that WriteDisk makes.
 	MinDisk int64
 }
@@ -29,6 +32,7 @@ type recipe struct {
 	// former is the entry of an earlier recipe. It serves until Renew builds this one.
 	former string
 	env    []string
+	user   string
 	// debian is set if the image is that system, and so can take more packages.
 	debian *system
 	// write sends the root filesystem to w as a tar archive.
@@ -120,7 +124,7 @@ func (c Cache) Image(ctx context.Context, name string) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	}
-	return Image{Name: name, Digest: rec.Digest, Env: rec.Env, WorkDir: rec.WorkDir, MinDisk: rec.Size}, nil
+	return Image{Name: name, Digest: rec.Digest, Env: rec.Env, WorkDir: rec.WorkDir, User: *cmp.Or(rec.User, new(string)), MinDisk: rec.Size}, nil
 }
 
 func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
@@ -133,7 +137,7 @@ func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
 		return record{}, err
 	}
 	rec, err := e.ensure(ctx, r.build)
-	rec.Env = r.env
+	rec.Env, rec.User = r.env, &r.user
 	return rec, err
 }
 

@@ -20,6 +20,10 @@ type origin struct {
 	stage  func(context.Context, *build, *stage) (record, error)
 }
 
+// pathEdition is part of a path's digest. Raising it has paths read again, for
+// something more that their entries are to hold.
+const pathEdition = 2
+
 // importedPrefix starts the names of entries that are known by their digest.
 const importedPrefix = "sha256-"
 
@@ -64,10 +68,23 @@ func (c Cache) imported(ctx context.Context, name string) (record, error) {
 		return record{}, err
 	}
 	rec, err := e.ensure(ctx, from.build)
-	if err != nil || known.Digest == from.digest {
+	if err != nil {
 		return rec, err
 	}
-	return rec, c.setAlias(ctx, key, &alias{Name: name, Digest: from.digest})
+	now := alias{Name: name, Digest: from.digest}
+	if known.Digest == from.digest {
+		now.User = known.User
+	}
+	if rec.User == nil && ref != nil {
+		if now.User == nil {
+			now.User = c.recallUser(ctx, ref, from.digest)
+		}
+		rec.User = now.User
+	}
+	if known.Digest == now.Digest && known.User == now.User {
+		return rec, nil
+	}
+	return rec, c.setAlias(ctx, key, &now)
 }
 
 // cached returns the origin of a reference that needs no registry, if it is one.

@@ -29,6 +29,7 @@ type config struct {
 	Config           struct {
 		Env        []string
 		WorkingDir string
+		User       string
 	}
 	RootFS struct {
 		DiffIDs []string `json:"diff_ids"`
@@ -54,7 +55,7 @@ func decodeJSON[T any](open blob) (value T, err error) {
 	return value, nil
 }
 
-// applyLayers stages an OCI image, and returns its ENV and WORKDIR.
+// applyLayers stages an OCI image, and returns its ENV, WORKDIR and USER.
 func applyLayers(ctx context.Context, b *build, s *stage, configuration blob, layers []blob) (record, error) {
 	c, err := decodeJSON[config](configuration)
 	switch {
@@ -69,13 +70,17 @@ func applyLayers(ctx context.Context, b *build, s *stage, configuration blob, la
 	case len(strings.Join(c.Config.Env, " ")) > maxEnv:
 		return record{}, fs.Errorf(syscall.EFBIG, "an image's ENV may be at most %d KiB", maxEnv>>10)
 	}
+	user, err := userOf(c)
+	if err != nil {
+		return record{}, err
+	}
 	for i, layer := range layers {
 		b.step(fmt.Sprintf("unpacking layer %d of %d", i+1, len(layers)))
 		if err := applyLayer(ctx, s, layer, c.RootFS.DiffIDs[i]); err != nil {
 			return record{}, fmt.Errorf("layer %d: %w", i+1, err)
 		}
 	}
-	rec := record{Env: c.Config.Env}
+	rec := record{Env: c.Config.Env, User: user}
 	if c.Config.WorkingDir != "" {
 		rec.WorkDir = path.Join("/", c.Config.WorkingDir)
 	}

@@ -29,6 +29,8 @@ type Listing struct {
 type alias struct {
 	Name   string `json:"name"`
 	Digest string `json:"digest"`
+	// User stands in for that of a registry's entry that lacks it.
+	User *string `json:"user,omitempty"`
 	// Parts names the entries that an extended image was put together from.
 	Parts []string `json:"parts,omitempty"`
 }

@@ -60,17 +60,21 @@ func (t tlsOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	return nil, fs.Errorf(syscall.EPROTO, "%s must use HTTPS: plain HTTP is only for registries on loopback", r.URL.Host)
 }
 
-// pull asks the registry what ref stands for now.
-func pull(ctx context.Context, ref reference.Reference) (origin, error) {
+// openRemote asks the registry what ref stands for now.
+func openRemote(ctx context.Context, ref reference.Reference) (v1.Image, error) {
 	client := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         remote.DefaultTransport.(*http.Transport).DialContext,
 		TLSHandshakeTimeout: 15 * time.Second, ResponseHeaderTimeout: time.Minute, IdleConnTimeout: 10 * time.Second,
 	}
-	img, err := remote.Image(ref, remote.WithContext(ctx), remote.WithUserAgent("harness"),
+	return remote.Image(ref, remote.WithContext(ctx), remote.WithUserAgent("harness"),
 		remote.WithAuthFromKeychain(authn.DefaultKeychain),
 		remote.WithPlatform(v1.Platform{OS: guestOS, Architecture: guestArch}),
 		remote.WithTransport(tlsOnly{ref.Context().RegistryStr(), client}))
+}
+
+func pull(ctx context.Context, ref reference.Reference) (origin, error) {
+	img, err := openRemote(ctx, ref)
 	if err != nil {
 		return origin{}, explainPull(ref, err)
 	}
@@ -106,13 +110,17 @@ func download(ctx context.Context, b *build, s *stage, img v1.Image) (record, er
 			return found.Compressed()
 		})
 	}
-	if manifest.Config.Size < 0 || manifest.Config.Size > maxJSON {
-		return record{}, fs.Errorf(syscall.EFBIG, "an image's description may be at most %d MiB", maxJSON>>20)
-	}
-	return applyLayers(ctx, b, s, func() (io.ReadCloser, error) {
+	return applyLayers(ctx, b, s, configOf(img, manifest), layers)
+}
+
+func configOf(img v1.Image, manifest *v1.Manifest) blob {
+	return func() (io.ReadCloser, error) {
+		if manifest.Config.Size < 0 || manifest.Config.Size > maxJSON {
+			return nil, fs.Errorf(syscall.EFBIG, "an image's description may be at most %d MiB", maxJSON>>20)
+		}
 		text, err := img.RawConfigFile()
 		return io.NopCloser(bytes.NewReader(text)), err
-	}, layers)
+	}
 }
 
 func explainPull(ref reference.Reference, err error) error {

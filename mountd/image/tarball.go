@@ -21,7 +21,7 @@ func tarballOrigin(name string, info os.FileInfo) (origin, error) {
 		return origin{}, errTooLarge()
 	}
 	stat := info.Sys().(*syscall.Stat_t)
-	key := sha256.Sum256(fmt.Append(nil, name, stat.Ino, stat.Size, stat.Mtim, stat.Ctim))
+	key := sha256.Sum256(fmt.Append(nil, pathEdition, name, stat.Ino, stat.Size, stat.Mtim, stat.Ctim))
 	return origin{fmt.Sprintf("%x", key), func(ctx context.Context, b *build, s *stage) (record, error) {
 		b.step("reading the archive")
 		archive, err := openPlain(ctx, name, filepath.Join(b.scratch, "plain.tar"))

@@ -34,6 +34,7 @@ type Start struct {
 	Command json.RawMessage `json:"command,omitempty"` // an sh script, or an array of arguments
 	// Argv stands in for Command when the arguments need not be UTF-8.
 	Argv      [][]byte          `json:"argv_base64,omitempty"`
+	User      string            `json:"user,omitempty"`
 	Cwd       string            `json:"cwd,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	TimeoutMS int64             `json:"timeout_ms,omitempty"`

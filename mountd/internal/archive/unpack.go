@@ -22,7 +22,7 @@ import (
 
 // Unpack puts an archive's entries into destination, if that is a folder.
 // Otherwise the archive must hold one file or folder, which gets that name.
-// What it makes belongs to the guest's root. After a failure the whole entries
+// It sets no owners. After a failure the whole entries
 // before it stay, and the error counts them; no file is left in part.
 // A root that is an fs.Syncer is synced once, at the end.
 func Unpack(ctx context.Context, root fs.Dir, destination string, r io.Reader) error {

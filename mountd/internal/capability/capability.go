@@ -78,7 +78,7 @@ func (i Images) Image(ctx context.Context, name string, capabilities []string) (
 		additions = append(additions, c.Adds)
 	}
 	found, err := i.Cache.Extend(ctx, name, additions)
-	described := sandbox.Image{Name: found.Name, Digest: found.Digest, Env: slices.Clone(found.Env), WorkDir: found.WorkDir, MinDisk: found.MinDisk,
+	described := sandbox.Image{Name: found.Name, Digest: found.Digest, Env: slices.Clone(found.Env), WorkDir: found.WorkDir, User: found.User, MinDisk: found.MinDisk,
 		WriteDisk: func(ctx context.Context, size int64, path string) error {
 			return i.Cache.WriteDisk(ctx, found, size, path)
 		}}

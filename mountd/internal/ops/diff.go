@@ -61,7 +61,7 @@ func (r Diff) run(c *call) (wire.Diff, error) {
 }
 
 func (c *call) selection(paths []string) diff.Selection {
-	return diff.Selection{Paths: paths, Dir: c.sandbox.Info().Shape.WorkDir}
+	return diff.Selection{Paths: paths, Dir: c.sandbox.Info().Shape.StartDir()}
 }
 
 // rulesOfSync keep out of a patch what a sync would not bring, whatever the guest

@@ -37,36 +37,46 @@ type Finder func(follow bool) (*livefile.Place, error)
 // error its true cause. What the work has replaced or removed is durable.
 type FileWork func(work func(Finder) error) error
 
-func (r OnPath) work(c *call) (FileWork, error) {
+func (r OnPath) work(c *call, user string) (FileWork, error) {
 	return func(work func(Finder) error) error {
-		return c.onLiveDisk(func(root ninep.Tree) error {
+		return c.onLiveDisk(user, func(root ninep.Tree) error {
 			return work(func(follow bool) (*livefile.Place, error) { return livefile.Find(c.ctx, root, r.Path, follow) })
 		})
 	}, nil
 }
 
-func (c *call) onLiveDisk(work func(root ninep.Tree) error) error {
+// onLiveDisk gives what work makes to the user, or to the sandbox's.
+func (c *call) onLiveDisk(user string, work func(root ninep.Tree) error) error {
 	disk, err := c.sandbox.OpenLiveDisk(c.ctx)
 	if err != nil {
 		return err
 	}
-	return disk.Explain(c.ctx, work(disk.Root))
+	owner := c.sandbox.Owner(user)
+	if user != "" { // even if nothing is made
+		if _, _, err := owner(c.ctx); err != nil {
+			return Blame("user", err)
+		}
+	}
+	return disk.Explain(c.ctx, work(disk.Root.WithOwner(owner)))
 }
 
 // ReadFile gives a file to read, or a folder to list.
 type ReadFile struct{ OnPath }
 
-func (r ReadFile) run(c *call) (FileWork, error) { return r.work(c) }
+func (r ReadFile) run(c *call) (FileWork, error) { return r.work(c, "") }
 
 // WriteFile gives a file to make or replace.
-type WriteFile struct{ OnPath }
+type WriteFile struct {
+	OnPath
+	User string `json:"user,omitempty"` // whose a new file is, if not the sandbox's user's
+}
 
-func (r WriteFile) run(c *call) (FileWork, error) { return r.work(c) }
+func (r WriteFile) run(c *call) (FileWork, error) { return r.work(c, r.User) }
 
 // RemoveFile gives a file to remove.
 type RemoveFile struct{ OnPath }
 
-func (r RemoveFile) run(c *call) (FileWork, error) { return r.work(c) }
+func (r RemoveFile) run(c *call) (FileWork, error) { return r.work(c, "") }
 
 // An Archive is files that have been found, to be written as a tar. They outlast
 // a drop of their commit until Release.
@@ -115,7 +125,8 @@ func (r Download) find(c *call, disk Disk, explain func(error) error) (Archive, 
 // Upload gives what durably unpacks a tar at a path.
 type Upload struct {
 	OnPath
-	Ref string `json:"ref,omitempty"` // refused, so that it is not taken to have been obeyed
+	Ref  string `json:"ref,omitempty"`  // refused, so that it is not taken to have been obeyed
+	User string `json:"user,omitempty"` // whose the files are, if not the sandbox's user's
 }
 
 func (r Upload) run(c *call) (func(io.Reader) error, error) {
@@ -126,7 +137,7 @@ func (r Upload) run(c *call) (func(io.Reader) error, error) {
 		return nil, fs.Errorf(syscall.EINVAL, "ref: a commit never changes; copy to the live disk, and commit")
 	}
 	return func(tar io.Reader) error {
-		return c.onLiveDisk(func(root ninep.Tree) error { return archive.Unpack(c.ctx, root, r.Path, tar) })
+		return c.onLiveDisk(r.User, func(root ninep.Tree) error { return archive.Unpack(c.ctx, root, r.Path, tar) })
 	}, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"harness/fs"
 	"harness/fs/ext4"
 	"harness/mountd/internal/feature/merge"
+	"harness/mountd/internal/feature/workspace"
 	"harness/mountd/internal/patch"
 	"harness/mountd/wire"
 )
@@ -30,11 +31,23 @@ func (r Merge) run(c *call) (wire.Merged, error) {
 	if err != nil {
 		return wire.Merged{}, err
 	}
+	// A merge brings owners, which must not take the workspace from its user.
+	if !r.DryRun && len(result.Changes) > 0 && userOf(request) != c.sandbox.Info().Shape.User {
+		err = workspace.HandOver(c.ctx, c.sandbox)
+	}
 	merged := describeMerge(result)
-	if r.Strict {
+	if r.Strict && err == nil {
 		err = merged.Err()
 	}
 	return merged, err
+}
+
+// userOf returns the user of the side that is merged in.
+func userOf(request merge.Request) string {
+	if request.Commit != nil {
+		return request.Commit.Shape().User
+	}
+	return request.From.Info().Shape.User
 }
 
 func (r Merge) decide(c *call) (request merge.Request, err error) {

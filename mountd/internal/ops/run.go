@@ -11,6 +11,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"harness/fs"
+	"harness/guest"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/wire"
@@ -62,6 +63,9 @@ func startedJob(start wire.Start) (map[job.Input][]byte, job.Options, error) {
 	if options.Timeout, err = durationOf(start.TimeoutMS); err != nil {
 		return nil, options, err
 	}
+	if err := guest.CheckUser(start.User); err != nil {
+		return nil, options, Blame("user", err)
+	}
 	if strings.Contains(start.Cwd, "\x00") || int64(len(start.Cwd)) > job.Dir.Limit() {
 		return nil, options, fs.Errorf(syscall.EINVAL, "cwd: a path has at most %d bytes, and no NUL", job.Dir.Limit())
 	}
@@ -79,7 +83,7 @@ func startedJob(start wire.Start) (map[job.Input][]byte, job.Options, error) {
 		}
 		options.Terminal = &size
 	}
-	return map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte(start.Cwd)}, options, nil
+	return map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte(start.Cwd), job.User: []byte(start.User)}, options, nil
 }
 
 func startedCommand(start wire.Start) (script string, args []string, err error) {

@@ -2,6 +2,7 @@ package job
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -21,11 +22,12 @@ const (
 	Cmd   Input = "cmd"
 	Env   Input = "env"
 	Dir   Input = "dir"
+	User  Input = "user"
 	Stdin Input = "stdin"
 )
 
 // Inputs lists them all.
-func Inputs() []Input { return []Input{Cmd, Env, Dir, Stdin} }
+func Inputs() []Input { return []Input{Cmd, Env, Dir, User, Stdin} }
 
 // Limit returns the most bytes that the input may hold.
 func (i Input) Limit() int64 {
@@ -34,7 +36,7 @@ func (i Input) Limit() int64 {
 		return 16 << 20
 	case Env:
 		return 1 << 20
-	case Dir:
+	case Dir, User:
 		return 4096
 	default:
 		return 64 << 20
@@ -98,11 +100,15 @@ func (j *Job) command(options Options) (guest.Command, error) {
 	script, scriptErr := j.readText(Cmd)
 	env, envErr := j.readText(Env)
 	dir, dirErr := j.readText(Dir)
-	if err := errors.Join(scriptErr, envErr, dirErr); err != nil {
+	user, userErr := j.readText(User)
+	if err := errors.Join(scriptErr, envErr, dirErr, userErr); err != nil {
 		return guest.Command{}, err
 	}
-	command := guest.Command{Args: options.Args, Dir: strings.TrimSpace(string(dir)),
+	command := guest.Command{Args: options.Args, Dir: strings.TrimSpace(string(dir)), User: cmp.Or(options.User, strings.TrimSpace(string(user))),
 		Timeout: options.Timeout, Terminal: options.Terminal, Merge: options.Exec}
+	if err := guest.CheckUser(command.User); err != nil {
+		return command, err
+	}
 	if len(options.Args) == 0 {
 		if command.Script = script; len(script) == 0 && options.Terminal == nil {
 			return command, fs.Errorf(syscall.EINVAL, "job %s has no command; write a script to its cmd file first", j.record.Name)

@@ -23,6 +23,7 @@ import (
 type Options struct {
 	Args    []string      `json:"-"` // run in place of the cmd script
 	Env     []string      `json:"-"` // added to the env file's
+	User    string        `json:"-"` // in place of the user file's
 	Timeout time.Duration `json:"timeout,omitempty"`
 	By      string        `json:"-"` // who starts it, as the audit trail names them
 	// Exec marks a script from the exec file, whose stderr joins its stdout.

@@ -28,6 +28,7 @@ type Image struct {
 	Digest    string
 	Env       []string
 	WorkDir   string
+	User      string
 	MinDisk   int64
 	WriteDisk func(ctx context.Context, size int64, path string) error
 }

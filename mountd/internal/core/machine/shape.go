@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/guest"
 )
 
 // A Shape is what a machine is made of. It is part of every commit.
@@ -17,8 +18,12 @@ type Shape struct {
 	Memory int64    `json:"memory"`
 	Disk   int64    `json:"disk"`
 	Env    []string `json:"env,omitempty"` // of every command
-	// WorkDir is where commands start, if not in /root.
+	// WorkDir is where commands start, if not in their user's home.
 	WorkDir string `json:"work_dir,omitempty"`
+	// User runs commands and owns what is copied in. It is empty for root.
+	User string `json:"user,omitempty"`
+	// Home is what the user had when it was chosen. A job looks it up anew.
+	Home string `json:"home,omitempty"`
 	// Capabilities holds the IDs that were asked for, each once.
 	Capabilities []string `json:"capabilities,omitempty"`
 	// Start is their script, which runs after every boot.
@@ -50,7 +55,7 @@ func (s Shape) Checked() (Shape, error) {
 			FormatSize(s.Disk), FormatSize(minDisk), FormatSize(maxDisk))
 	}
 	s.Memory, s.Disk, s.Capabilities = roundUp(s.Memory), roundUp(s.Disk), TidyCapabilities(s.Capabilities)
-	return s, nil
+	return s, guest.CheckUser(s.User)
 }
 
 func roundUp(size int64) int64 { return (size + sizeStep - 1) / sizeStep * sizeStep }

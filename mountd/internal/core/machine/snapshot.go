@@ -30,7 +30,7 @@ type Snapshot struct {
 	// as after a power cut.
 	Unfrozen bool `json:"unfrozen,omitempty"`
 
-	// template is set if this is a template with at most another Env and WorkDir.
+	// template is set if this is a template with at most another Env, WorkDir and User.
 	template *Snapshot
 }
 

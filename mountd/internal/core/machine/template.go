@@ -51,9 +51,10 @@ func (p *Pool) Template(shape Shape, backendName string, pin func(Snapshot)) (Sn
 		return Snapshot{}, err
 	}
 	shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = image.Env, image.WorkDir, image.Start, nil
+	shape = shape.WithUser(image.User, "")
 	platform := backend.Platform()
 	repo := fmt.Sprintf("%s%s/%d/%d/%d/%s", templateRepos, templateKey(image.Name), shape.CPUs, shape.Memory, shape.Disk, platform.VMM)
-	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, image.Start, image.Env, platform)))
+	source := fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, kernel, image.Digest, image.Start, image.Env, image.User, platform)))
 
 	// Whoever comes while it is being built waits, and then finds it.
 	slot := p.templateSlot(repo)
@@ -112,6 +113,7 @@ func (p *Pool) buildTemplate(backend vmm.Backend, shape Shape, image Image, repo
 	if err := m.warmUp(p.ctx); err != nil {
 		return template{}, err
 	}
+	m.noteHome(p.ctx)
 	if err := m.StartServices(p.ctx); err != nil {
 		return template{}, err
 	}

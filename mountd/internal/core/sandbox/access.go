@@ -27,7 +27,7 @@ func (s *Sandbox) SameDisk(ctx context.Context) (ninep.Tree, error) {
 			return nil, nil, s.errReplaced()
 		}
 		return files, release, err
-	}), nil
+	}).WithOwner(s.Owner("")), nil
 }
 
 // Dial connects to a TCP port of the guest, waking it if need be.

@@ -152,11 +152,12 @@ func (s *Sandbox) jobDefaults(ctx context.Context) (job.Defaults, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
 	shape, settings := s.record.Shape, s.record.Settings
-	env := slices.Clone(shape.Env)
+	// Images are given root's HOME, and init knows each user's.
+	env := slices.DeleteFunc(slices.Clone(shape.Env), func(pair string) bool { return pair == "HOME="+guest.Root().Home })
 	err := s.host.extensions.try(func(e Extension) error {
 		more, err := e.JobEnv(ctx, s, s.machine.Guest())
 		env = append(env, more...)
 		return err
 	})
-	return job.Defaults{Env: append(env, settings.Env...), Dir: shape.WorkDir, Timeout: settings.Timeout}, err
+	return job.Defaults{Env: append(env, settings.Env...), User: shape.User, Dir: shape.WorkDir, Timeout: settings.Timeout}, err
 }

@@ -82,7 +82,7 @@ func (s snapshot) checkForeign() error {
 		return fmt.Errorf("its memory is said to be of %.40q", s.Platform.VMM)
 	}
 	p := s.Platform
-	for _, text := range append([]string{shape.Image, shape.WorkDir, s.Kernel, p.VMM, p.Version, p.Accel, p.CPU, p.Features, p.HostKernel, p.KernelSeries}, s.Shape.Capabilities...) {
+	for _, text := range append([]string{shape.Image, shape.WorkDir, shape.Home, s.Kernel, p.VMM, p.Version, p.Accel, p.CPU, p.Features, p.HostKernel, p.KernelSeries}, s.Shape.Capabilities...) {
 		if len(text) > maxForeignText || strings.ContainsFunc(text, func(r rune) bool { return r < ' ' }) {
 			return fmt.Errorf("it has %.40q for a name", text)
 		}

@@ -10,9 +10,10 @@ import (
 )
 
 // LiveRoot returns the guest's root folder, in whichever machine runs at the
-// time of each call. Syncing any of its folders flushes the whole disk.
+// time of each call. Syncing any of its folders flushes the whole disk, and
+// what is made in it belongs to the sandbox's user.
 func (s *Sandbox) LiveRoot() ninep.Tree {
-	return ninep.Root(s.Files).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, s.Info().Generation) })
+	return ninep.Root(s.Files).WithOwner(s.currentOwner).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, s.Info().Generation) })
 }
 
 // A LiveDisk is the guest's files for one operation, which a crash or a checkout cuts short.
@@ -45,7 +46,7 @@ func (s *Sandbox) OpenLiveDisk(ctx context.Context) (LiveDisk, error) {
 			return nil, nil, errDiskLeft(s.Name())
 		}
 		return files, release, err
-	}).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, d.generation) })
+	}).WithOwner(s.Owner("")).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, d.generation) })
 	return d, nil
 }
 

@@ -15,7 +15,7 @@ import (
 // An Order describes a sandbox that is to be made.
 type Order struct {
 	Name string
-	// Shape's Env is added to the image's, and its WorkDir replaces the image's.
+	// Shape's Env is added to the image's, and its WorkDir and User replace the image's.
 	Shape    Shape
 	Backend  string // empty for the best that works here
 	Settings Settings
@@ -28,6 +28,7 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 	if err := cmp.Or(order.Settings.check(), h.checkCapabilities(order.Shape.Capabilities)); err != nil {
 		return nil, err
 	}
+	order = order.withUser()
 	s, first, err := h.prepare(order.Name, order.Shape, order.Backend)
 	if err != nil {
 		return nil, err
@@ -54,6 +55,19 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 		s.warnIf(s.Remove(h.ctx), "removing a sandbox that was not made failed")
 	}
 	return s, err
+}
+
+// withUser has Provision begin by choosing the user, whom only the running guest can vouch for.
+func (o Order) withUser() Order {
+	if user, rest := o.Shape.User, o.Provision; user != "" {
+		o.Provision = func(ctx context.Context, s *Sandbox) error {
+			if err := s.SetUser(ctx, user); err != nil || rest == nil {
+				return err
+			}
+			return rest(ctx, s)
+		}
+	}
+	return o
 }
 
 // beginHistory makes this instant the first commit, in place of the bare image.
@@ -111,7 +125,7 @@ func (h *Host) source(shape Shape, backend string, pin func(machine.Snapshot)) (
 		return machine.Snapshot{}, err
 	}
 	shape.Disk, shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Start, from.Capabilities
-	snap := machine.DiskSnapshot(shape, commit.Disk(), commit.Unfrozen())
+	snap := machine.DiskSnapshot(shape.WithUser(from.User, from.Home), commit.Disk(), commit.Unfrozen())
 	pin(snap)
 	return snap, nil
 }

@@ -74,6 +74,8 @@ func (s *Sandbox) saveLive(ctx context.Context, c *change, edit func(snapshot) e
 		if saved.Unfrozen {
 			s.log.Warn("the guest did not freeze in time, and is saved as it is")
 		}
+		// SetUser does not tell the machine.
+		saved.Shape = saved.Shape.WithUser(s.record.Shape.User, s.record.Shape.Home)
 		snap := snapshot{Snapshot: saved, Sources: c.record.Sources}
 		if snap.Trees, err = files.store(c.tx, snap.Trees); err != nil {
 			return err

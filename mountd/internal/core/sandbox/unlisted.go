@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"syscall"
 	"time"
@@ -13,12 +14,17 @@ import (
 // RunUnlisted runs a program of the daemon's own, which shows in no list of
 // jobs. It is use of the sandbox, and wakes it.
 func (s *Sandbox) RunUnlisted(ctx context.Context, args []string, limit time.Duration) error {
+	return s.RunUnlistedAs(ctx, "root", args, limit)
+}
+
+// RunUnlistedAs is RunUnlisted for another user than root. The empty one is the sandbox's.
+func (s *Sandbox) RunUnlistedAs(ctx context.Context, user string, args []string, limit time.Duration) error {
 	client, release, err := s.use(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
-	_, err = machine.Run(ctx, client, guest.Command{Args: args, Timeout: limit}, 0)
+	_, err = machine.Run(ctx, client, guest.Command{Args: args, User: cmp.Or(user, s.Info().Shape.User), Timeout: limit}, 0)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -78,6 +79,9 @@ func (s *Sandbox) tellJobStart(j *job.Job) {
 		words = []string{string(command.Script)}
 	}
 	facts := Facts{"job": j.Name(), "cwd": command.Dir}
+	if user := cmp.Or(command.User, s.Info().Shape.User); user != "" {
+		facts["user"] = user
+	}
 	if command.Terminal != nil {
 		facts["terminal"] = "true"
 	}

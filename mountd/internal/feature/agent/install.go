@@ -66,7 +66,7 @@ func (t *Team) unpack(ctx context.Context, archive io.Reader, dir string) error 
 }
 
 func (t *Team) runScript(ctx context.Context, script, dir string, input io.Reader) error {
-	options := job.Options{Streamed: input != nil, Env: []string{"dir=" + dir}, Timeout: defaultTimeout}
+	options := job.Options{Streamed: input != nil, User: "root", Env: []string{"dir=" + dir}, Timeout: defaultTimeout}
 	j, err := t.box.Run(map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte("/")}, options, nil)
 	if err != nil {
 		return err

@@ -174,6 +174,11 @@ func (t *Turn) start(l launch) (*job.Job, error) {
 	if err := cmp.Or(team.install(t.going, l.harness, t.report), context.Cause(t.going)); err != nil {
 		return nil, err
 	}
+	if team.box.Info().Shape.User != "" {
+		if err := team.box.HandOver(t.going, catalog.SessionDir(t.session.Name()), false); err != nil {
+			return nil, err
+		}
+	}
 	j, err := team.box.NewJob(t.ID)
 	if err != nil {
 		return nil, err

@@ -41,7 +41,7 @@ func (r *Remotes) exportImage(name string, commit *sandbox.Commit) Export {
 		shape := commit.Shape()
 		config := file.addBlob(types.OCIConfigJSON, marshal(v1.ConfigFile{Architecture: "amd64", OS: "linux", Created: v1.Time{Time: commit.Time},
 			RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{digestOf(plain.Sum(nil))}},
-			Config: v1.Config{Env: shape.Env, WorkingDir: cmp.Or(shape.WorkDir, "/root"), Cmd: []string{"/bin/sh"},
+			Config: v1.Config{Env: shape.Env, User: shape.User, WorkingDir: shape.StartDir(), Cmd: []string{"/bin/sh"},
 				Labels: map[string]string{"org.opencontainers.image.revision": commit.ID.String()}}}))
 		manifest := file.addBlob(types.OCIManifestSchema1,
 			marshal(v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: []v1.Descriptor{blob}}))

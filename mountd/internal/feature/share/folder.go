@@ -54,8 +54,8 @@ func openBelow(workspace, dir string) (*local.Root, error) {
 	return hostdir.Open(whole)
 }
 
-// Root returns the folder as the guest may use it. Everything in it appears to
-// be root's, and a change of owner does nothing.
+// Root returns the folder as the guest may use it. Everything in it is root's, which
+// init shows as the asking user's, and a change of owner does nothing.
 func (s *Folder) Root() fs.Dir { return shared{s.folder, s} }
 
 // Close lets go of the folder. Open files stay usable.

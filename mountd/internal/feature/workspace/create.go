@@ -64,7 +64,20 @@ func CheckInclude(settings sandbox.Settings) error {
 	return err
 }
 
+// HandOver gives the workspace, if there is one, to the sandbox's user.
+func HandOver(ctx context.Context, s *sandbox.Sandbox) error {
+	if settings := s.Info().Settings; settings.Workspace == "" && settings.Git.URL == "" {
+		return nil
+	}
+	return s.HandOver(ctx, workspaceDir, true)
+}
+
 func (v *Service) provision(ctx context.Context, s *sandbox.Sandbox, setup string) (err error) {
+	if s.Info().Shape.User != "" {
+		if err := HandOver(ctx, s); err != nil {
+			return err
+		}
+	}
 	switch settings := s.Info().Settings; {
 	case settings.Workspace != "":
 		err = v.inSession(ctx, s, func(c *session) error { return c.copy(ctx) })

@@ -59,9 +59,9 @@ func (g guest) Commit(ctx context.Context) error {
 
 func (g guest) Root(context.Context) (fs.Dir, error) { return g.root, nil }
 
-// Run shows in no list of jobs, and has none of the sandbox's variables.
+// Run runs as the sandbox's user. It shows in no list of jobs, and has none of the sandbox's variables.
 func (g guest) Run(ctx context.Context, what, script string, env ...string) error {
-	if err := g.s.RunUnlisted(ctx, slices.Concat([]string{"env"}, env, []string{"/bin/sh", "-c", script}), gitTime); err != nil {
+	if err := g.s.RunUnlistedAs(ctx, "", slices.Concat([]string{"env"}, env, []string{"/bin/sh", "-c", script}), gitTime); err != nil {
 		return fmt.Errorf("%s: %w", what, err)
 	}
 	return nil

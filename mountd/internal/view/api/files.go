@@ -18,14 +18,15 @@ import (
 func fileRoutes() []route {
 	const file = "/sandboxes/{id}/files/{path...}"
 	path, ref := parameter{"path", "a file or a folder in the guest"}, parameter{"ref", "the commit to read"}
+	user := parameter{"user", "who owns what is made, if not the sandbox's user"}
 	return []route{
 		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, working(getFile)).sending(anyBytes).around(namePath)},
 		{"PUT " + file, "Replace a file, or make it (201)",
-			asksThen(ops.WriteFile{}, working(putFile)).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).around(namePath)},
+			asksThen(ops.WriteFile{}, working(putFile)).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).with(user).around(namePath)},
 		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, working(deleteFile)).giving(reflect.TypeFor[wire.Done]()).around(namePath)},
 		{"GET /sandboxes/{id}/archive", "Get files as a tar archive", asksThen(ops.Download{}, sendArchive).sending(tarFile).with(path, ref).inBulk()},
 		{"PUT /sandboxes/{id}/archive", "Unpack a tar archive", asksThen(ops.Upload{}, receiveArchive).receiving(tarFile).answering(http.StatusNoContent).with(
-			path, parameter{"ref", "refused: a commit never changes"})},
+			path, user, parameter{"ref", "refused: a commit never changes"})},
 		{"GET /sandboxes/{id}/9p", "Read a commit's files by 9P over a WebSocket", asksThen(ops.CommitFiles{}, serveCommitFiles).upgrading().with(ref)},
 	}
 }

@@ -31,8 +31,8 @@ import (
 
 // A Guest is a running machine, whose project is in /workspace.
 type Guest interface {
-	// Run runs an sh script as root, in the folder that Root returns. If it
-	// fails, the error begins with what, and has the end of the output.
+	// Run runs an sh script in the folder that Root returns, as the owner of what is
+	// made there. If it fails, the error begins with what, and has the end of the output.
 	Run(ctx context.Context, what, script string, env ...string) error
 	Root(ctx context.Context) (fs.Dir, error)
 }
@@ -110,6 +110,12 @@ func (x exchange) run(ctx context.Context, what string, files, args []string, en
 			return err
 		}
 		script = append(script, text...)
+	}
+	// The script's user may not be able to make it.
+	if maker, ok := x.root.(fs.Maker); ok {
+		if _, err := maker.Make(ctx, exchangeDir, fs.Spec{Mode: syscall.S_IFDIR | 0o755}); err != nil && !errors.Is(err, syscall.EEXIST) {
+			return fmt.Errorf("%s: %w", what, err)
+		}
 	}
 	return x.guest.Run(ctx, what, string(script), env...)
 }
