@@ -15,6 +15,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/fs/ninep"
@@ -42,6 +43,7 @@ type Client struct {
 	peer    Init
 	control *control
 	starts  atomic.Uint64
+	clock   clockKeeper
 
 	serveCall  atomic.Pointer[func(net.Conn)]
 	packets    *Packets
@@ -83,6 +85,8 @@ func (c *Client) begin() error {
 		return err
 	}
 	c.control = newControl(c.link, stream)
+	c.clock.since = time.Now()
+	go c.keepClock()
 	go c.acceptStreams()
 	return nil
 }

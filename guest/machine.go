@@ -15,10 +15,12 @@ import (
 // disk clean. If it fails, or ctx ends first, the guest does not stay frozen.
 func (c *Client) Freeze(ctx context.Context) error {
 	c.settleFiles(ctx)
+	c.clock.setRunning(false)
 	_, err := c.control.call(ctx, protocol.Freeze, protocol.Request{Cause: c.cause(ctx)})
 	if err != nil && ctx.Err() != nil {
 		c.control.post(protocol.Thaw, &protocol.Request{})
 	}
+	c.clock.setRunning(err != nil)
 	return err
 }
 
@@ -29,6 +31,7 @@ func (c *Client) Thaw(ctx context.Context) error {
 	if ctx.Err() != nil {
 		c.control.post(protocol.Thaw, &request)
 	}
+	c.clock.setRunning(true)
 	_, err := c.control.call(ctx, protocol.Thaw, request)
 	return err
 }
@@ -51,6 +54,7 @@ func (c *Client) Wake(ctx context.Context, hostname string) (jobs []string, err 
 	if slices.ContainsFunc(reply.Jobs, func(id string) bool { return checkID(id) != nil }) {
 		return nil, c.explain(protocol.Violation("an impossible job ID"))
 	}
+	c.clock.setRunning(true)
 	return reply.Jobs, nil
 }
 

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/net/dns/dnsmessage"
+
 	"harness/guest"
 )
 
@@ -31,6 +33,12 @@ func testNetwork(t *testing.T, b *box) {
 	equal(t, b.sh(t, "hostname -i; ip -o route get "+guest.Gateway+" | awk '{print $3, $5}'; ip route | grep ^default"),
 		"127.0.1.1\neth0 "+guest.Address+"\ndefault via "+guest.Gateway+" dev eth0")
 	equal(t, g.packets.Load(), 0)
+
+	// Over TCP, one connection asks for a name of the guest's own and for one of the gateway's.
+	resolver := b.listen(t, 7053, "nc 127.0.0.53 53")
+	equal(t, askOverTCP(t, resolver, "box."), "127.0.1.1")
+	equal(t, askOverTCP(t, resolver, "long.test."), guest.Gateway)
+	check(t, resolver.Close())
 
 	// A download and an upload go on through a lost connection.
 	data, halfway, goOn, uploaded := noise(3<<20), make(chan struct{}), make(chan struct{}), make(chan []byte)
@@ -66,6 +74,22 @@ func testNetwork(t *testing.T, b *box) {
 	equal(t, b.sh(t, fetch(guest.Gateway, 1)), "again")
 	_, err := b.Packets().Write(make([]byte, guest.MTU+1))
 	failsWith(t, err, syscall.EMSGSIZE)
+}
+
+func askOverTCP(t *testing.T, conn net.Conn, name string) (address string) {
+	message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET}}}
+	query, err := message.Pack()
+	check(t, err)
+	_, err = conn.Write(append([]byte{0, byte(len(query))}, query...))
+	check(t, err)
+	var size [2]byte
+	_, err = io.ReadFull(conn, size[:])
+	check(t, err)
+	reply := make([]byte, size[1])
+	_, err = io.ReadFull(conn, reply)
+	check(t, errors.Join(err, message.Unpack(reply)))
+	equal(t, len(message.Answers), 1)
+	return net.IP(message.Answers[0].Body.(*dnsmessage.AResource).A[:]).String()
 }
 
 func (b *box) listen(t testing.TB, port uint16, program string) net.Conn {

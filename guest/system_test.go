@@ -2,11 +2,13 @@ package guest_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"harness/fs"
 	"harness/fs/ninep"
@@ -20,7 +22,10 @@ func testSystem(t *testing.T, b *box) {
 		"/:ext4 /proc:proc /sys:sysfs /dev:devtmpfs /dev/pts:devpts /dev/shm:tmpfs /dev/mqueue:mqueue /run:tmpfs /sys/fs/cgroup:cgroup2 "+
 			b.sh(t, "realpath /lib/modules/*")+":fuse.share")
 	equal(t, b.sh(t, "hostname; hostname -i; stat -c %a /tmp; echo ok > /dev/stdout"), "box\n127.0.1.1\n1777\nok")
-	b.sh(t, "ping -c 1 localhost")
+	b.sh(t, "ping -c 1 localhost; ping -6 -c 1 localhost")
+	equal(t, b.sh(t, "hostname -f; cat /etc/hostname; nslookup 127.0.1.1 | grep -o 'name = .*'"), "box\nbox\nname = box")
+	equal(t, b.sh(t, "cd /proc/sys; cat fs/inotify/max_user_watches fs/inotify/max_user_instances vm/max_map_count | xargs"), "1048576 8192 1048576")
+	b.sh(t, "cmp /etc/mtab /proc/mounts")
 	// The kernel refuses this inside a chroot.
 	b.sh(t, "unshare -U true")
 	b.sh(t, "grep -q ^0::/harness/job- /proc/self/cgroup")
@@ -28,6 +33,16 @@ func testSystem(t *testing.T, b *box) {
 	b.sh(t, "[ $(cat /sys/fs/cgroup/harness/pids.max) -lt $(cat /proc/sys/kernel/threads-max) ]")
 	b.sh(t, "(true &); (true &)")
 	b.await(t, "! grep -l 'State:.Z' /proc/[0-9]*/status")
+	testHostSleep(t, b)
+}
+
+// testHostSleep sets the guest's clock back, as a host's sleep leaves it, and
+// sends the thaw with which the client then corrects it.
+func testHostSleep(t *testing.T, b *box) {
+	before := time.Now().Unix()
+	b.sh(t, fmt.Sprintf("date -s @%d", before-3600))
+	check(t, b.Thaw(within(t)))
+	b.await(t, fmt.Sprintf("[ $(date +%%s) -ge %d ]", before))
 }
 
 func (b *box) root() ninep.Tree {

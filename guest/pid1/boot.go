@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -143,28 +142,6 @@ func enterDisk() (*local.Root, error) {
 		}
 	}
 	return disk, nil
-}
-
-// completeSystem adds what programs expect of any Linux system.
-func completeSystem() error {
-	// Unlike the one in unix, this limit is what children inherit.
-	err := syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
-	return errors.Join(err,
-		makeFolders(),
-		os.Symlink("/proc/self/fd", "/dev/fd"),
-		os.Symlink("/proc/self/fd/0", "/dev/stdin"),
-		os.Symlink("/proc/self/fd/1", "/dev/stdout"),
-		os.Symlink("/proc/self/fd/2", "/dev/stderr"),
-	)
-}
-
-func makeFolders() (err error) {
-	for _, dir := range []string{"/tmp", "/run/lock"} {
-		if os.Mkdir(dir, 0o777) == nil {
-			err = errors.Join(err, unix.Chmod(dir, 0o1777))
-		}
-	}
-	return errors.Join(err, os.MkdirAll(home, 0o700))
 }
 
 // eventually waits for something that is about to happen and sends no event.

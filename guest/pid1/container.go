@@ -55,7 +55,7 @@ func bootContainer() (*local.Root, error) {
 	if syscall.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
 		report(syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: min(files.Max, 1<<16), Max: files.Max}))
 	}
-	report(makeFolders())
+	report(completeSystem())
 	report(startNetwork())
 	return disk, nil
 }

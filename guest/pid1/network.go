@@ -1,9 +1,11 @@
 package pid1
 
 import (
-	"bytes"
 	"errors"
+	"net/netip"
 	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -18,38 +20,64 @@ func startNetwork() error {
 	if err := raiseLoopback(); err != nil {
 		return failed("bring up loopback", err)
 	}
+	hosts, _ := os.ReadFile("/etc/hosts") // one that can't be read names no address
 	return errors.Join(
-		startResolver(),
-		os.MkdirAll("/etc", 0o755),
+		failed("give loopback its IPv6 addresses", addLoopbackIPv6()),
+		resolver{own: unnamedAddress(string(hosts))}.start(),
 		os.MkdirAll(upstreamDir, 0o755),
 		os.WriteFile(upstreamDir+"/resolv.conf", []byte("nameserver "+protocol.Gateway+"\n"), 0o644),
-		ensureLine("/etc/hosts", "localhost", "127.0.0.1\tlocalhost\n::1\tlocalhost\n"),
-		ensureLine("/etc/resolv.conf", "nameserver "+resolverAddress, "nameserver "+resolverAddress+"\n"),
+		amend("/etc/hosts", withLocalhost),
+		amend("/etc/resolv.conf", withResolver),
 	)
 }
 
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
+// unnamedAddress returns 127.0.1.1, or the next address to which a hosts file gives
+// no name. An image may still have there the name of the machine that it was made on.
+func unnamedAddress(hosts string) netip.Addr {
+	address := netip.AddrFrom4([4]byte{127, 0, 1, 1})
+	for len(valuesOf(hosts, address.String())) > 0 {
+		address = address.Next()
 	}
-	defer closeAll(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+	return address
 }
 
-// ensureLine puts lines at the top of a file that does not mention word.
-func ensureLine(path, word, lines string) error {
+func withLocalhost(hosts string) string {
+	if !slices.Contains(valuesOf(hosts, "127.0.0.1"), "localhost") {
+		hosts = "127.0.0.1\tlocalhost\n" + hosts
+	}
+	if !slices.Contains(valuesOf(hosts, "::1"), "localhost") {
+		hosts = strings.TrimSuffix(hosts, "\n") + "\n::1\tlocalhost\n"
+	}
+	return hosts
+}
+
+func withResolver(conf string) string {
+	if slices.Contains(valuesOf(conf, "nameserver"), resolverAddress) {
+		return conf
+	}
+	return "nameserver " + resolverAddress + "\n" + conf
+}
+
+// valuesOf returns the words that follow key on the lines that start with it.
+func valuesOf(text, key string) (values []string) {
+	for line := range strings.Lines(text) {
+		line, _, _ = strings.Cut(line, "#")
+		if words := strings.Fields(line); len(words) > 0 && words[0] == key {
+			values = append(values, words[1:]...)
+		}
+	}
+	return values
+}
+
+// amend writes a file only if complete changes its text.
+func amend(path string, complete func(string) string) error {
 	text, err := os.ReadFile(path)
-	if bytes.Contains(text, []byte(word)) {
+	whole := complete(string(text))
+	if whole == string(text) {
 		return nil
 	}
 	if errors.Is(err, unix.ENOENT) {
 		_ = os.Remove(path) // it may be a link to what the image's own init would have made
 	}
-	return os.WriteFile(path, append([]byte(lines), text...), 0o644)
+	return os.WriteFile(path, []byte(whole), 0o644)
 }

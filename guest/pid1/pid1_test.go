@@ -3,7 +3,6 @@ package pid1
 import (
 	"testing"
 
-	"golang.org/x/net/dns/dnsmessage"
 	"pgregory.net/rapid"
 
 	"harness/guest/internal/protocol"
@@ -38,29 +37,6 @@ func TestRingKeepsWhatIsNotForgotten(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestResolverAnswersOnlyForTheHostName(t *testing.T) {
-	for _, c := range []struct {
-		name    string
-		kind    dnsmessage.Type
-		code    dnsmessage.RCode
-		answers int
-	}{
-		{"my.BOX.", dnsmessage.TypeA, dnsmessage.RCodeSuccess, 1},
-		{"my.box.", dnsmessage.TypeAAAA, dnsmessage.RCodeSuccess, 0},
-		{"other.", dnsmessage.TypeA, dnsmessage.RCodeServerFailure, 0},
-	} {
-		message := dnsmessage.Message{Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName(c.name), Type: c.kind}}}
-		packet, err := message.Pack()
-		var own bool
-		if err == nil {
-			packet, own, err = answer(packet, "my.box")
-		}
-		if err != nil || message.Unpack(packet) != nil || message.RCode != c.code || len(message.Answers) != c.answers || own != (c.code == dnsmessage.RCodeSuccess) {
-			t.Errorf("%s %v: got %+v, %v", c.name, c.kind, message, err)
-		}
-	}
 }
 
 func FuzzFlows(f *testing.F) {

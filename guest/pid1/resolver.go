@@ -3,10 +3,12 @@ package pid1
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -24,21 +26,39 @@ const (
 	maxDatagram     = 4096
 )
 
-// startResolver answers for the host name, and leaves other names to the gateway.
+// A resolver answers for the guest's own names, and leaves others to the gateway.
 // Were the host name in /etc/hosts, every fork would have to change its disk.
-func startResolver() error {
-	// With this option, a job's own name server can still bind the wildcard address.
-	shared := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) error {
-		return control(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) })
-	}}
-	conn, err := shared.ListenPacket(context.Background(), "udp4", resolverAddress+":53")
-	if err == nil {
-		go resolve(conn)
-	}
-	return failed("start its resolver", err)
+type resolver struct {
+	own netip.Addr // what the host name stands for
 }
 
-func resolve(conn net.PacketConn) {
+func (r resolver) start() error {
+	// With these options, a job's own name server can still bind the wildcard
+	// address. Over TCP it has to ask for SO_REUSEPORT too.
+	shared := func(option int) *net.ListenConfig {
+		return &net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) error {
+			return control(raw, func(fd int) error { return unix.SetsockoptInt(fd, unix.SOL_SOCKET, option, 1) })
+		}}
+	}
+	conn, udpErr := shared(unix.SO_REUSEADDR).ListenPacket(context.Background(), "udp4", resolverAddress+":53")
+	if udpErr == nil {
+		go r.serveUDP(conn)
+	}
+	tcp := shared(unix.SO_REUSEPORT)
+	tcp.SetMultipathTCP(false)
+	listener, tcpErr := tcp.Listen(context.Background(), "tcp4", resolverAddress+":53")
+	if tcpErr == nil {
+		go r.serveTCP(listener)
+	}
+	return failed("start its resolver", errors.Join(udpErr, tcpErr))
+}
+
+func (r resolver) answer(query []byte) (reply []byte, own bool, err error) {
+	hostname, _ := os.Hostname() // with no name, every query is passed on
+	return ownNames{hostname, r.own}.answer(query)
+}
+
+func (r resolver) serveUDP(conn net.PacketConn) {
 	buf, slots := make([]byte, maxDatagram), make(chan struct{}, maxQueries)
 	for {
 		n, from, err := conn.ReadFrom(buf)
@@ -46,8 +66,7 @@ func resolve(conn net.PacketConn) {
 			report(failed("go on resolving names", err))
 			return
 		}
-		hostname, _ := os.Hostname() // with no name, every query is passed on
-		switch reply, own, err := answer(buf[:n], hostname); {
+		switch reply, own, err := r.answer(buf[:n]); {
 		case err != nil:
 		case own:
 			_, _ = conn.WriteTo(reply, from) // the client asks again
@@ -56,7 +75,7 @@ func resolve(conn net.PacketConn) {
 			slots <- struct{}{}
 			go func() {
 				defer func() { <-slots }()
-				if relayed, err := askGateway(query); err == nil {
+				if relayed, err := relayDatagram(query); err == nil {
 					reply = relayed
 				}
 				_, _ = conn.WriteTo(reply, from)
@@ -65,70 +84,104 @@ func resolve(conn net.PacketConn) {
 	}
 }
 
-// answer gives the host name a loopback address. For a name that is not its own
-// it returns the reply to send if the gateway has none.
-func answer(query []byte, hostname string) (packed []byte, own bool, err error) {
-	var parser dnsmessage.Parser
-	header, err := parser.Start(query)
-	if err != nil {
-		return nil, false, err
-	}
-	question, err := parser.Question()
-	if err != nil {
-		return nil, false, err
-	}
-	reply := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
-		Questions: []dnsmessage.Question{question},
-	}
-	switch own = strings.EqualFold(question.Name.String(), hostname+"."); {
-	case !own:
-		reply.RCode = dnsmessage.RCodeServerFailure
-	case question.Type == dnsmessage.TypeA:
-		reply.Answers = []dnsmessage.Resource{{
-			Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET},
-			Body:   &dnsmessage.AResource{A: [4]byte{127, 0, 1, 1}},
-		}}
-	}
-	packed, err = reply.Pack()
-	return packed, own, err
-}
-
-// askGateway asks again over TCP for a reply that was cut short, since init
-// leaves its own TCP port 53 to jobs.
-func askGateway(query []byte) ([]byte, error) {
-	const flagsByte, truncated = 2, 0x02
-	reply := make([]byte, maxDatagram)
-	err := withGateway("udp4", query, func(conn net.Conn) error {
-		n, err := conn.Read(reply)
-		reply = reply[:n]
-		return err
-	})
-	if err != nil || len(reply) <= flagsByte || reply[flagsByte]&truncated == 0 {
-		return reply, err
-	}
-	err = withGateway("tcp4", append([]byte{byte(len(query) >> 8), byte(len(query))}, query...), func(conn net.Conn) error {
-		var size [2]byte
-		if _, err := io.ReadFull(conn, size[:]); err != nil {
-			return err
+func (r resolver) serveTCP(listener net.Listener) {
+	for slots := make(chan struct{}, maxQueries); ; {
+		conn, err := listener.Accept()
+		if err != nil {
+			time.Sleep(100 * time.Millisecond) // descriptors or memory may come back
+			continue
 		}
-		reply = make([]byte, int(size[0])<<8|int(size[1]))
-		_, err := io.ReadFull(conn, reply)
-		return err
-	})
-	return reply, err
+		slots <- struct{}{}
+		go func() {
+			defer func() { <-slots }()
+			r.serveConn(conn)
+			_ = conn.Close()
+		}()
+	}
 }
 
-func withGateway(network string, query []byte, read func(net.Conn) error) error {
+// serveConn answers queries until the client has been quiet for a while.
+func (r resolver) serveConn(conn net.Conn) {
+	for {
+		_ = conn.SetDeadline(time.Now().Add(3 * queryTime)) // it fails only once closed
+		query, err := readFramed(conn)
+		if err != nil {
+			return
+		}
+		reply, own, err := r.answer(query)
+		if err != nil {
+			return
+		}
+		if !own {
+			if relayed, err := askGateway("tcp4", framed(query), readFramed); err == nil {
+				reply = relayed
+			}
+		}
+		if _, err := conn.Write(framed(reply)); err != nil {
+			return
+		}
+	}
+}
+
+// relayDatagram asks again over TCP for a reply that was cut short, which some
+// clients can't. One that said how much it takes gets no more than that.
+func relayDatagram(query []byte) ([]byte, error) {
+	const flagsByte, truncated = 2, 0x02
+	short, err := askGateway("udp4", query, readDatagram)
+	if err != nil || len(short) <= flagsByte || short[flagsByte]&truncated == 0 {
+		return short, err
+	}
+	whole, err := askGateway("tcp4", framed(query), readFramed)
+	if len(whole) > datagramLimit(query) {
+		return short, nil
+	}
+	return whole, err
+}
+
+// datagramLimit returns the size of reply that a query allows with EDNS, if it does.
+func datagramLimit(query []byte) int {
+	var message dnsmessage.Message
+	if message.Unpack(query) == nil {
+		for _, extra := range message.Additionals {
+			if extra.Header.Type == dnsmessage.TypeOPT {
+				return int(extra.Header.Class)
+			}
+		}
+	}
+	return maxDatagram
+}
+
+func askGateway(network string, query []byte, read func(io.Reader) ([]byte, error)) ([]byte, error) {
 	dialer := net.Dialer{Timeout: queryTime, KeepAlive: -1}
 	conn, err := dialer.DialContext(context.Background(), network, gatewayResolver)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer func() { _ = conn.Close() }()
 	_ = conn.SetDeadline(time.Now().Add(queryTime)) // it fails only once closed
 	if _, err := conn.Write(query); err != nil {
-		return err
+		return nil, err
 	}
 	return read(conn)
+}
+
+func readDatagram(conn io.Reader) ([]byte, error) {
+	message := make([]byte, maxDatagram)
+	n, err := conn.Read(message)
+	return message[:n], err
+}
+
+// framed puts a message's size before it, as DNS over TCP does.
+func framed(message []byte) []byte {
+	return append(binary.BigEndian.AppendUint16(nil, uint16(len(message))), message...)
+}
+
+func readFramed(conn io.Reader) ([]byte, error) {
+	var size [2]byte
+	if _, err := io.ReadFull(conn, size[:]); err != nil {
+		return nil, err
+	}
+	message := make([]byte, binary.BigEndian.Uint16(size[:]))
+	_, err := io.ReadFull(conn, message)
+	return message, err
 }
