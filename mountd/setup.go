@@ -10,17 +10,15 @@ import (
 	"harness/mountd/image"
 )
 
-// Setup makes the kernel, the images and a VMM ready. It is safe to repeat.
-func Setup(ctx context.Context, home Home, progress io.Writer) error {
+// Setup makes the kernel, images and a VMM ready. With no names, the images are
+// the usual built-in ones. It is safe to repeat.
+func Setup(ctx context.Context, home Home, images []string, progress io.Writer) error {
 	cache, err := imageCache(progress)
 	if err != nil {
 		return err
 	}
-	for _, name := range image.Names() {
-		if _, err := cache.Image(ctx, name); err != nil {
-			return err
-		}
-		fmt.Fprintf(progress, "image %s is ready\n", name)
+	if err := setUpImages(ctx, cache, images, progress); err != nil {
+		return err
 	}
 	// The images come first, since the default one may bring a newer kernel.
 	kernel, err := cache.Kernel(ctx)
@@ -41,5 +39,30 @@ func Setup(ctx context.Context, home Home, progress io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(progress, "sandboxes will run on %s; harness doctor says why\n", describePlatform(chosen.Platform()))
+	return nil
+}
+
+// setUpImages does not fail for what a host that is offline can do without.
+func setUpImages(ctx context.Context, cache image.Cache, asked []string, progress io.Writer) error {
+	names := asked
+	if len(asked) == 0 {
+		names = append(image.Names(), image.Dev)
+	}
+	for _, name := range names {
+		if err := cache.Renew(ctx, name); err != nil {
+			fmt.Fprintf(progress, "keeping the earlier image %s: %v\n", name, err)
+		}
+		_, err := cache.Image(ctx, name)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err == nil:
+			fmt.Fprintf(progress, "image %s is ready\n", name)
+		case name == image.Dev && len(asked) == 0:
+			fmt.Fprintf(progress, "agents will get debian until dev can be built: %v\n", err)
+		default:
+			return err
+		}
+	}
 	return nil
 }

@@ -11,3 +11,6 @@ func Keys() []wire.Key { return ops.Keys() }
 
 // RootVerbs names the commands that the root's ctl takes, and a sandbox's does not.
 func RootVerbs() []string { return ctl.RootOnly() }
+
+// ParseSize reads a size as the keys memory and disk do.
+func ParseSize(text string) (int64, error) { return ops.ParseSize(text) }

@@ -20,7 +20,7 @@ func TestDesktop(t *testing.T) {
 	s := newSite(t)
 	s.start(t)
 	a := s.connectAgent(t, "--net", "none")
-	a.does("create", `"name": "desk", "capabilities": ["computer_use"]`)
+	a.does("create", `"name": "desk", "image": "debian", "capabilities": ["computer_use"]`)
 	defer s.runShell(t, "desk", `harness rm "$BOX"`)
 	if s.runShell(t, "desk", `. "$E2E/lib.bash"; . "$E2E/../desktop/form.sh"`); t.Failed() {
 		return

@@ -10,17 +10,21 @@ import (
 
 	"harness/mountd"
 	"harness/mountd/client"
+	"harness/mountd/image"
 )
 
 func setupCommand() command {
-	return command{name: "setup", summary: "make the kernel, the images and a back end ready",
-		about: "It is safe to repeat. It also fetches Firecracker, on a host that has KVM.", examples: "harness setup",
+	return command{name: "setup", args: "[IMAGE…]", most: -1, suggest: []suggester{oneOf(image.BuiltIn()...)},
+		summary: "make the kernel, the images and a back end ready",
+		about: `It is safe to repeat. The images are debian, busybox and dev, unless you name others.
+It also fetches Firecracker, on a host that has KVM.`,
+		examples: "harness setup\nharness setup debian busybox",
 		run: func(c *call) error {
 			home, err := mountd.OpenHome()
 			if err != nil {
 				return err
 			}
-			return mountd.Setup(c.ctx(), home, os.Stderr)
+			return mountd.Setup(c.ctx(), home, c.args, os.Stderr)
 		}}
 }
 

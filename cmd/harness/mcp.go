@@ -21,10 +21,12 @@ func mcpCommand() command {
 			&cli.GenericFlag{Name: "tools", Value: new(repeated), Usage: "offer only the tools `A,B`; desktop stands for all of those", DefaultText: "all"},
 			switchFlag("read-only", "", "offer only the tools that change nothing"),
 			&cli.GenericFlag{Name: "sandboxes", Value: new(repeated), Usage: "offer only the sandboxes `A,B`, which may have * in them", DefaultText: "all"},
-			&cli.GenericFlag{Name: "images", Value: new(repeated), Usage: "let create use the images `A,B`", DefaultText: strings.Join(image.Names(), ",")},
+			&cli.GenericFlag{Name: "images", Value: new(repeated), Usage: "let create use the images `A,B`", DefaultText: strings.Join(mcpImages(), ",")},
 			&cli.StringFlag{Name: "net", Usage: "give the sandboxes that it creates this network `POLICY`", DefaultText: "the daemon's"},
 		}}
 }
+
+func mcpImages() []string { return append([]string{image.Dev}, image.Names()...) }
 
 // items splits a repeated flag's values at commas.
 func (c *call) items(flag string) (items []string) {
@@ -52,7 +54,7 @@ func serveMCP(c *call) (err error) {
 		config.Sandboxes = append(config.Sandboxes, config.Default)
 	}
 	if len(config.Images) == 0 {
-		config.Images = image.Names()
+		config.Images = mcpImages()
 	}
 	remote, err := openRemote(c.String)
 	if err != nil {

@@ -58,7 +58,7 @@ if [[ ! -d $HARNESS_CACHE/kernel-v2 ]]; then
 	# Its doctor builds the kernel that the released version boots.
 	HARNESS_HOME=$work/home "$HARNESS_CACHE/released-$released/bin/harness" doctor >/dev/null
 fi
-cp -r "$HARNESS_CACHE"/{kernel,kernel13,busybox,debian13}-v2 "$work/opt/cache"
+cp -r "$HARNESS_CACHE"/{kernel,kernel13,busybox,debian13b}-v2 "$work/opt/cache"
 sh cmd/harness/packaging/dist.sh "$work/dist" >/dev/null
 mv "$work"/dist/*.deb "$work/opt/new.deb"
 cp -r "$HARNESS_CACHE/released-$released/released.deb" $here/{inside.sh,parts} testdata/e2e/lib.bash "$work/opt"

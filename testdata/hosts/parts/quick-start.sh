@@ -1,5 +1,5 @@
 # The README's first two examples, as the package has them.
-fill_cache kernel13 busybox debian13
+fill_cache kernel13 busybox debian13b
 qemu=$(qemu-system-x86_64 -version | grep -Eom1 '[0-9]+\.[0-9]+' | head -n1)
 # block TEXT prints the example that has that text.
 block() { sed -n '/^```sh$/,/^```$/p' /usr/share/doc/harness/README.md | awk -v RS='```(sh)?\n' -v text="$1" 'index($0, text)'; }

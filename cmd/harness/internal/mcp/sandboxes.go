@@ -10,7 +10,9 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"harness/cmd/harness/internal/devimage"
 	"harness/fs"
+	"harness/mountd/image"
 	"harness/mountd/wire"
 )
 
@@ -45,7 +47,7 @@ func (s *server) list(ctx context.Context, _ struct{}) ([]sdk.Content, error) {
 
 type createInput struct {
 	Name         string   `json:"name,omitempty" jsonschema:"generated if left out"`
-	Image        string   `json:"image,omitempty"`
+	Image        string   `json:"image,omitempty" jsonschema:"dev has Python, Node, a C compiler and everyday tools"`
 	CPUs         int      `json:"cpus,omitempty" jsonschema:"1 if left out"`
 	Memory       string   `json:"memory,omitempty" jsonschema:"such as 512M; 1G if left out"`
 	Disk         string   `json:"disk,omitempty" jsonschema:"8G if left out"`
@@ -55,17 +57,28 @@ type createInput struct {
 // Neither create nor fork gives up when its call is cancelled: the daemon would
 // finish all the same, and the sandbox would be nobody's.
 func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, error) {
-	image := cmp.Or(strings.TrimSpace(in.Image), s.Images[0])
-	if !slices.Contains(s.Images, image) {
-		return nil, fs.Errorf(syscall.EPERM, "the image %.200q is not on offer; use one of %s", image, strings.Join(s.Images, ", "))
-	}
-	box, err := s.Daemon.Create(context.WithoutCancel(ctx), wire.Create{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
-		Memory: wire.ByteSize(in.Memory), Disk: wire.ByteSize(in.Disk), Capabilities: in.Capabilities})
+	ctx = context.WithoutCancel(ctx)
+	box, err := s.withImage(ctx, in, func(image string) (wire.Sandbox, error) {
+		return s.Daemon.Create(ctx, wire.Create{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
+			Memory: wire.ByteSize(in.Memory), Disk: wire.ByteSize(in.Disk), Capabilities: in.Capabilities})
+	})
 	if err != nil {
 		return nil, err
 	}
 	s.made.add(box.ID, false)
-	return say(describe(box)), nil
+	return say(strings.Join(append([]string{describe(box)}, box.Notes...), "\n")), nil
+}
+
+// withImage calls create with the image that was asked for, or the default one.
+func (s *server) withImage(ctx context.Context, in createInput, create func(string) (wire.Sandbox, error)) (wire.Sandbox, error) {
+	asked := strings.TrimSpace(in.Image)
+	switch {
+	case asked == "" && s.Images[0] == image.Dev && slices.Contains(s.Images, devimage.Plain):
+		return devimage.Create(ctx, s.Daemon, in.Disk, create)
+	case asked != "" && !slices.Contains(s.Images, asked):
+		return wire.Sandbox{}, fs.Errorf(syscall.EPERM, "the image %.200q is not on offer; use one of %s", asked, strings.Join(s.Images, ", "))
+	}
+	return create(cmp.Or(asked, s.Images[0]))
 }
 
 type forkInput struct {
