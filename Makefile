@@ -5,7 +5,7 @@ export RAPID_SEED ?= 1
 
 PREFIX ?= /usr/local
 
-.PHONY: test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
+.PHONY: test-dev test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -31,8 +31,9 @@ deps:
 test-deps:
 	@sh .ci/deps test
 
+# The image dev takes minutes, and only test-dev and test-agents need it.
 setup: deps build
-	bin/harness setup
+	bin/harness setup debian busybox
 
 run: setup
 	sh docs/example/run.sh
@@ -91,8 +92,14 @@ test-hosts: test-deps setup
 test-tools: test-deps setup
 	$(TEST_ENV) HARNESS_TEST_SLOW=4 go test -tags slow ./cmd/harness -run TestTools -count 1 -timeout 60m -v
 
+# Real projects in the image dev. It fetches them with the host's pip and npm.
+test-dev: test-deps setup
+	bin/harness setup dev
+	$(TEST_ENV) go test -tags dev ./cmd/harness -run '^TestDev$$' -count 1 -timeout 60m -v
+
 # It fetches the five agents, about 1.5 GB, with npm and micromamba. AGENTS=codex runs one.
 test-agents: test-deps setup
+	bin/harness setup dev
 	$(TEST_ENV) go test -tags agents ./cmd/harness -run 'TestAgents/$(AGENTS)' -count 1 -timeout 3h -v
 
 clean:
