@@ -1,0 +1,160 @@
+package copier
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"harness/fs"
+)
+
+// A Source is what one argument of COPY or ADD names.
+type Source struct {
+	Root    fs.Dir
+	Pattern string // a path, which may have wildcards
+	// Litter lists paths that are left out of a folder's copy. A folder among
+	// them is left out only if it holds nothing else.
+	Litter []string
+	// Unpack, if set, has tar archives unpacked by way of it.
+	Unpack *Spool
+}
+
+// A match is a file or a folder, and the name that it was found by.
+type match struct {
+	*place
+	name string
+}
+
+// matches may find nothing only with wildcards.
+func (s Source) matches(ctx context.Context) (found []match, err error) {
+	paths := []string{"/"}
+	for step := range strings.SplitSeq(path.Join("/", s.Pattern)[1:], "/") {
+		var longer []string
+		for _, dir := range paths {
+			more, err := s.expand(ctx, dir, step)
+			if err != nil {
+				return nil, err
+			}
+			longer = append(longer, more...)
+		}
+		paths = longer
+	}
+	for _, name := range paths {
+		at, missing, err := resolve(ctx, s.Root, name)
+		absent := len(missing) > 0 || fs.Errno(err) == syscall.ENOTDIR
+		switch {
+		case absent && hasWildcards(s.Pattern):
+		case absent:
+			return nil, about(s.Pattern, syscall.ENOENT)
+		case err != nil:
+			return nil, err
+		default:
+			found = append(found, match{at, path.Base(name)})
+		}
+	}
+	return found, nil
+}
+
+func hasWildcards(pattern string) bool { return strings.ContainsAny(pattern, "*?[") }
+
+func (s Source) expand(ctx context.Context, dir, step string) (paths []string, err error) {
+	if !hasWildcards(step) {
+		return []string{path.Join(dir, step)}, nil
+	}
+	if _, err := path.Match(step, ""); err != nil {
+		return nil, fs.Errorf(syscall.EINVAL, "%.200q is a bad pattern; write a [ as [[]", s.Pattern)
+	}
+	at, missing, err := resolve(ctx, s.Root, dir)
+	if fs.Errno(err) == syscall.ENOTDIR || err == nil && (len(missing) > 0 || !at.isDir()) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	children, err := s.children(ctx, at)
+	for _, child := range children {
+		if matched, _ := path.Match(step, path.Base(child.path)); matched {
+			paths = append(paths, path.Join(dir, path.Base(child.path)))
+		}
+	}
+	return paths, err
+}
+
+// children lists a folder by name, without its sockets and its litter.
+func (s Source) children(ctx context.Context, dir *place) (children []*place, err error) {
+	names, err := dir.names(ctx)
+	if err != nil {
+		return nil, about(dir.path, err)
+	}
+	for _, name := range names {
+		child, err := dir.child(ctx, name)
+		if err != nil {
+			return nil, about(path.Join(dir.path, name), err)
+		}
+		unwanted := child.attr.Type() == syscall.S_IFSOCK || slices.Contains(s.Litter, child.path)
+		if unwanted && child.isDir() {
+			inside, err := s.children(ctx, child)
+			if err != nil {
+				return nil, err
+			}
+			unwanted = len(inside) == 0
+		}
+		if !unwanted {
+			children = append(children, child)
+		}
+	}
+	return children, ctx.Err()
+}
+
+// Digest covers all that Copy takes from the source, except times.
+func (s Source) Digest(ctx context.Context) (string, error) {
+	found, err := s.matches(ctx)
+	sum := sha256.New()
+	d := digester{source: s, sum: sum, linked: map[uint64]string{}, buffer: make([]byte, 64<<10)}
+	for i := 0; i < len(found) && err == nil; i++ {
+		err = d.add(ctx, found[i].place, found[i].name)
+	}
+	return fmt.Sprintf("%x", sum.Sum(nil)), err
+}
+
+type digester struct {
+	source Source
+	sum    io.Writer
+	linked map[uint64]string // the first name of each file that has several
+	buffer []byte
+}
+
+func (d digester) add(ctx context.Context, at *place, name string) error {
+	target, err := at.target(ctx)
+	if err != nil {
+		return about(at.path, err)
+	}
+	xattrs, err := at.xattrs(ctx)
+	if err != nil {
+		return about(at.path, err)
+	}
+	fmt.Fprintf(d.sum, "%q %o %d:%d %d %q %q\n", name, at.attr.Mode, at.attr.UID, at.attr.GID, at.attr.Rdev, target, xattrs)
+	if at.attr.Type() == syscall.S_IFREG {
+		fmt.Fprintf(d.sum, "%d %q\n", at.attr.Size, d.linked[at.attr.Ino])
+		if at.attr.Nlink > 1 {
+			d.linked[at.attr.Ino] = name
+		}
+		return about(at.path, at.read(ctx, func(r io.Reader) error {
+			_, err := io.CopyBuffer(d.sum, r, d.buffer)
+			return err
+		}))
+	}
+	if !at.isDir() {
+		return nil
+	}
+	children, err := d.source.children(ctx, at)
+	for i := 0; i < len(children) && err == nil; i++ {
+		err = d.add(ctx, children[i], name+"/"+path.Base(children[i].path))
+	}
+	return err
+}
