@@ -85,7 +85,7 @@ func runAgent(c *call) error {
 		}
 	}
 	if len(keys) > 0 {
-		if err := s.Set(c.ctx(), s.sandbox, keys); err != nil {
+		if _, err := s.Set(c.ctx(), s.sandbox, keys); err != nil {
 			return err
 		}
 	}

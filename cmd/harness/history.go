@@ -146,7 +146,13 @@ func checkout(c *call) error {
 		return c.misuse("give one ref")
 	}
 	request := wire.Checkout{Target: c.arg(0), Force: c.Bool("force"), Boot: c.Bool("boot")}
-	return c.onChosen("checking out", func(s session) error { return errorOf(s.Checkout(c.ctx(), s.sandbox, request)) })
+	var box wire.Sandbox
+	err := c.onChosen("checking out", func(s session) (err error) {
+		box, err = s.Checkout(c.ctx(), s.sandbox, request)
+		return err
+	})
+	printNotes(c, box.Notes...)
+	return err
 }
 
 func forkCommand() command {

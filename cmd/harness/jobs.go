@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -14,7 +15,7 @@ import (
 func jobsCommand() command {
 	return command{name: "jobs", args: "[NAME]", most: 1, run: listJobs, flags: outputFlags("their names"), suggest: []suggester{sandboxNames},
 		summary: "list the commands that a sandbox runs or has run",
-		about:   "Each harness exec is a job, and so is each harness job start.", examples: "harness jobs"}
+		about:   "Each harness exec is a job, and so is each harness job start. harness logs prints their output.", examples: "harness jobs"}
 }
 
 func jobCommand() command {
@@ -54,9 +55,23 @@ func listJobs(c *call) error {
 	if err != nil {
 		return err
 	}
-	return printList(c, jobs, func(j wire.Job) string { return j.Name }, table(jobs, []string{"JOB", "CREATED", "STATUS"}, func(j wire.Job) []string {
-		return []string{j.Name, j.CreatedAt.UTC().Format(time.RFC3339), j.Status}
+	return printList(c, jobs, func(j wire.Job) string { return j.Name }, table(jobs, []string{"JOB", "STATUS", "AGE", "RAN", "COMMAND"}, func(j wire.Job) []string {
+		ran := ""
+		if !j.StartedAt.IsZero() {
+			ran = formatAge(cmp.Or(j.EndedAt, time.Now()).Sub(j.StartedAt))
+		}
+		return []string{j.Name, shorten(j.Status), formatAge(time.Since(j.CreatedAt)), ran, shorten(j.Command)}
 	}))
+}
+
+// shorten makes a text fit for a table's cell.
+func shorten(text string) string {
+	const most = 60
+	runes := []rune(strings.Join(strings.Fields(text), " "))
+	if len(runes) > most {
+		runes = append(runes[:most-1], '…')
+	}
+	return string(runes)
 }
 
 func startJob(c *call) error {

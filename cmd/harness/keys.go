@@ -106,7 +106,8 @@ func onOrOff(on bool) string {
 
 func setCommand() command {
 	var names []string
-	about := "A switch is on or off, and a time may be off. none clears an agents' setting, such as model. The keys are:\n"
+	about := "A switch is on or off, and a time may be off. none clears an agents' setting, such as model.\n" +
+		"A new cpus, memory or disk takes a boot in a VM. Its processes are saved first, and\nharness checkout - brings them back. The keys are:\n"
 	for _, key := range mountd.Keys() {
 		if key.Set {
 			names = append(names, key.Name)
@@ -114,7 +115,8 @@ func setCommand() command {
 		}
 	}
 	return command{name: "set", args: "KEY VALUE", least: 1, most: 2, run: set, summary: "change a sandbox's setting", about: about,
-		examples: "harness set autocommit on\nharness set idle 10m", suggest: []suggester{oneOf(names...), oneOf("on", "off")}}
+		examples: "harness set autocommit on\nharness set idle 10m\nharness set memory 4G", suggest: []suggester{oneOf(names...), oneOf("on", "off")},
+		flags: quietFlags(switchFlag("json", "", "print what the change took, as JSON"))}
 }
 
 func set(c *call) error {
@@ -127,7 +129,20 @@ func set(c *call) error {
 			keys[name] = key.Parse(value)
 		}
 	}
-	return c.onChosen(waiting, func(s session) error { return s.Set(c.ctx(), s.sandbox, keys) })
+	doing := waiting
+	if slices.Contains([]string{"cpus", "memory", "disk"}, name) {
+		doing = "resizing, which may take a boot"
+	}
+	var changed wire.Changed
+	err := c.onChosen(doing, func(s session) (err error) {
+		changed, err = s.Set(c.ctx(), s.sandbox, keys)
+		return err
+	})
+	printNotes(c, changed.Notes...)
+	if err == nil && c.Bool("json") {
+		return printJSON(changed)
+	}
+	return err
 }
 
 // cutSetting reads KEY VALUE or KEY=VALUE.

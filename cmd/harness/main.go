@@ -34,9 +34,9 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 func commands() []command {
 	return slices.Concat(
-		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), eventsCommand(), removeCommand(), restoreCommand(), setCommand()),
+		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), eventsCommand(), removeCommand(), restoreCommand(), renameCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
-		grouped("Commands and files", execCommand(), jobsCommand(), jobCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
+		grouped("Commands and files", execCommand(), jobsCommand(), logsCommand(), jobCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),
 		grouped("Agents", agentCommands()...),
 		grouped("Workspaces", workspaceCommands()...),

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +58,7 @@ func makeSandbox(c *call, name string, ask func(session, context.Context, wire.C
 func listCommand() command {
 	return command{name: "ls", aliases: []string{"list"}, run: list,
 		flags:   outputFlags("their names", switchFlag("removed", "", "list those that harness restore can bring back")),
-		summary: "list the sandboxes", about: "A star marks the current one.", examples: "harness ls\nharness ls --json\nharness ls --removed"}
+		summary: "list the sandboxes", about: "A star marks the current one. A fork's parent is the sandbox that it was forked from.", examples: "harness ls\nharness ls --json\nharness ls --removed"}
 }
 
 func list(c *call) error {
@@ -79,10 +80,18 @@ func list(c *call) error {
 	}
 	current, _ := c.sandbox("")
 	return printList(c, sandboxes, func(box wire.Sandbox) string { return box.Name }, table(sandboxes,
-		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY"}, func(box wire.Sandbox) []string {
+		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY", "BACKEND", "AGE", "PARENT"}, func(box wire.Sandbox) []string {
 			return []string{marked(box.Name == current, box.Name), box.Status, box.State, box.Branch, shortID(box.Head),
-				box.Image, humanize.IBytes(uint64(box.Memory))}
+				box.Image, humanize.IBytes(uint64(box.Memory)), box.Backend, formatAge(time.Since(box.CreatedAt)), parentOf(box, sandboxes)}
 		}))
+}
+
+// parentOf marks a parent that is gone, as another sandbox may have its name.
+func parentOf(box wire.Sandbox, all []wire.Sandbox) string {
+	if box.Parent != "" && !slices.ContainsFunc(all, func(other wire.Sandbox) bool { return other.ID == box.ParentID }) {
+		return box.Parent + " (removed)"
+	}
+	return box.Parent
 }
 
 func useCommand() command {
@@ -142,7 +151,8 @@ func get(c *call) error {
 			{"head", box.Head}, {"branch", box.Branch}, {"backend", box.Backend}, {"image", box.Image},
 			{"cpus", fmt.Sprint(box.CPUs)}, {"memory", fmt.Sprint(box.Memory)}, {"disk", fmt.Sprint(box.Disk)},
 			{"autocommit", onOrOff(box.Autocommit)}, {"idle", idle}, {"capabilities", strings.Join(box.Capabilities, ",")},
-			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}, {"crashed", box.Crash.String()}} {
+			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}, {"crashed", box.Crash.String()},
+			{"parent", box.Parent}} {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
 		}
 	})

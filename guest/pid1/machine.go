@@ -95,6 +95,8 @@ func (m *machine) carryOut(o order) {
 			m.thaw(),
 		)
 		lacks = m.provide(&o.request) // after the thaw, as a mount point may have to be made
+	case o.kind == protocol.Grow:
+		err = m.grow()
 	case o.kind == protocol.Shutdown:
 		err = m.shutdown()
 	}

@@ -67,7 +67,7 @@ func (s *server) serveControl(h *host, stream *mux.Stream) {
 			return
 		}
 		switch kind {
-		case protocol.Freeze, protocol.Thaw, protocol.Wake, protocol.Shutdown:
+		case protocol.Freeze, protocol.Thaw, protocol.Wake, protocol.Grow, protocol.Shutdown:
 			h.note(kind, &request)
 			s.machine.submit(kind, request, reply)
 		case protocol.Mount, protocol.Unmount:

@@ -70,6 +70,7 @@ func (g *Guest) control(s *stream, kind protocol.Kind, body []byte) {
 		g.thaw()
 	case protocol.Thaw:
 		g.thaw()
+	case protocol.Grow: // its volume always takes the whole disk
 	case protocol.Shutdown:
 		g.Halted = true
 		for _, j := range g.Jobs {

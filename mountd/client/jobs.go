@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"harness/mountd/wire"
 )
@@ -43,7 +44,19 @@ func (c *Client) WaitJob(ctx context.Context, sandbox, job string) (wire.Job, er
 
 // JobOutput writes what is kept of all that a job has printed so far. The stream is "stdout" or "stderr".
 func (c *Client) JobOutput(ctx context.Context, sandbox, job, stream string, w io.Writer) error {
-	return c.read(ctx, jobPath(sandbox, job)+"/output?stream="+url.QueryEscape(stream), w)
+	return c.JobOutputPart(ctx, sandbox, job, wire.OutputPart{Stream: stream}, w)
+}
+
+// JobOutputPart is JobOutput for the last lines, or for what is yet to come.
+func (c *Client) JobOutputPart(ctx context.Context, sandbox, job string, part wire.OutputPart, w io.Writer) error {
+	query := url.Values{"stream": {part.Stream}}
+	if part.Tail != nil {
+		query.Set("tail", strconv.Itoa(*part.Tail))
+	}
+	if part.Follow {
+		query.Set("follow", "true")
+	}
+	return c.read(ctx, jobPath(sandbox, job)+"/output?"+query.Encode(), w)
 }
 
 // KillJob sends a signal to all of a job's processes.

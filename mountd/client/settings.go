@@ -18,8 +18,8 @@ func (c *Client) Settings(ctx context.Context, sandbox string) (wire.Settings, e
 }
 
 // Set changes keys: all of them, or none.
-func (c *Client) Set(ctx context.Context, sandbox string, keys wire.Keys) error {
-	return c.tell(ctx, http.MethodPost, sandboxPath(sandbox, "/settings"), wire.Set{Keys: keys})
+func (c *Client) Set(ctx context.Context, sandbox string, keys wire.Keys) (wire.Changed, error) {
+	return ask[wire.Changed](ctx, c, http.MethodPost, sandboxPath(sandbox, "/settings"), wire.Set{Keys: keys})
 }
 
 // Env changes the variables of later jobs.

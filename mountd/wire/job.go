@@ -8,6 +8,16 @@ type Job struct {
 	Status    string    `json:"status"`              // new, running, exit N, signal N, timeout, lost or error TEXT
 	ExitCode  *int      `json:"exit_code,omitempty"` // once it has ended, as exec gives it
 	CreatedAt time.Time `json:"created_at"`
+	StartedAt time.Time `json:"started_at,omitzero"`
+	EndedAt   time.Time `json:"ended_at,omitzero"`
+	Command   string    `json:"command,omitempty"` // its first 1,000 bytes; not for a read-only token
+}
+
+// An OutputPart is the query of GET /sandboxes/{id}/jobs/{job}/output.
+type OutputPart struct {
+	Stream string // stdout or stderr
+	Tail   *int   // only so many of the last lines
+	Follow bool   // go on until the job has ended
 }
 
 // NewJob is the body of POST /sandboxes/{id}/jobs.

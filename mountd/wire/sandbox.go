@@ -66,6 +66,10 @@ type Sandbox struct {
 	Error      string    `json:"error,omitempty"` // why the status is error
 	Crash      *Crash    `json:"crash,omitempty"` // the last since a checkout or a stop
 
+	// Parent names the sandbox that it was forked from, if the caller may know that. It may be removed by now.
+	Parent   string `json:"parent,omitempty"`
+	ParentID string `json:"parent_id,omitempty"`
+
 	Capabilities []string `json:"capabilities"`
 	WorkDir      string   `json:"work_dir"` // where commands start
 	// Notes are for the person who has just made it, such as what its workspace leaves out.

@@ -14,6 +14,26 @@ harness job rm build
 not test -e "$H/$BOX/jobs/build"
 exits 125 harness job wait build
 
+# logs gives the job that started last, or any other, in part or as it comes.
+harness job start lines 'seq 5; echo oops >&2; printf end'
+harness job wait lines
+is "$(harness logs 2>&1 | xargs)" '1 2 3 4 5 endoops'
+is "$(harness logs --tail 2 lines 2>/dev/null | xargs) $(harness logs -n 0 "$BOX" 2>&1)" '5 end '
+is "$(HARNESS_SANDBOX=other harness logs "$BOX" lines --tail all 2>&1 >/dev/null)" oops
+is "$(harness logs --json -n 1 | jq -c '[.job, .stream, .text]')" '["lines","stdout","end"]'$'\n''["lines","stderr","oops\n"]'
+has "$(exits 1 harness logs nosuch 2>&1)" "neither a job of $BOX nor a sandbox"
+exits 2 harness logs --tail some
+harness job start talk $'echo early; until [ -e /run/go ]; do sleep 0.1; done\necho late # \e[2J'
+harness logs -f >followed &
+eventually holds followed early
+has "$(harness jobs | grep ^talk)" running
+harness exec -- touch /run/go
+wait $!
+is "$(xargs <followed)" 'early late'
+harness exec -- true $'\e[2J\tx\ny'
+is "$(harness jobs | wc -l) $(harness jobs | grep -c $'\e' || true)" "$(($(harness jobs -q | wc -l) + 1)) 0"
+is "$(harness jobs --json | jq -r '.[0].command')" 'seq 5; echo oops >&2; printf end'
+
 harness job start slow 'sleep 1000' --timeout 100ms
 exits 124 harness job wait slow
 harness job start stuck 'sleep 1000'

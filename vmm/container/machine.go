@@ -24,6 +24,7 @@ type machine struct {
 	door    *net.UnixConn // carries each connection of the link to init
 	replies chan supervisor.Reply
 	serial  int
+	cgroups supervisor.Cgroups
 
 	output launch.Tail
 	killed atomic.Bool
@@ -41,12 +42,12 @@ func (f failure) Error() string { return f.text }
 func (f failure) Unwrap() error { return f.kind }
 
 func start(ctx context.Context, dir string, plan supervisor.Plan) (vmm.Machine, error) {
-	m := &machine{replies: make(chan supervisor.Reply, 16), done: make(chan struct{})}
+	m := &machine{cgroups: plan.Cgroups, replies: make(chan supervisor.Reply, 16), done: make(chan struct{})}
 	process, err := m.spawn(dir)
 	if err != nil {
 		return nil, err
 	}
-	go m.tend(process, plan.Cgroups)
+	go m.tend(process)
 	_ = json.NewEncoder(m.control).Encode(plan) // if it has ended, await says why
 	if err := m.await(ctx); err != nil {
 		m.hangUp()
@@ -101,7 +102,7 @@ func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
 }
 
 // tend passes on the supervisor's replies, and cleans up after it.
-func (m *machine) tend(process *exec.Cmd, cgroups supervisor.Cgroups) {
+func (m *machine) tend(process *exec.Cmd) {
 	for replies := json.NewDecoder(m.control); ; {
 		var reply supervisor.Reply
 		if replies.Decode(&reply) != nil {
@@ -116,7 +117,7 @@ func (m *machine) tend(process *exec.Cmd, cgroups supervisor.Cgroups) {
 	if !m.killed.Load() {
 		m.err = failure{fmt.Sprintf("the container ended (%v)%s", status, m.output.LastWords()), syscall.EIO}
 	}
-	cgroups.Remove()
+	m.cgroups.Remove()
 	_, _ = m.control.Close(), m.door.Close()
 	close(m.done)
 }
@@ -179,6 +180,9 @@ func (m *machine) Capture(ctx context.Context) (vmm.Capture, error) {
 }
 
 func (m *machine) Resume(ctx context.Context) error { return m.order(ctx, false) }
+
+// SetLimits takes effect at once. /run and /dev/shm keep their sizes.
+func (m *machine) SetLimits(cpus int, memory int64) error { return m.cgroups.SetLimits(cpus, memory) }
 
 func (m *machine) Stored() error { return nil }
 

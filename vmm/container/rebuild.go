@@ -19,11 +19,12 @@ import (
 	"harness/vmm/internal/loop"
 )
 
-// A fresh disk is formatted like an image's, so that it has room for as much. It
-// never grows, and so sets no blocks aside for that.
+// A fresh disk is formatted like an image's, so that it has room for as much, and
+// a VM can grow it as far.
 const (
-	features = "none,sparse_super,large_file,filetype,dir_index,ext_attr," +
+	features = "none,sparse_super,large_file,filetype,resize_inode,dir_index,ext_attr," +
 		"has_journal,extent,huge_file,flex_bg,metadata_csum,64bit,dir_nlink,extra_isize"
+	maxDisk        = 1 << 40
 	groupSize      = 128 << 20
 	inodesPerGroup = 8192
 	smallJournal   = 16 << 20 // the least that an image has
@@ -61,10 +62,14 @@ func (b *backend) format(ctx context.Context, file *os.File, size, journal int64
 	if err := file.Truncate(size); err != nil {
 		return err
 	}
+	options := "discard,lazy_itable_init=0,lazy_journal_init=1"
+	if size < maxDisk {
+		options += fmt.Sprint(",resize=", maxDisk/loop.BlockSize)
+	}
 	// Discarding the file tells mke2fs that the inode tables hold zeros, so it writes none.
 	command := exec.CommandContext(ctx, b.mke2fs, "-q", "-F", "-m", "0", "-O", features, "-b", fmt.Sprint(loop.BlockSize), "-I", "256",
 		"-N", fmt.Sprint((size+groupSize-1)/groupSize*inodesPerGroup), "-J", fmt.Sprint("size=", journal>>20),
-		"-E", "discard,lazy_itable_init=0,lazy_journal_init=1", file.Name())
+		"-E", options, file.Name())
 	command.Env = []string{"MKE2FS_CONFIG=" + os.DevNull, "EXT2FS_NO_MTAB_OK=1"}
 	if said, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("mke2fs could not format a fresh disk (%w): %.300q", err, said)

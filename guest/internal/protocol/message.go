@@ -45,6 +45,7 @@ const (
 	Present  Kind = 23 // answers a Reply to call 0, by which a frozen guest asks for the host
 	Mount    Kind = 24
 	Unmount  Kind = 25
+	Grow     Kind = 30 // the root filesystem, to the size of its disk
 )
 
 // Messages about a job.

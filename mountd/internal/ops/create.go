@@ -131,6 +131,9 @@ func (c *call) open(key string, d *draft, secrets []firstSecret) (*sandbox.Sandb
 		if s, err := c.host.Get(d.Name); err == nil {
 			return s, nil
 		}
+		if s := c.renamedFrom(d.Name, key); s != nil {
+			return s, nil
+		}
 		return c.create(d, secrets)
 	})
 	if err != nil {

@@ -47,6 +47,8 @@ func factsOf(request Request, result any, err error) sandbox.Facts {
 		if err == nil || result.Folder != "" {
 			addSynced(facts, result)
 		}
+	case wire.Changed:
+		facts["saved"] = result.Saved
 	case wire.Snapshot:
 		facts["commit"] = result.ID
 	case wire.Sandbox:

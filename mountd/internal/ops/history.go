@@ -168,6 +168,9 @@ func (r Checkout) run(c *call) (wire.Sandbox, error) {
 		return wire.Sandbox{}, err
 	}
 	return spend(c, historyQuota, func() error { return c.checkBorrowQuota(target) }, func() (wire.Sandbox, error) {
-		return c.after(c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot}))
+		before := c.size()
+		err := c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot})
+		c.noteSize(before)
+		return c.withNotes(c.after(err))
 	})
 }

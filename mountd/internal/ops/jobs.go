@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"errors"
-	"io"
 	"strings"
 	"syscall"
 
@@ -48,14 +47,22 @@ func (r OnJob) withJob(c *call, act func(*job.Job) error) (_ wire.Job, err error
 		}
 	}
 	err = act(j)
-	return describeJob(j), err
+	return c.describeJob(j), err
 }
 
-func describeJob(j *job.Job) wire.Job {
+// shownCommand is how many bytes of a job's command its description has.
+const shownCommand = 1000
+
+func (c *call) describeJob(j *job.Job) wire.Job {
 	status := j.Status()
 	described := wire.Job{Name: j.Name(), Status: status.String(), CreatedAt: j.Created().UTC()}
 	if status.Ended() {
 		described.ExitCode = new(status.ExitCode())
+	}
+	started, ended := j.Times()
+	described.StartedAt, described.EndedAt = started.UTC(), ended.UTC()
+	if c.caller.Check(Managing) == nil { // like its output, it may hold secrets
+		described.Command = j.Script(shownCommand)
 	}
 	return described
 }
@@ -64,7 +71,7 @@ func describeJob(j *job.Job) wire.Job {
 type Jobs struct{ On }
 
 func (Jobs) run(c *call) ([]wire.Job, error) {
-	return describeAll(c.sandbox.Jobs().List(), describeJob), nil
+	return describeAll(c.sandbox.Jobs().List(), c.describeJob), nil
 }
 
 // Job describes one.
@@ -80,39 +87,6 @@ func (r WaitJob) run(c *call) (wire.Job, error) {
 		_, err := j.Wait(c.ctx)
 		return err
 	})
-}
-
-// JobOutput gives what is kept of all that a job has printed so far.
-type JobOutput struct {
-	OnJob
-	Stream string `json:"stream,omitempty"` // stdout, which is the default, or stderr
-}
-
-func (r JobOutput) run(c *call) (output io.Reader, err error) {
-	_, err = r.withJob(c, func(j *job.Job) error {
-		stream := map[string]*job.Output{"stdout": j.Stdout, "stderr": j.Stderr}[cmp.Or(r.Stream, "stdout")]
-		if stream == nil {
-			return fs.Errorf(syscall.EINVAL, "stream is %.40q, and must be stdout or stderr", r.Stream)
-		}
-		window := stream.Open()
-		output = io.NewSectionReader(outputWindow{window}, 0, window.Size())
-		return nil
-	})
-	return output, err
-}
-
-// An outputWindow is a job.Window as an io.ReaderAt.
-type outputWindow struct{ window *job.Window }
-
-func (w outputWindow) ReadAt(p []byte, off int64) (filled int, err error) {
-	for filled < len(p) && err == nil {
-		var n int
-		if n, err = w.window.Read(p[filled:], off+int64(filled)); n == 0 && err == nil {
-			err = io.EOF
-		}
-		filled += n
-	}
-	return filled, err
 }
 
 // KillJob sends a signal to all of a job's processes.
@@ -155,7 +129,7 @@ func (r MakeJob) run(c *call) (wire.Job, error) {
 	if err != nil {
 		c.sandbox.RemoveJob(j)
 	}
-	return describeJob(j), err
+	return c.describeJob(j), err
 }
 
 // StartJob starts a job, and returns at once.

@@ -54,7 +54,7 @@ const (
 )
 
 // A draft is a sandbox as keys change it, before anything is made or stored.
-// Under set, only its Settings and agent count.
+// Under set, only its Settings, size and agent count.
 type draft struct {
 	sandbox.Order
 	workspace workspace.Plan

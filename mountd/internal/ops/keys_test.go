@@ -43,8 +43,8 @@ func (u user) wantShown(name string, want map[string]string) {
 
 // To open a key to tokens for named sandboxes takes a change here too.
 func TestWhoMayGiveWhichKey(t *testing.T) {
-	toSet := strings.Fields("autocommit idle timeout")
-	toCreate := append(strings.Fields(`backend image cpus memory disk capabilities env setup persist guest_api
+	toSet := strings.Fields("cpus memory disk autocommit idle timeout")
+	toCreate := append(strings.Fields(`backend image capabilities env setup persist guest_api
 		harness model system approval deny-tool deny-command network guards`), toSet...)
 	env := opstest.New(t, ops.Limits{})
 	env.Create("box")

@@ -180,7 +180,7 @@ func (r Restore) run(c *call) (wire.Sandbox, error) {
 			c.notes = append(c.notes, fmt.Sprintf("%s is back, and did not start: %v", s.Name(), err))
 		}
 	}
-	return c.withNotes(describeSandbox(s), nil)
+	return c.withNotes(c.describeSandbox(s), nil)
 }
 
 // restoreForks brings back makers before the forks that they made. It does not wait for their boots.

@@ -23,7 +23,7 @@ func sandboxRows() []Operation {
 	}
 }
 
-func describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
+func (c *call) describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 	info := s.Info()
 	described := wire.Sandbox{ID: s.ID(), Name: s.Name(), Status: string(info.Status), State: string(info.State),
 		Head: idText(info.Head), Branch: info.Branch, Backend: info.Backend,
@@ -32,10 +32,18 @@ func describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
 	described.Crash = describeCrash(info.Crash)
+	if parent := s.Parent(); c.caller.seesAll() || c.seesID(parent.ID) {
+		described.Parent, described.ParentID = parent.Name, parent.ID
+	}
 	if info.Failure != nil {
 		described.Error = info.Failure.Error()
 	}
 	return described
+}
+
+func (c *call) seesID(id string) bool {
+	s := c.host.ByID(id)
+	return s != nil && c.caller.sees(s)
 }
 
 func describeCrash(crash *sandbox.Crash) *wire.Crash {
@@ -51,7 +59,7 @@ func (c *call) describeMade(s *sandbox.Sandbox, err error) (wire.Sandbox, error)
 	if err != nil {
 		return wire.Sandbox{}, err
 	}
-	return describeSandbox(s), nil
+	return c.describeSandbox(s), nil
 }
 
 // after describes the request's sandbox as a command has left it.
@@ -72,7 +80,7 @@ func (r Sandboxes) run(c *call) ([]wire.Sandbox, error) {
 		cancel()
 		all = slices.DeleteFunc(all, func(s *sandbox.Sandbox) bool { return s.AwaitCreation(noWait) == nil })
 	}
-	return describeAll(all, describeSandbox), nil
+	return describeAll(all, c.describeSandbox), nil
 }
 
 // Sandbox describes one.

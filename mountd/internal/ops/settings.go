@@ -69,39 +69,46 @@ type Set struct {
 	OfAgents bool `json:"of_agents,omitempty"` // the keys are the agents', so network cannot be taken for net
 }
 
-func (r Set) run(c *call) (wire.Done, error) {
+func (r Set) run(c *call) (wire.Changed, error) {
 	if len(r.Keys) == 0 {
-		return done(errMissing("keys"))
+		return wire.Changed{}, errMissing("keys")
 	}
 	where := bySet
 	if r.OfAgents {
 		where = byAgent
 	}
-	return done(c.set(withNoneEmpty(r.Keys), where))
+	return c.change(withNoneEmpty(r.Keys), where)
 }
 
 func (c *call) set(keys wire.Keys, where use) error {
+	_, err := c.change(keys, where)
+	return err
+}
+
+func (c *call) change(keys wire.Keys, where use) (wire.Changed, error) {
 	if err := c.checkKeys(keys, where); err != nil {
-		return err
+		return wire.Changed{}, err
 	}
-	err := c.sandbox.Configure(c.ctx, func(settings *sandbox.Settings) error {
-		d := &draft{Order: sandbox.Order{Settings: *settings}, existing: c.sandbox}
+	var before sandbox.Size
+	resized, err := c.sandbox.Reshape(c.ctx, func(settings *sandbox.Settings, size *sandbox.Size) error {
+		before = *size
+		d := &draft{Order: sandbox.Order{Settings: *settings, Shape: sandbox.Shape{CPUs: size.CPUs, Memory: size.Memory, Disk: size.Disk}}, existing: c.sandbox}
 		err := c.applyKeys(d, keys)
 		if err == nil && !reflect.ValueOf(d.agent).IsZero() {
 			err = c.features.Agents.Apply(&d.Settings.Agent, d.agent)
 		}
-		*settings = d.Settings
+		*settings, *size = d.Settings, sandbox.SizeOf(d.Shape)
 		return err
 	})
 	if err != nil {
-		return err
+		return wire.Changed{}, err
 	}
 	for _, k := range c.keys {
 		if k.changed != nil && len(keys[k.name]) > 0 {
 			k.changed(c)
 		}
 	}
-	return nil
+	return c.describeChange(before, resized), nil
 }
 
 // Env changes the variables of later jobs.

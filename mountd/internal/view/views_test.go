@@ -25,7 +25,7 @@ import (
 type exception struct{ why, operations string }
 
 func ofTheTreeAlone() exception {
-	return exception{"these are how the tree's files do what another operation does for the other views", "CreateLater RemoveLater Script Type ExportFile ImportFile"}
+	return exception{"these are how the tree's files do what another operation does for the other views", "CreateLater RemoveLater RenameLater Script Type ExportFile ImportFile"}
 }
 
 func forOtherServersClients() exception {
@@ -73,6 +73,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 			Remotes AddRemote RemoveRemote RemoteSandboxes Push Pull Clone Fetch Export Import Download Upload CommitFiles`},
 		exception{"an agent may not loosen what holds it in", `Open Describe Trail Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},
+		exception{"names are the user's, and decide what tokens reach", "Rename"},
 		exception{"an agent may not lose history", "Drop Prune DeleteBranch Purge"},
 		exception{"what was removed is the user's to look through", "Removed Restore Reflog Undrop"},
 		exception{"an agent may not steer another", `Harnesses SetAgent Sessions Session MakeSession SetSession RemoveSession Conversation Events

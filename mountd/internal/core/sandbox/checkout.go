@@ -26,6 +26,8 @@ type position struct {
 	Branch  string   `json:"branch,omitempty"`
 	// MovesBranch says that going there moves Branch to Head.
 	MovesBranch bool `json:"moves_branch,omitempty"`
+	// Resized says that a resize left it, and no checkout.
+	Resized bool `json:"resized,omitempty"`
 }
 
 // Checkout puts the machine back at a ref, or with "-" undoes the last checkout.

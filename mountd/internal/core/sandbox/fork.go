@@ -39,6 +39,7 @@ func (s *Sandbox) Fork(ctx context.Context, name string, options ForkOptions) (*
 		}
 		err = s.do(ctx, func(ctx context.Context) (err error) {
 			c.record.Settings, c.record.Backend, c.record.Pinned = s.record.Settings, s.record.Backend, s.record.Pinned
+			c.record.Parent = Parent{s.id, s.Name()}
 			if options.Settings != nil {
 				options.Settings(&c.record.Settings)
 			}

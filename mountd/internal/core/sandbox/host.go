@@ -74,6 +74,7 @@ type Host struct {
 
 	mu        sync.Mutex
 	sandboxes map[string]*Sandbox
+	promised  map[string]bool            // names that a rename is about to take
 	removing  map[*Sandbox]chan struct{} // closed when it is done
 	removed   map[string]Removed         // by ID
 }
@@ -81,7 +82,8 @@ type Host struct {
 // Open loads the sandboxes in the store, and runs nothing. Features are built on
 // the host that it returns, and then given to Start.
 func Open(config Config) (*Host, error) {
-	h := &Host{Config: config, sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]chan struct{}{}, removed: map[string]Removed{}}
+	h := &Host{Config: config, sandboxes: map[string]*Sandbox{}, removing: map[*Sandbox]chan struct{}{}, removed: map[string]Removed{},
+		promised: map[string]bool{}}
 	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)

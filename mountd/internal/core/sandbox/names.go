@@ -23,6 +23,11 @@ func (h *Host) Get(name string) (*Sandbox, error) {
 			return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; it was removed, and restore %[1]s brings it back", name)
 		}
 	}
+	for _, s := range h.sandboxes {
+		if slices.Contains(s.FormerNames(), name) {
+			return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; it was renamed to %s", name, s.Name())
+		}
+	}
 	return nil, fs.Errorf(syscall.ENOENT, "there is no sandbox %q; check the name, or create it", name)
 }
 
@@ -75,13 +80,20 @@ func (h *Host) register(s *Sandbox) error {
 
 // checkVacancy is called with h.mu held.
 func (h *Host) checkVacancy(name string) error {
+	err := h.checkFree(name)
+	if err == nil && len(h.sandboxes) >= h.Limits.Sandboxes {
+		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
+	}
+	return err
+}
+
+// checkFree is called with h.mu held.
+func (h *Host) checkFree(name string) error {
 	switch {
 	case h.ctx.Err() != nil:
 		return errClosing()
-	case h.sandboxes[name] != nil:
+	case h.sandboxes[name] != nil || h.promised[name]:
 		return fs.Errorf(syscall.EEXIST, "sandbox %s exists already; rm it or choose another name", name)
-	case len(h.sandboxes) >= h.Limits.Sandboxes:
-		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
 	}
 	return nil
 }

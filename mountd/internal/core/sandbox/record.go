@@ -28,6 +28,9 @@ type record struct {
 	Shape    Shape     `json:"shape"`
 	Settings Settings  `json:"settings"`
 	Backend  string    `json:"backend"`
+	// FormerNames, like Name, may be stale in a Sandbox's copy: a rename is no command.
+	FormerNames []string `json:"former_names,omitempty"`
+	Parent      Parent   `json:"parent,omitzero"`
 	// Pinned says that the user chose the back end, so no boot may take another.
 	Pinned bool `json:"pinned,omitempty"`
 	// Unprovisioned says that its creation has not finished. The next daemon removes it.
@@ -168,15 +171,6 @@ func (c *change) apply() error {
 	c.expireAutomatic()
 	c.settleMakers()
 	c.record.Overlays = c.record.neededOverlays()
-	state, err := json.Marshal(c.record)
-	if err != nil {
-		return err
-	}
-	trees := []cas.Root{c.record.Disk}
-	if c.record.Paused != nil {
-		trees = slices.AppendSeq(trees, maps.Values(c.record.Paused.Trees))
-	}
-	c.tx.SetState(repo, state, trees)
 	for name, id := range c.refs {
 		if id.IsZero() {
 			c.tx.DeleteRef(repo, name)
@@ -190,6 +184,10 @@ func (c *change) apply() error {
 
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	c.record.Name, c.record.FormerNames = s.Name(), s.FormerNames()
+	if err := s.putRecord(c.tx, c.record); err != nil {
+		return err
+	}
 	now := time.Now()
 	showDropped, err := c.writeDropped(now)
 	if err != nil {
@@ -202,10 +200,7 @@ func (c *change) apply() error {
 	if err := c.tx.Commit(); err != nil {
 		return err
 	}
-	if l := c.record.label(); l != s.label {
-		s.host.writeLabel(c.record)
-		s.label = l
-	}
+	s.relabel(c.record)
 	s.added.Add(max(0, s.host.Store.Stats().Stored-c.stored))
 	if len(c.dropped) > 0 || s.record.Paused != nil {
 		s.host.noteGarbage()
@@ -214,6 +209,27 @@ func (c *change) apply() error {
 	c.show(showDropped, reflog)
 	s.host.historyMoved()
 	return nil
+}
+
+func (s *Sandbox) putRecord(tx *cas.Tx, r record) error {
+	state, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	trees := []cas.Root{r.Disk}
+	if r.Paused != nil {
+		trees = slices.AppendSeq(trees, maps.Values(r.Paused.Trees))
+	}
+	tx.SetState(s.repo(), state, trees)
+	return nil
+}
+
+// relabel follows a record that is durable.
+func (s *Sandbox) relabel(r record) {
+	if l := r.label(); l != s.label {
+		s.host.writeLabel(r)
+		s.label = l
+	}
 }
 
 func (c *change) show(showDropped func(), reflog []reflogNote) {

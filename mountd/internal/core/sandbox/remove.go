@@ -118,7 +118,7 @@ func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, e
 	// A user's work goes for good only by name. What was never finished is of no use to anyone.
 	if options.Purge && (options.with == "" || ofGuest) || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
 		gone := s.host.describeRemoved(s.record, mark, len(s.commits))
-		gone.Until = time.Time{}
+		gone.Name, gone.Until = s.Name(), time.Time{}
 		return gone, s.destroy(removed, s.errRemoved())
 	}
 	s.host.extensions.each(func(e Extension) { e.Removing(s) })

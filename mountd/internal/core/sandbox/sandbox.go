@@ -28,7 +28,7 @@ type Sandbox struct {
 
 	host     *Host
 	id       string
-	name     atomic.Pointer[string] // changed with host.mu and the command lock both held
+	naming   atomic.Pointer[naming] // replaced with changing and host.mu both held
 	created  time.Time
 	log      *slog.Logger
 	jobs     *job.Table
@@ -41,12 +41,12 @@ type Sandbox struct {
 	disk       *cas.View
 	machine    *machine.Machine
 	asker      Asker      // of the command under way
-	label      label      // the last that it wrote
 	unreadable []cas.Hash // commits whose records are damaged, which only prune can name
 
 	// changing is held for writing from a transaction until the fields below
 	// show it, so that another sandbox never borrows a commit on its way out.
 	changing sync.RWMutex
+	label    label // the last that it wrote; changing guards it
 
 	// These are written with mu and the command lock both held; either allows reading.
 	mu         sync.Mutex
@@ -73,10 +73,11 @@ type Sandbox struct {
 }
 
 func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {
-	s := &Sandbox{host: h, id: r.ID, created: r.Created, log: h.Log.With("sandbox", r.Name),
+	s := &Sandbox{host: h, id: r.ID, created: r.Created,
 		made: make(chan struct{}), record: r, state: first, lastUsed: time.Now(),
 		refs: map[string]cas.Hash{}, commits: map[cas.Hash]*Commit{}, dropped: map[cas.Hash]dropMark{}}
-	s.name.Store(&r.Name)
+	s.naming.Store(&naming{r.Name, r.FormerNames})
+	s.log = slog.New(namedLog{h.Log.Handler(), s})
 	var err error
 	s.jobs, err = job.Open(filepath.Join(h.sandboxDir(s.id), "jobs"), h.Store, s.log, s.jobEnded)
 	if err == nil {
@@ -93,9 +94,6 @@ func newID() string {
 
 // ID returns what tells this sandbox from an earlier one of the same name.
 func (s *Sandbox) ID() string { return s.id }
-
-// Name returns the sandbox's name.
-func (s *Sandbox) Name() string { return *s.name.Load() }
 
 // Info is a sandbox at a glance.
 type Info struct {

@@ -17,12 +17,15 @@ func (v *Service) Undo(ctx context.Context, u mirror.Undo) (Report, error) {
 		u.Sandbox = ""
 	} else if u.Sandbox == "" {
 		return Report{}, fs.Errorf(syscall.ENOENT, "no sync has written here; go to the project's folder, or name the sandbox")
-	} else if u.Sandbox, u.Folder = v.folderOf(u.Sandbox); u.Folder == "" {
+	} else if u = v.withFolder(u); u.Folder == "" {
 		return Report{}, fs.Errorf(syscall.ENOENT, "no sandbox %.80q has synced anything that can still be undone", u.Sandbox)
 	}
 	done, err := v.ledgers.Undo(ctx, u)
 	if err != nil {
 		return Report{}, err
+	}
+	if u.ID != "" {
+		done.Sandbox = u.Sandbox
 	}
 	what := "sync"
 	if u.Redo {
@@ -39,9 +42,16 @@ func (v *Service) Undo(ctx context.Context, u mirror.Undo) (Report, error) {
 	return r, nil
 }
 
-func (v *Service) folderOf(idOrName string) (name, folder string) {
-	if s, err := v.host.Find(idOrName); err == nil && s.Info().Settings.Workspace != "" {
-		return s.Name(), s.Info().Settings.Workspace
+// withFolder finds the folder of u.Sandbox, which is an ID or a name.
+func (v *Service) withFolder(u mirror.Undo) mirror.Undo {
+	s, err := v.host.Find(u.Sandbox)
+	if err != nil || s.Info().Settings.Workspace == "" {
+		u.Folder = v.ledgers.LastFolder(u.Sandbox)
+		return u
 	}
-	return idOrName, v.ledgers.LastFolder(idOrName)
+	u.Sandbox, u.Folder = s.Name(), s.Info().Settings.Workspace
+	if len(s.FormerNames()) > 0 {
+		u.ID = s.ID()
+	}
+	return u
 }

@@ -76,6 +76,11 @@ func parseField(text string, into any) (err error) {
 		*field = text
 	case *uint16:
 		*field, err = ops.ParsePort(text, 1)
+	case **int:
+		*field = new(int)
+		if **field, err = strconv.Atoi(text); err != nil {
+			return fs.Errorf(syscall.EINVAL, "give a whole number")
+		}
 	case *bool:
 		if *field, err = strconv.ParseBool(text); err != nil {
 			return fs.Errorf(syscall.EINVAL, "give true or false")

@@ -135,7 +135,8 @@ func TestAJobFromItsMakingToItsRemoval(t *testing.T) {
 
 func TestTypedRoutesShowInTheCtl(t *testing.T) {
 	daemon, ctx := newClient(t), t.Context()
-	must(t, daemon.Set(ctx, "box", wire.Keys{"idle": {"1h"}, "net": {"a.example"}}))
+	_, setErr := daemon.Set(ctx, "box", wire.Keys{"idle": {"1h"}, "net": {"a.example"}})
+	must(t, setErr)
 	must(t, daemon.Allow(ctx, "box", []string{"b.example"}))
 	must(t, daemon.Env(ctx, "box", wire.Env{Set: []string{"A=1", "B=2"}}))
 	must(t, daemon.Env(ctx, "box", wire.Env{Unset: []string{"A"}}))

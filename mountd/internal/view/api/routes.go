@@ -41,6 +41,7 @@ func sandboxRoutes() []route {
 		{"GET /sandboxes", "List the sandboxes", asks(ops.Sandboxes{})},
 		{"GET /sandboxes/{id}", "Describe a sandbox", asks(ops.Sandbox{})},
 		{"DELETE /sandboxes/{id}", "Remove a sandbox, until it is restored", asks(ops.Remove{})},
+		{"POST /sandboxes/{id}/rename", "Give a sandbox another name", asks(ops.Rename{})},
 		{"POST /sandboxes/{id}/pause", "Save the machine, and free its memory", asks(ops.Pause{})},
 		{"POST /sandboxes/{id}/resume", "Wake a paused sandbox", asks(ops.Resume{})},
 		{"POST /sandboxes/{id}/stop", "Shut the guest down, and keep its disk", asks(ops.Stop{})},
@@ -78,8 +79,7 @@ func jobRoutes() []route {
 		{"DELETE " + job, "Remove a job, and kill it if it runs", asks(ops.RemoveJob{})},
 		{"POST " + job + "/start", "Start a job", asks(ops.StartJob{})},
 		{"GET " + job + "/wait", "Describe a job once it has ended", asks(ops.WaitJob{})},
-		{"GET " + job + "/output", "Get what a job has printed so far",
-			asksThen(ops.JobOutput{}, (*request).sendStream).sending(anyBytes).with(parameter{"stream", "stdout, which is the default, or stderr"})},
+		{"GET " + job + "/output", "Get what a job has printed", jobOutput()},
 		{"POST " + job + "/kill", "Send a signal to a job", asks(ops.KillJob{})},
 	}
 }

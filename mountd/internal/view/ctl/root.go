@@ -30,6 +30,9 @@ func rootVerbs() []verb {
 			least: 1, most: 2, request: func(c call) (ops.Request, error) {
 				return ops.Restore{Name: named(c.words[0]).Sandbox, Restore: wire.Restore{As: c.word(1)}}, nil
 			}},
+		{usage: "rename NAME NEW-NAME",
+			about: "give a sandbox another name, as mv does",
+			least: 2, most: 2, request: func(c call) (ops.Request, error) { return rename(named(c.words[0]), c.words[1]), nil }},
 		secretVerb(),
 		rootSyncVerb(),
 		{usage: "rmi IMAGE",
@@ -57,6 +60,10 @@ func remove(c call) (ops.Request, error) {
 		return ops.Purge{Name: named(c.words[0]).Sandbox}, nil
 	}
 	return ops.Remove{On: named(c.words[0])}, nil
+}
+
+func rename(on ops.On, word string) ops.Request {
+	return ops.Rename{On: on, Rename: wire.Rename{Name: named(word).Sandbox}}
 }
 
 func create(c call) (ops.Request, error) {

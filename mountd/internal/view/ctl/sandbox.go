@@ -32,6 +32,9 @@ func machineVerbs() []verb {
 		{usage: "start",
 			about:   "boot a stopped sandbox",
 			request: func(c call) (ops.Request, error) { return ops.Start{On: c.on}, nil }},
+		{usage: "rename NEW-NAME",
+			about: "give the sandbox, and so this folder, another name",
+			least: 1, most: 1, request: func(c call) (ops.Request, error) { return rename(c.on, c.words[0]), nil }},
 		{usage: "job JOB",
 			about: "make a job, as mkdir jobs/JOB does",
 			least: 1, most: 1, request: func(c call) (ops.Request, error) {

@@ -50,7 +50,9 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 		}
 		return folder{children: children}.child(name)
 	}
-	return watchedFolder{controlDir{folder{modified: created, children: children, find: find, steadiness: s.Listed}, t.temporary, s.ID()}, t}
+	name := s.Name()
+	stillNamed := func() bool { return s.Listed() && s.Name() == name }
+	return watchedFolder{controlDir{folder{modified: created, children: children, find: find, steadiness: stillNamed}, t.temporary, s.ID()}, t}
 }
 
 // runScript names the sandbox by its ID, as a script cannot tell where it is.

@@ -19,9 +19,17 @@ import (
 type Undo struct {
 	Folder  string
 	Sandbox string // by name; "" for any
+	ID      string // if set, it decides in place of the name, which the sandbox did not always have
 	Redo    bool   // take back the last undo instead
 	DryRun  bool
 	Force   bool // though the user has changed the same lines since, or the branch
+}
+
+func (u Undo) covers(r receipt) bool {
+	if u.ID != "" {
+		return r.By == u.ID
+	}
+	return u.Sandbox == "" || r.Name == u.Sandbox
 }
 
 // Undone says what an undo did, and whose sync it took back.
@@ -109,7 +117,7 @@ func (l *ledger) lastReceipt(u Undo) (key string, r receipt, err error) {
 		c := tx.Bucket([]byte(stack)).Cursor()
 		for k, value := c.Last(); k != nil; k, value = c.Prev() {
 			r = receipt{}
-			if err := decode(value, &r); err != nil || u.Sandbox == "" || r.Name == u.Sandbox {
+			if err := decode(value, &r); err != nil || u.covers(r) {
 				key = string(k)
 				return err
 			}
