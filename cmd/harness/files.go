@@ -18,7 +18,7 @@ that is a folder and otherwise takes its name, SRC/. means the contents, and
 modes, times and link targets are kept. Set-ID bits and special files stay in
 the guest. Write ./a:b for a host file with a colon in its name.`,
 		examples: "harness cp ./project box:/root\nharness cp box:/root/project/report.txt .\nharness cp box@HEAD~2:/etc old-etc",
-		flags:    quietFlags(switchFlag("recursive", "r R a", "changes nothing: folders are always copied whole"))}
+		flags:    quietFlags(switchFlag("recursive", "r R a", "changes nothing: folders are always copied whole"), userFlag("give what is copied in to"))}
 }
 
 // cutGuestPath splits [NAME][@REF]:PATH. A ref may have slashes, and a name may not.
@@ -35,11 +35,13 @@ func copyFiles(c *call) error {
 	switch order.HostPath = c.args[1]; {
 	case fromGuest == toGuest:
 		return c.misuse("exactly one of SRC and DST must be NAME:PATH")
+	case fromGuest && c.IsSet("user"):
+		return c.misuse("--user is for a copy into a sandbox; a copy out of one is yours")
 	case toGuest && to.Ref != "":
 		return c.misuse("a commit never changes, so DST cannot have a ref")
 	case toGuest:
 		order, carry = to, (*client.Client).Upload
-		order.HostPath = c.args[0]
+		order.HostPath, order.User = c.args[0], c.String("user")
 	}
 	s, err := c.connectTo(order.Sandbox)
 	if err != nil {

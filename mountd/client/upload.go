@@ -21,6 +21,7 @@ import (
 type Copy struct {
 	Sandbox   string
 	Ref       string // the commit to read; empty for the live disk
+	User      string // who owns what is uploaded; empty for the sandbox's user
 	GuestPath string
 	HostPath  string
 	Progress  io.Writer         // if set, is written all that is carried
@@ -38,7 +39,11 @@ func (c Copy) withDefaults() Copy {
 }
 
 func (c Copy) route() string {
-	return sandboxPath(c.Sandbox, "/archive?"+url.Values{"path": {c.GuestPath}, "ref": {c.Ref}}.Encode())
+	query := url.Values{"path": {c.GuestPath}, "ref": {c.Ref}}
+	if c.User != "" {
+		query.Set("user", c.User)
+	}
+	return sandboxPath(c.Sandbox, "/archive?"+query.Encode())
 }
 
 // Upload copies from the host to a sandbox.

@@ -17,20 +17,27 @@ import (
 	"harness/mountd/internal/ops"
 )
 
-// ServeSandbox serves one connection to a sandbox. Any user name is root.
+// ServeSandbox serves one connection to a sandbox. The login name is a user of the guest.
 func ServeSandbox(ctx context.Context, to ops.SSHServer, conn net.Conn) error {
 	server := Server{HostKey: to.HostKey,
 		Authorize: func(_ string, key ssh.PublicKey) bool { return to.Admits(key) },
-		Guest:     func(string) (Guest, error) { return sandboxGuest{to.Sandbox, to.Who}, nil }}
+		Guest: func(user string) (Guest, error) {
+			found, err := to.Sandbox.User(ctx, user)
+			return sandboxGuest{to.Sandbox, to.Who, user, found.Home}, err
+		}}
 	return server.Serve(ctx, conn)
 }
 
 type sandboxGuest struct {
 	*sandbox.Sandbox
-	who string
+	who, user, home string
 }
 
-func (g sandboxGuest) Files(context.Context) (fs.Dir, error) { return g.LiveRoot(), nil }
+func (g sandboxGuest) Files(context.Context) (fs.Dir, error) {
+	return g.LiveRoot().WithOwner(g.Owner(g.user)), nil
+}
+
+func (g sandboxGuest) Home() string { return g.home }
 
 func (g sandboxGuest) Start(ctx context.Context, command Command) (Process, error) {
 	options := job.Options{Streamed: true, Env: command.Env, By: g.who}
@@ -46,7 +53,7 @@ func (g sandboxGuest) Start(ctx context.Context, command Command) (Process, erro
 	}
 	p := &jobProcess{ctx: ctx, sandbox: g.Sandbox}
 	var err error
-	p.job, err = g.Run(map[job.Input][]byte{job.Cmd: []byte(command.Line)}, options, func(j *job.Job) {
+	p.job, err = g.Run(map[job.Input][]byte{job.Cmd: []byte(command.Line), job.User: []byte(g.user)}, options, func(j *job.Job) {
 		p.stdout, p.stderr = j.Stdout.Follow(true), j.Stderr.Follow(true)
 	})
 	if err != nil {
