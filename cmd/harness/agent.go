@@ -72,7 +72,7 @@ func runAgent(c *call) error {
 	}
 	// A sandbox that was there must not keep a laxer policy, for its agents or its network.
 	for _, key := range mountd.Keys() {
-		if !key.Agent && key.Kind != wire.PolicyKey {
+		if !key.Agent && key.Kind != wire.PolicyKey && key.Name != "user" {
 			delete(keys, key.Name)
 		}
 	}

@@ -27,7 +27,7 @@ func jobCommand() command {
 			{name: "start", args: "JOB SCRIPT", least: 2, most: 2, run: startJob, summary: "start an sh script as a named job",
 				hint:  "quote the script, as in harness job start build 'make -j4'",
 				about: "It returns at once.", examples: "harness job start build 'make -j4' --cwd /workspace",
-				flags: []cli.Flag{&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`"},
+				flags: []cli.Flag{&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`"}, userFlag("run it as"),
 					&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}},
 			{name: "output", args: "JOB", least: 1, most: 1, run: jobOutput, suggest: names, summary: "print what a job has printed so far",
 				about: "Its stdout goes to stdout, and then its stderr to stderr.", examples: "harness job output build"},
@@ -79,7 +79,7 @@ func startJob(c *call) error {
 		return c.misuse("--timeout is negative")
 	}
 	return c.onChosen(waiting, func(s session) error {
-		j, err := s.MakeJob(c.ctx(), s.sandbox, wire.NewJob{Name: c.arg(0), Command: c.arg(1), Cwd: c.String("cwd")})
+		j, err := s.MakeJob(c.ctx(), s.sandbox, wire.NewJob{Name: c.arg(0), Command: c.arg(1), User: c.String("user"), Cwd: c.String("cwd")})
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ func sshCommand() command {
 image needs no sshd. With --config, ssh, scp, sftp and editors can do the same.`,
 		examples: "harness ssh\nharness ssh box -- uname -a\nharness ssh --config box >>~/.ssh/config && scp notes.txt box:",
 		flags: []cli.Flag{switchFlag("config", "", "print an entry for ssh's config file"),
-			switchFlag("stdio", "", "connect stdin and stdout to the SSH server, as a ProxyCommand")}}
+			switchFlag("stdio", "", "connect stdin and stdout to the SSH server, as a ProxyCommand"), userFlag("log in as")}}
 }
 
 func ssh(c *call) error {
@@ -44,7 +45,7 @@ func ssh(c *call) error {
 	if err != nil {
 		return err
 	}
-	options, err := sshOptions(c, s, box.Name)
+	options, err := sshOptions(c, s, box.Name, cmp.Or(c.String("user"), box.User, "root"))
 	if err != nil {
 		return err
 	}
@@ -69,7 +70,7 @@ func ssh(c *call) error {
 
 // sshOptions registers the home's key. The host's key goes unchecked, since the
 // connection to the daemon has shown who that is.
-func sshOptions(c *call, s session, name string) ([]string, error) {
+func sshOptions(c *call, s session, name, user string) ([]string, error) {
 	identity := filepath.Join(s.home.Dir, "ssh-identity")
 	public, err := os.ReadFile(identity + ".pub")
 	if errors.Is(err, os.ErrNotExist) {
@@ -91,7 +92,7 @@ func sshOptions(c *call, s session, name string) ([]string, error) {
 		proxy = append(proxy, "--ca-file", caFile)
 	}
 	literal := strings.NewReplacer("%", "%%").Replace
-	return []string{"User root", "ProxyCommand " + literal(shellquote.Join(proxy...)),
+	return []string{"User " + oneLine(user), "ProxyCommand " + literal(shellquote.Join(proxy...)),
 		`IdentityFile "` + literal(strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(identity)) + `"`, "IdentitiesOnly yes",
 		"StrictHostKeyChecking no", "UserKnownHostsFile /dev/null", "LogLevel ERROR"}, s.Authorize(c.ctx(), s.sandbox, string(public))
 }

@@ -24,6 +24,7 @@ type OutputPart struct {
 type NewJob struct {
 	Name    string            `json:"name"`
 	Command string            `json:"command"` // a script for sh
+	User    string            `json:"user,omitempty"`
 	Cwd     string            `json:"cwd,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Stdin   string            `json:"stdin,omitempty"`

@@ -71,6 +71,7 @@ type Sandbox struct {
 	ParentID string `json:"parent_id,omitempty"`
 
 	Capabilities []string `json:"capabilities"`
+	User         string   `json:"user"`     // who runs commands
 	WorkDir      string   `json:"work_dir"` // where commands start
 	// Notes are for the person who has just made it, such as what its workspace leaves out.
 	Notes []string `json:"notes,omitempty"`
@@ -112,6 +113,7 @@ type Done struct {
 // Exec is the body of POST /sandboxes/{id}/exec.
 type Exec struct {
 	Command   Command           `json:"command"`
+	User      string            `json:"user,omitempty"`
 	Cwd       string            `json:"cwd,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`
 	EnvJSON   string            `json:"env_json,omitempty"` // Env, as operator clients give it

@@ -58,7 +58,7 @@ func (r Exec) run(c *call) (wire.ExecResult, error) {
 	switch {
 	case err != nil:
 		return wire.ExecResult{}, err
-	case status.Phase == job.Failed && r.Cwd != "":
+	case status.Phase == job.Failed && r.Cwd != "" && r.User == "":
 		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start in cwd %.200q: %s", r.Cwd, status.Reason)
 	case status.Phase == job.Failed:
 		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start: %s", status.Reason)
@@ -75,7 +75,7 @@ func planJob(body wire.Exec) (map[job.Input][]byte, job.Options, error) {
 	}
 	env, envErr := environmentOf(body)
 	command, _ := json.Marshal(body.Command) // strings always encode
-	inputs, options, err := startedJob(wire.Start{Command: command, Cwd: body.Cwd, Env: env, TimeoutMS: body.TimeoutMS})
+	inputs, options, err := startedJob(wire.Start{Command: command, User: body.User, Cwd: body.Cwd, Env: env, TimeoutMS: body.TimeoutMS})
 	if err := cmp.Or(envErr, err); err != nil {
 		return nil, options, err
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/guest"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/wire"
@@ -117,11 +118,14 @@ func (r MakeJob) run(c *call) (wire.Job, error) {
 	if err != nil {
 		return wire.Job{}, err
 	}
+	if err := guest.CheckUser(r.User); err != nil {
+		return wire.Job{}, Blame("user", err)
+	}
 	j, err := c.sandbox.NewJob(r.Name)
 	if err != nil {
 		return wire.Job{}, err
 	}
-	for input, content := range map[job.Input]string{job.Cmd: r.Command, job.Dir: r.Cwd, job.Env: strings.Join(env, "\n"), job.Stdin: r.Stdin} {
+	for input, content := range map[job.Input]string{job.Cmd: r.Command, job.Dir: r.Cwd, job.User: r.User, job.Env: strings.Join(env, "\n"), job.Stdin: r.Stdin} {
 		if content != "" {
 			err = errors.Join(err, j.SetInput(input, []byte(content)))
 		}

@@ -56,6 +56,7 @@ func shapeKeys() []key {
 			apply:  appended(func(d *draft) *[]string { return &d.Shape.Capabilities }),
 			value:  func(s *shown) []string { return s.Shape.Capabilities },
 			public: true, show: always(func(s *shown) string { return strings.Join(s.Shape.Capabilities, ",") })},
+		userKey(),
 		{name: "used", public: true, show: always(func(s *shown) string {
 			bytes, err := s.sandbox.Used(s.ctx)
 			return when(err == nil, fmt.Sprint(bytes)) // a damaged store must not hide the rest

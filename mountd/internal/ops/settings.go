@@ -89,6 +89,10 @@ func (c *call) change(keys wire.Keys, where use) (wire.Changed, error) {
 	if err := c.checkKeys(keys, where); err != nil {
 		return wire.Changed{}, err
 	}
+	user, err := c.checkedUser(keys)
+	if err != nil {
+		return wire.Changed{}, err
+	}
 	var before sandbox.Size
 	resized, err := c.sandbox.Reshape(c.ctx, func(settings *sandbox.Settings, size *sandbox.Size) error {
 		before = *size
@@ -108,7 +112,7 @@ func (c *call) change(keys wire.Keys, where use) (wire.Changed, error) {
 			k.changed(c)
 		}
 	}
-	return c.describeChange(before, resized), nil
+	return c.describeChange(before, resized), c.setUser(user)
 }
 
 // Env changes the variables of later jobs.

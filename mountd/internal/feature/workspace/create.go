@@ -64,17 +64,17 @@ func CheckInclude(settings sandbox.Settings) error {
 	return err
 }
 
-// HandOver gives the workspace, if there is one, to the sandbox's user.
-func HandOver(ctx context.Context, s *sandbox.Sandbox) error {
+// HandOver is the sandbox's, for its workspace if it has one.
+func HandOver(ctx context.Context, s *sandbox.Sandbox, thorough bool) error {
 	if settings := s.Info().Settings; settings.Workspace == "" && settings.Git.URL == "" {
 		return nil
 	}
-	return s.HandOver(ctx, workspaceDir, true)
+	return s.HandOver(ctx, workspaceDir, thorough)
 }
 
 func (v *Service) provision(ctx context.Context, s *sandbox.Sandbox, setup string) (err error) {
 	if s.Info().Shape.User != "" {
-		if err := HandOver(ctx, s); err != nil {
+		if err := HandOver(ctx, s, true); err != nil {
 			return err
 		}
 	}
