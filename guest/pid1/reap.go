@@ -75,15 +75,20 @@ func (t *jobTable) reapOne(child int) int {
 }
 
 func (t *jobTable) finish(j *job, status unix.WaitStatus) {
-	t.tenantOf(j).pid = 0
+	n := t.tenantOf(j)
+	n.pid = 0
 	delete(t.running, j.pid)
 	j.pid = 0
 	if j.timer != nil {
 		j.timer.Stop()
 	}
+	exit := protocol.Exit{Code: uint8(status.ExitStatus())}
 	if status.Signaled() {
-		j.end(protocol.Exit{Signal: uint8(status.Signal()), TimedOut: j.timedOut})
+		exit = protocol.Exit{Signal: uint8(status.Signal()), TimedOut: j.timedOut}
+	}
+	if !childless() && n.group.populated() { // the first question is the cheaper
+		go t.linger(j, n.group, exit)
 	} else {
-		j.end(protocol.Exit{Code: uint8(status.ExitStatus())})
+		j.end(exit)
 	}
 }
