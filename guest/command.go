@@ -19,7 +19,7 @@ type Command struct {
 	Env      []string      // KEY=VALUE; the last of a key wins
 	User     string        // as CheckUser says
 	Dir      string        // relative to the user's home
-	Script   []byte        // an sh script of up to 16 MiB, in place of Args
+	Script   []byte        // up to 16 MiB, in place of Args; for sh, unless it has a #! line
 	Timeout  time.Duration // of the guest's running time; 0 is none
 	Terminal *Size         // if set, it is the job's stdin, stdout and stderr
 	Stdin    bool          // if false, stdin is /dev/null
@@ -37,7 +37,7 @@ func (c *Client) Start(ctx context.Context, cmd Command) (*Job, error) {
 		return nil, err
 	}
 	start := protocol.Start{
-		ID: cmd.ID, Serial: c.starts.Add(1), Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Script: cmd.Script,
+		ID: cmd.ID, Serial: c.starts.Add(1), Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, Script: c.scriptFor(cmd),
 		Timeout: cmd.Timeout, Stdin: cmd.Stdin, Merge: cmd.Merge, User: cmd.User,
 	}
 	if cmd.Terminal != nil {

@@ -16,6 +16,8 @@ func TestGuest(t *testing.T) {
 		{"ShortJobs", testShortJobs},
 		{"Refusals", testRefusals},
 		{"Background", testBackground},
+		{"LateOutput", testLateOutput},
+		{"Interpreters", testInterpreters},
 		{"Signals", testSignals},
 		{"SignalMeetsFork", testSignalMeetsFork},
 		{"Input", testInput},

@@ -54,7 +54,7 @@ func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error
 			p.script.remove()
 			return nil, failed("store the script in "+scriptDir, err)
 		}
-		p.path, p.args = shell, []string{"sh", string(p.script)}
+		p.interpret(request.Script, searchPath)
 	default:
 		p.path = user.loginShell()
 		p.args = []string{"-" + path.Base(p.path)}

@@ -18,6 +18,7 @@ import (
 // A Command is a program to run in a sandbox.
 type Command struct {
 	Args           []string // empty, with a terminal, for a login shell
+	Script         string   // in place of Args; its #! line is obeyed
 	Dir            string
 	Env            map[string]string
 	Timeout        time.Duration
@@ -47,6 +48,9 @@ func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int,
 		TimeoutMS: (command.Timeout + time.Millisecond - 1).Milliseconds()}
 	for _, arg := range command.Args {
 		start.Argv = append(start.Argv, []byte(arg))
+	}
+	if command.Script != "" {
+		start.Command, _ = json.Marshal(command.Script) // a string always encodes
 	}
 	payload, err := json.Marshal(start)
 	if err != nil {
