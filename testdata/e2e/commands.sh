@@ -22,6 +22,26 @@ for i in 1 2 3 4; do
 done
 for client in "${clients[@]}"; do wait "$client"; done
 
+# So does one that opens exec again to read, however often, and however it wrote.
+# take_turn NAME waits until that client is told to go on, and turn NAME tells it and waits.
+take_turn() { read -r _ <"$WORK/$1"; }
+turn() { echo >"$WORK/$1" && read -r _ <"$WORK/done"; }
+mkfifo "$WORK"/{a,b,c,done}
+client() { for step in "${@:2}"; do take_turn "$1" && eval "$step" >>"$WORK/read" && echo >"$WORK/done"; done; }
+export WORK && export -f client take_turn
+setsid bash -c 'client a "echo echo a >exec" "cat exec" "cat exec" "cat exec"' &
+(client b 'echo echo b >new; mv new exec' 'echo "$(cat exec)"' 'echo echo for a | tee exec >/dev/null') &
+setsid bash -c 'client c "sh -c \"echo echo c >exec\"" "cat exec"' &
+for name in a b c a b a c b a; do turn $name; done
+# The last is from one shell for another, which has read all of its own.
+is "$(xargs -d '\n' <"$WORK/read")" 'a b a c for a'
+
+# A #! line is obeyed, as editors save it too.
+printf '\xef\xbb\xbf#!/usr/bin/env awk -f\r\nBEGIN { print 6 * 7 }\r\n' >exec
+is "$(cat exec)" 42
+start_job shebang $'#!/opt/nowhere/python3\nprint(1)'
+is "$(cat jobs/shebang/wait jobs/shebang/stderr)" $'exit 127\nharness: /opt/nowhere/python3: not found'
+
 # A killed writer's half script does not run.
 bash -c 'exec 3>exec; echo "touch /tmp/half" >&3; kill -9 $$' 2>/dev/null || true
 guest 'test ! -e /tmp/half'

@@ -21,14 +21,22 @@ const execPatience = 30 * time.Second
 
 type execFile struct {
 	isFile
-	t *tree
-	s *sandbox.Sandbox
+	t      *tree
+	s      *sandbox.Sandbox
+	client lineage // once it is in use
+}
+
+// usedBy returns the file for the process that makes a call.
+func (f execFile) usedBy(ctx context.Context) execFile {
+	f.client = lineageOf(fs.Process(ctx), f.t.authors.lastClient())
+	return f
 }
 
 func (execFile) Stat(context.Context) (fs.Attr, error) { return controlAttr(), nil }
 
-func (f execFile) Open(_ context.Context, flags int) (fs.Handle, error) {
-	latest := &latestOutput{s: f.s, flags: flags}
+func (f execFile) Open(ctx context.Context, flags int) (fs.Handle, error) {
+	f = f.usedBy(ctx)
+	latest := &latestOutput{file: f, flags: flags}
 	if !writes(flags) {
 		return latest, nil
 	}
@@ -37,6 +45,11 @@ func (f execFile) Open(_ context.Context, flags int) (fs.Handle, error) {
 
 func (f execFile) start(ctx context.Context, script []byte) (*job.Job, error) {
 	j, err := ops.Ask(ctx, f.t.do, ops.Script{On: ops.At(f.s), Script: script})
+	if j != nil {
+		f.t.authors.add(f.s.ID(), j, f.client)
+	} else if failed := f.s.Jobs().LatestExec(); failed != nil && failed.Status().Phase == job.Failed {
+		f.t.authors.add(f.s.ID(), failed, f.client)
+	}
 	return j, report(f.s, "exec", err)
 }
 
@@ -78,9 +91,9 @@ func trailer(j *job.Job, status job.Status, last byte) string {
 	return line
 }
 
-// latestOutput reads the newest script's output, as it was at the first read.
+// latestOutput reads the output of its client's newest script, as it was at the first read.
 type latestOutput struct {
-	s     *sandbox.Sandbox
+	file  execFile
 	flags int
 
 	mu      sync.Mutex
@@ -93,9 +106,13 @@ type latestOutput struct {
 func (h *latestOutput) load(ctx context.Context) error {
 	patience, cancel := context.WithTimeout(patienceFor(ctx, h.flags), execPatience)
 	defer cancel()
-	_ = h.s.Backlog.Wait(patience)
-	if j := h.s.Jobs().LatestExec(); j != nil {
+	f := h.file
+	_ = f.s.Backlog.Wait(patience)
+	if j, own := f.t.authors.choose(f.s.ID(), f.s.Jobs(), f.client); j != nil {
 		status, _ := j.Wait(patience)
+		if own && status.Ended() {
+			f.t.authors.noteRead(j)
+		}
 		h.output = j.Stdout.Open()
 		last := []byte{'\n'}
 		if h.size = h.output.Size(); h.size > 0 {
@@ -172,6 +189,9 @@ func (h *scriptHandle) begin(ctx context.Context, reading bool) (own *ownOutput,
 	j, err := h.file.start(ctx, script)
 	if err != nil {
 		return nil, false, err
+	}
+	if reading {
+		h.file.t.authors.noteRead(j)
 	}
 	h.own = &ownOutput{job: j, reader: j.Stdout.Follow(reading), last: '\n'}
 	return h.own, true, nil

@@ -122,6 +122,9 @@ func (d controlDir) Rename(ctx context.Context, name string, to fs.Node, newName
 	}
 	content := slices.Clone(file.content)
 	d.temporary.mu.Unlock()
+	if exec, ok := target.(execFile); ok {
+		target = exec.usedBy(ctx)
+	}
 	if err := target.replace(content); err != nil {
 		return err
 	}

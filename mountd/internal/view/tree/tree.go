@@ -29,6 +29,7 @@ type tree struct {
 	temporary *temporaryFiles
 	caches    *commitCaches
 	deeds     deeds
+	authors   authors
 
 	fingerprintKey string
 }
