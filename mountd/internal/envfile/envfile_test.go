@@ -18,6 +18,7 @@ func TestAFileAsPeopleWriteIt(t *testing.T) {
 		{"A=hello there", "A=hello there"},
 		{"  export\tA = 1  # why", "A=1"},
 		{"export\u00a0A=no\u00a0break\u00a0", "A=no\u00a0break\u00a0"},
+		{"  A=1 = 2", "A=1 = 2"},
 		{"export=1", "export=1"},
 		{"a.b-c=", "a.b-c="},
 		{"A= # none", "A="},
@@ -66,8 +67,10 @@ func FuzzAnyValueComesBack(f *testing.F) {
 		f.Add(value)
 	}
 	f.Fuzz(func(t *testing.T, value string) {
-		if _, err := Parse(value); err != nil && !errors.Is(err, syscall.EINVAL) {
-			t.Errorf("as a file it gives %v", err)
+		env, err := Parse(value)
+		malformed := func(pair string) bool { return strings.Index(pair, "=") < 1 || strings.Contains(pair, "\x00") }
+		if err != nil && !errors.Is(err, syscall.EINVAL) || slices.ContainsFunc(env, malformed) {
+			t.Errorf("as a file it gives %q, %v", env, err)
 		}
 		want := []string{"A=" + strings.ReplaceAll(value, "\x00", ""), "export=2"}
 		if got, err := Parse(Format(want)); err != nil || !slices.Equal(got, want) {

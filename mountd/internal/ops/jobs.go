@@ -10,6 +10,7 @@ import (
 	"harness/guest"
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/envfile"
 	"harness/mountd/wire"
 )
 
@@ -112,8 +113,8 @@ type MakeJob struct {
 
 func (r MakeJob) run(c *call) (wire.Job, error) {
 	env, err := pairsOf(r.Env)
-	if err == nil && strings.ContainsAny(strings.Join(env, ""), "\n\x00") {
-		err = fs.Errorf(syscall.EINVAL, "env: a job's variables are lines, so a value has no newline and no NUL")
+	if err == nil && strings.Contains(strings.Join(env, ""), "\x00") {
+		err = fs.Errorf(syscall.EINVAL, "env: a value cannot hold a NUL")
 	}
 	if err != nil {
 		return wire.Job{}, err
@@ -125,7 +126,7 @@ func (r MakeJob) run(c *call) (wire.Job, error) {
 	if err != nil {
 		return wire.Job{}, err
 	}
-	for input, content := range map[job.Input]string{job.Cmd: r.Command, job.Dir: r.Cwd, job.User: r.User, job.Env: strings.Join(env, "\n"), job.Stdin: r.Stdin} {
+	for input, content := range map[job.Input]string{job.Cmd: r.Command, job.Dir: r.Cwd, job.User: r.User, job.Env: envfile.Format(env), job.Stdin: r.Stdin} {
 		if content != "" {
 			err = errors.Join(err, j.SetInput(input, []byte(content)))
 		}

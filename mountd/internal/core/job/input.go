@@ -12,6 +12,7 @@ import (
 
 	"harness/fs"
 	"harness/guest"
+	"harness/mountd/internal/envfile"
 )
 
 // An Input is one of the files that describe a job, fixed once it has started.
@@ -114,7 +115,7 @@ func (j *Job) command(options Options) (guest.Command, error) {
 			return command, fs.Errorf(syscall.EINVAL, "job %s has no command; write a script to its cmd file first", j.record.Name)
 		}
 	}
-	variables, err := parseEnv(string(env))
+	variables, err := envfile.Parse(string(env))
 	command.Stdin, command.Env = options.Streamed || j.hasStdin(), append(variables, options.Env...)
 	return command, err
 }
@@ -146,20 +147,4 @@ func plainText(text []byte) []byte {
 		return bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
 	}
 	return text
-}
-
-func parseEnv(text string) ([]string, error) {
-	var env []string
-	for i, line := range strings.Split(text, "\n") {
-		line = strings.TrimLeft(strings.TrimSuffix(line, "\r"), " \t")
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		key, _, ok := strings.Cut(line, "=")
-		if !ok || key == "" || strings.ContainsAny(key, " \t") || strings.Contains(line, "\x00") {
-			return nil, fs.Errorf(syscall.EINVAL, "line %d of env is not KEY=VALUE, with no space in KEY", i+1)
-		}
-		env = append(env, line)
-	}
-	return env, nil
 }

@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
-	"syscall"
 	"testing"
 
 	"harness/guest"
@@ -35,29 +33,6 @@ func TestOnlyTheNewestEndedJobsAreKept(t *testing.T) {
 	if want := "201 unstarted 6 error two"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-}
-
-func TestEnv(t *testing.T) {
-	env, err := parseEnv("# note\r\n  A=1 = 2\r\n\nB=\n")
-	must(t, err)
-	if !slices.Equal(env, []string{"A=1 = 2", "B="}) {
-		t.Errorf("got %q", env)
-	}
-}
-
-func FuzzEnv(f *testing.F) {
-	f.Add("\ufeffA=1\r\nexport B=2\r\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		env, err := parseEnv(string(plainText([]byte(text))))
-		if err != nil && !errors.Is(err, syscall.EINVAL) {
-			t.Error(err)
-		}
-		for _, pair := range env {
-			if strings.Index(pair, "=") < 1 || strings.ContainsAny(pair, "\x00\n") {
-				t.Errorf("%q was accepted", pair)
-			}
-		}
-	})
 }
 
 func show(t testing.TB, table *Table, text string) string {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"harness/fs"
 	"harness/guest"
@@ -62,6 +63,9 @@ func (s Settings) check() error {
 		key, _, ok := strings.Cut(pair, "=")
 		if !ok || !IsVariable(key) || strings.Contains(pair, "\x00") {
 			return fs.Errorf(syscall.EINVAL, "%.40q is not KEY=VALUE, with letters, digits and '_' in KEY", pair)
+		}
+		if !utf8.ValidString(pair) { // the record, being JSON, would change it
+			return fs.Errorf(syscall.EINVAL, "the value of %.40s is not UTF-8; put it in a file, or in a job's env", key)
 		}
 		if size += len(pair) + 1; size > maxEnv {
 			return fs.Errorf(syscall.E2BIG, "a sandbox's env holds at most %s; put more in a file", FormatSize(maxEnv))
