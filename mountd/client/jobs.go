@@ -47,11 +47,16 @@ func (c *Client) JobOutput(ctx context.Context, sandbox, job, stream string, w i
 	return c.JobOutputPart(ctx, sandbox, job, wire.OutputPart{Stream: stream}, w)
 }
 
-// JobOutputPart is JobOutput for the last lines, or for what is yet to come.
+// JobOutputPart is JobOutput for the last lines, a range of bytes, or for what is yet to come.
 func (c *Client) JobOutputPart(ctx context.Context, sandbox, job string, part wire.OutputPart, w io.Writer) error {
 	query := url.Values{"stream": {part.Stream}}
 	if part.Tail != nil {
 		query.Set("tail", strconv.Itoa(*part.Tail))
+	}
+	for name, bound := range map[string]int64{"offset": part.Offset, "end": part.End} {
+		if bound != 0 {
+			query.Set(name, strconv.FormatInt(bound, 10))
+		}
 	}
 	if part.Follow {
 		query.Set("follow", "true")

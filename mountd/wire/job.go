@@ -11,6 +11,9 @@ type Job struct {
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`
 	Command   string    `json:"command,omitempty"` // its first 1,000 bytes; not for a read-only token
+	// These count all that it has printed, also what is no longer kept.
+	StdoutBytes int64 `json:"stdout_bytes"`
+	StderrBytes int64 `json:"stderr_bytes"`
 }
 
 // An OutputPart is the query of GET /sandboxes/{id}/jobs/{job}/output.
@@ -18,6 +21,8 @@ type OutputPart struct {
 	Stream string // stdout or stderr
 	Tail   *int   // only so many of the last lines
 	Follow bool   // go on until the job has ended
+	// Offset and End bound it, in bytes from the first that the job printed. An End of 0 is none.
+	Offset, End int64
 }
 
 // NewJob is the body of POST /sandboxes/{id}/jobs.

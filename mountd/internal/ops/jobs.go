@@ -61,6 +61,7 @@ func (c *call) describeJob(j *job.Job) wire.Job {
 	if status.Ended() {
 		described.ExitCode = new(status.ExitCode())
 	}
+	described.StdoutBytes, described.StderrBytes = j.Stdout.Printed(), j.Stderr.Printed()
 	started, ended := j.Times()
 	described.StartedAt, described.EndedAt = started.UTC(), ended.UTC()
 	if c.caller.Check(Managing) == nil { // like its output, it may hold secrets

@@ -17,6 +17,9 @@ type JobOutput struct {
 	Stream string `json:"stream,omitempty"` // stdout, which is the default, or stderr
 	Tail   *int   `json:"tail,omitempty"`   // only so many of the last lines
 	Follow bool   `json:"follow,omitempty"` // and what it prints until it ends
+	// Offset and End bound it, in bytes from the first that the job printed, whether or not that is still kept.
+	Offset int64 `json:"offset,omitempty"`
+	End    int64 `json:"end,omitempty"` // 0 for none
 }
 
 func (r JobOutput) run(c *call) (output io.ReadCloser, err error) {
@@ -35,11 +38,12 @@ func (r JobOutput) run(c *call) (output io.ReadCloser, err error) {
 				return err
 			}
 		}
-		left := int64(math.MaxInt64)
+		reader.SkipTo(r.Offset)
+		end := cmp.Or(r.End, math.MaxInt64)
 		if !r.Follow {
-			left = reader.Unread()
+			end = min(end, stream.Printed())
 		}
-		output = &outputReader{ctx: c.ctx, job: j, reader: reader, follows: r.Follow, left: left}
+		output = &outputReader{ctx: c.ctx, job: j, reader: reader, follows: r.Follow, end: end}
 		return nil
 	})
 	return output, err
@@ -51,18 +55,18 @@ type outputReader struct {
 	job     *job.Job
 	reader  *job.Reader
 	follows bool
-	left    int64 // so that it ends even if the job prints faster than it is read
+	end     int64 // so that it ends even if the job prints faster than it is read
 }
 
 func (o *outputReader) Read(p []byte) (int, error) {
-	if o.left == 0 || !o.follows && o.reader.Unread() == 0 {
+	left := o.end - o.reader.Offset()
+	if left <= 0 || !o.follows && o.reader.Unread() == 0 {
 		return 0, io.EOF
 	}
 	if err := o.ctx.Err(); err != nil {
 		return 0, err
 	}
-	n, err := o.reader.Read(o.ctx, p[:min(int64(len(p)), o.left)])
-	o.left -= int64(n)
+	n, err := o.reader.Read(o.ctx, p[:min(int64(len(p)), left)])
 	if err == io.EOF && o.follows && !o.job.Status().Ended() {
 		// A closing daemon ends the output of a job that it has only paused.
 		_, err = o.job.Wait(o.ctx)

@@ -57,6 +57,19 @@ func (r *Reader) Unread() int64 {
 	return max(0, kept.End-max(r.offset, kept.Start))
 }
 
+// Printed returns how many bytes have come, with those that were dropped.
+func (o *Output) Printed() int64 { return o.span().End }
+
+// Offset returns how many of those lie before the next read.
+func (r *Reader) Offset() int64 { return max(r.offset, r.output.Dropped()) }
+
+// SkipTo moves a reader that is not lossless on to an offset, unless it is past it.
+func (r *Reader) SkipTo(offset int64) {
+	r.output.mu.Lock()
+	defer r.output.mu.Unlock()
+	r.offset = max(r.offset, offset)
+}
+
 // Script returns up to limit bytes of what the job runs, or nothing if it has no script.
 func (j *Job) Script(limit int64) string {
 	file, err := os.Open(j.InputPath(Cmd))

@@ -81,6 +81,10 @@ func parseField(text string, into any) (err error) {
 		if **field, err = strconv.Atoi(text); err != nil {
 			return fs.Errorf(syscall.EINVAL, "give a whole number")
 		}
+	case *int64:
+		if *field, err = strconv.ParseInt(text, 10, 64); err != nil || *field < 0 {
+			return fs.Errorf(syscall.EINVAL, "give a whole number, of 0 or more")
+		}
 	case *bool:
 		if *field, err = strconv.ParseBool(text); err != nil {
 			return fs.Errorf(syscall.EINVAL, "give true or false")

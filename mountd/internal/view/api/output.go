@@ -11,6 +11,8 @@ func jobOutput() endpoint {
 	return asksThen(ops.JobOutput{}, sendOutput).sending(anyBytes).with(
 		parameter{"stream", "stdout, which is the default, or stderr"},
 		parameter{"tail", "give only so many of the last lines"},
+		parameter{"offset", "leave out so many of the first bytes that the job printed"},
+		parameter{"end", "stop at this offset"},
 		parameter{"follow", "if true, go on until the job has ended"})
 }
 
