@@ -20,15 +20,16 @@ func execCommand() command {
 are streamed, and signals are passed on. The exit code is the command's: 127 if it
 was not found, 128+N for a signal, 124 for a timeout, and 125 if harness itself
 failed. With --pty and no command, it is a login shell.`,
-		examples: "harness exec -- uname -a\nharness exec --pty -- /bin/bash\nharness exec box --cwd /root/project -e CI=1 --timeout 10m -- make test",
+		examples: "harness exec -- uname -a\nharness exec --pty -- /bin/bash\nharness exec --user root -- apt-get update\nharness exec box --cwd /root/project -e CI=1 --timeout 10m -- make test",
 		flags: []cli.Flag{switchFlag("pty", "t", "give it a terminal, which is hung up if harness ends first"),
-			&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "the workspace, the image's WORKDIR or /root"},
+			&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "the workspace, the image's WORKDIR or the user's home"},
+			userFlag("run it as"),
 			&cli.GenericFlag{Name: "env", Aliases: []string{"e"}, Value: new(repeated), Usage: "set `KEY=VALUE`, or pass on KEY from here; may be repeated"},
 			&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}}
 }
 
 func execute(c *call) error {
-	command := client.Command{Args: c.args[c.beforeDashes:], Dir: c.String("cwd"), Timeout: c.Duration("timeout"), Env: map[string]string{}}
+	command := client.Command{Args: c.args[c.beforeDashes:], User: c.String("user"), Dir: c.String("cwd"), Timeout: c.Duration("timeout"), Env: map[string]string{}}
 	name := strings.Join(c.args[:c.beforeDashes], "")
 	switch {
 	case len(command.Args) == 0 && !c.Bool("pty"):

@@ -19,6 +19,7 @@ import (
 type Command struct {
 	Args           []string // empty, with a terminal, for a login shell
 	Script         string   // in place of Args; its #! line is obeyed
+	User           string   // empty for the sandbox's
 	Dir            string
 	Env            map[string]string
 	Timeout        time.Duration
@@ -44,7 +45,7 @@ func (c *Client) Run(ctx context.Context, sandbox string, command Command) (int,
 	defer func() { _ = socket.CloseNow() }()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	start := wire.Start{StdinDone: true, Cwd: command.Dir, Env: command.Env, PTY: command.Terminal,
+	start := wire.Start{StdinDone: true, User: command.User, Cwd: command.Dir, Env: command.Env, PTY: command.Terminal,
 		TimeoutMS: (command.Timeout + time.Millisecond - 1).Milliseconds()}
 	for _, arg := range command.Args {
 		start.Argv = append(start.Argv, []byte(arg))
