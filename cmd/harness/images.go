@@ -13,7 +13,8 @@ import (
 
 func imagesCommand() command {
 	return command{name: "images", args: "[rm IMAGE…]", most: -1, run: images, flags: outputFlags("their names"), suggest: []suggester{oneOf("rm"), oneOf()},
-		summary: "list the images in the daemon's cache, or remove some", about: "Sandboxes keep their disks. A removed image is fetched or built again at its next use.",
+		summary:  "list the images, or remove some",
+		about:    "Sandboxes keep their disks. Unless it came from harness build, a removed image is\nfetched or made again at its next use.",
 		examples: "harness images\nharness images rm ubuntu:24.04"}
 }
 

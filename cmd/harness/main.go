@@ -43,7 +43,7 @@ func commands() []command {
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
 			forkCommand(), mergeCommand(), dropCommand(), pruneCommand(), undropCommand(), reflogCommand()),
 		grouped("Other hosts", remoteCommands()...),
-		grouped("The host", setupCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), spaceCommand(), gcCommand(), checkCommand(),
+		grouped("The host", setupCommand(), buildCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), spaceCommand(), gcCommand(), checkCommand(),
 			backupCommand(), repairCommand(), ctlCommand(), tokenCommand(), completionCommand()),
 		[]command{daemonCommand(), manualCommand()})
 }

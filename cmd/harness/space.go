@@ -81,6 +81,7 @@ func space(c *call) error {
 
 func printParts(parts []wire.Portion) error {
 	meanings := map[string]string{"shared": "held by several sandboxes", "templates": "booted images, which sandboxes share",
+		"built": "held by several built images", "steps": "the cache of builds",
 		"removed": "held by several removed sandboxes", "garbage": "held by nothing", "overhead": "the store's index, journal and reserve",
 		"other": "the rest of the home", "images": "the cache of kernels and images", "free": "on the home's disk"}
 	return printText(table(parts, []string{"KIND", "SIZE", "WHAT"}, func(part wire.Portion) []string {

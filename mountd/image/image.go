@@ -1,6 +1,7 @@
 package image
 
 import (
+	"archive/tar"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -59,7 +60,14 @@ func debianRecipe(name, entry string, s system) recipe {
 	return recipe{name: name, entry: entry, env: []string{guestPath, "HOME=/root", "LANG=C.UTF-8"}, debian: &s, write: s.write}
 }
 
+// Scratch is the image with no files, which is only of use to a Dockerfile. No list shows it.
+const Scratch = "scratch"
+
 func findRecipe(name string) (recipe, bool) {
+	if name == Scratch {
+		return recipe{name: name, entry: name, env: []string{guestPath, "HOME=/root"},
+			write: func(_ context.Context, _ *build, w io.Writer) error { return tar.NewWriter(w).Close() }}, true
+	}
 	for _, r := range recipes() {
 		if r.name == name {
 			return r, true

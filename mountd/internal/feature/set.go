@@ -10,6 +10,7 @@ import (
 	"harness/mountd/internal/feature/agent"
 	"harness/mountd/internal/feature/agent/catalog"
 	"harness/mountd/internal/feature/backup"
+	"harness/mountd/internal/feature/build"
 	"harness/mountd/internal/feature/desktop"
 	"harness/mountd/internal/feature/egress"
 	"harness/mountd/internal/feature/images"
@@ -36,6 +37,7 @@ type Config struct {
 type Set struct {
 	Agents    *agent.Service
 	Backups   *backup.Service
+	Builds    *build.Service
 	Images    *images.Service
 	Merges    *merge.Service
 	Network   *network.Service
@@ -70,13 +72,16 @@ func Open(host *sandbox.Host, config Config) (*Set, error) {
 	if s.Network, err = network.Open(host, config.Net, secrets.Vault); err != nil {
 		return nil, errors.Join(err, s.Remotes.Close())
 	}
+	if s.Builds, err = build.Open(host, s.Network, guard); err != nil {
+		return nil, errors.Join(err, s.Network.Close(), s.Remotes.Close())
+	}
 	s.Trail = trail.Open(host, secrets.Vault)
 	return s, nil
 }
 
 // Extensions returns what to give the host's Start, in the order of their hooks.
 func (s *Set) Extensions() []sandbox.Extension {
-	return []sandbox.Extension{s.Remotes, s.Network, s.Images, s.Secrets, s.Shares, s.SSH, s.Workspace, s.Agents, desktop.Extension{}, s.Trail}
+	return []sandbox.Extension{s.Remotes, s.Network, unlessBare{s.Images}, unlessBare{s.Secrets}, s.Shares, s.SSH, s.Workspace, s.Agents, desktop.Extension{}, s.Trail}
 }
 
 // Close comes after the host's. The agents are closed before that, by whoever closes the host.

@@ -42,6 +42,20 @@ func (g Guard) Resolve(dir string) (string, error) {
 	return real, nil
 }
 
+// ResolveWhole is Resolve for a folder that the daemon will read all of, across mounts.
+func (g Guard) ResolveWhole(dir string) (string, error) {
+	real, err := g.Resolve(dir)
+	if err == nil && g.Tree != "" && inside(resolved(g.Tree), real) {
+		return "", fs.Errorf(syscall.EINVAL, "%.200q holds the daemon's own tree, which it cannot read; name another folder", dir)
+	}
+	return real, err
+}
+
+// InTree reports whether a path is in the daemon's own tree, or leads there.
+func (g Guard) InTree(name string) bool {
+	return g.Tree != "" && (inside(filepath.Clean(name), g.Tree) || inside(resolved(name), resolved(g.Tree)))
+}
+
 func errInTree(dir string) error {
 	return fs.Errorf(syscall.EINVAL, "%.200q is in the daemon's own tree, which it cannot read; use harness cp, or fork", dir)
 }

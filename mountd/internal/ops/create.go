@@ -69,6 +69,9 @@ func (c *call) draft(name string, body wire.Create) (*draft, error) {
 	}
 	d := &draft{Order: sandbox.Order{Name: name, Shape: sandbox.DefaultShape()}}
 	err := c.applyKeys(d, keys)
+	if err == nil {
+		err = c.takeBuiltSize(d, keys)
+	}
 	if err == nil && sandbox.IsCommit(d.Shape.Image) {
 		d.Shape.Image, err = c.checkRef(d.Shape.Image)
 	}

@@ -75,6 +75,9 @@ func (Capabilities) run(c *call) (wire.Capabilities, error) {
 type GC struct{ Global }
 
 func (GC) run(c *call) (wire.Collected, error) {
+	if err := c.features.Builds.Prune(); err != nil {
+		return wire.Collected{}, err
+	}
 	purged, err := c.host.GC()
 	return wire.Collected{OK: err == nil, Sandboxes: describeAll(purged.Sandboxes, describeRemoved), Commits: purged.Commits, Freed: purged.Freed}, err
 }
@@ -104,20 +107,23 @@ type Check struct{ Global }
 
 func (Check) run(c *call) (wire.Done, error) { return done(c.host.Check()) }
 
-// Images lists those in the cache.
+// Images lists the built ones, and then those in the cache.
 type Images struct{ Global }
 
 func (Images) run(c *call) ([]wire.Image, error) {
 	images, err := c.features.Images.List()
-	return describeAll(images, func(i image.Listing) wire.Image { return wire.Image(i) }), err
+	return append(describeAll(c.host.ListBuilt(), describeBuilt), describeAll(images, func(i image.Listing) wire.Image { return wire.Image(i) })...), err
 }
 
-// RemoveImage takes an image out of the cache. Sandboxes keep their disks.
+// RemoveImage forgets a built image, or else takes one out of the cache. Sandboxes keep their disks.
 type RemoveImage struct {
 	Global
 	Name string `json:"name"`
 }
 
 func (r RemoveImage) run(c *call) (wire.Done, error) {
+	if _, isBuilt := c.host.FindBuilt(r.Name); isBuilt {
+		return done(c.features.Builds.Remove(r.Name))
+	}
 	return done(c.features.Images.Remove(c.ctx, r.Name))
 }

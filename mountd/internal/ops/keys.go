@@ -37,7 +37,7 @@ func shapeKeys() []key {
 			apply:      func(d *draft, value string) error { d.Backend = strings.ToLower(value); return nil },
 			public:     true, show: always(func(s *shown) string { return s.Backend })},
 		{name: "image", use: atCreate, open: atCreate, kind: wire.ImageKey, usual: usual.Image,
-			help: "its root filesystem, `IMAGE`: debian, busybox, a reference, a path or NAME@REF",
+			help: "its root filesystem, `IMAGE`: debian, busybox, a built one, a reference, a path or NAME@REF",
 			privileged: func(value string) string {
 				return when(strings.ContainsAny(value, "/:") && !sandbox.IsCommit(value), "an image from a path or a registry")
 			},

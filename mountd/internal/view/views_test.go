@@ -69,7 +69,7 @@ func TestTheCLIHasEveryOperation(t *testing.T) {
 
 func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness/internal/mcp"), ofTheTreeAlone(), forOtherServersClients(),
-		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Images RemoveImage GC Space Check Backup DescribeHost Tokens CreateToken RevokeToken
+		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Build Images RemoveImage GC Space Check Backup DescribeHost Tokens CreateToken RevokeToken
 			Remotes AddRemote RemoveRemote RemoteSandboxes Push Pull Clone Fetch Export Import Download Upload CommitFiles`},
 		exception{"an agent may not loosen what holds it in", `Open Describe Trail Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},

@@ -32,6 +32,8 @@ type Options struct {
 	Streamed bool        `json:"streamed,omitempty"`
 	Terminal *guest.Size `json:"terminal,omitempty"`
 	Guest    Guest       `json:"guest,omitzero"`
+	// Service marks an image's server, which has no time limit and keeps no sandbox busy.
+	Service bool `json:"service,omitempty"`
 }
 
 // Guest is the zero value unless a guest started the job, through the API.

@@ -73,6 +73,9 @@ func (r record) inGuest() bool { return r.Status.Phase == Running && r.GuestID !
 func (t *Table) Launch(j *Job, defaults Defaults) {
 	command := j.takeClaimed()
 	command.ID = rand.Text()
+	if j.snapshot().Options.Service {
+		defaults.Timeout = 0
+	}
 	defaults.fill(&command)
 	j.update(func() { j.record.GuestID, j.record.Options.Args, j.record.Options.Env = command.ID, nil, nil })
 	l := t.link

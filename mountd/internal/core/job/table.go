@@ -187,9 +187,12 @@ func (t *Table) LatestExec() *Job {
 	return nil
 }
 
-// Busy reports whether any job is running. The terminal does not count.
+// Busy reports whether any job is running. The terminal and a service do not count.
 func (t *Table) Busy() bool {
-	return slices.ContainsFunc(t.all(), func(j *Job) bool { return j != t.terminal && j.Status().Phase == Running })
+	return slices.ContainsFunc(t.all(), func(j *Job) bool {
+		r := j.snapshot()
+		return j != t.terminal && !r.Options.Service && r.Status.Phase == Running
+	})
 }
 
 // all includes the terminal, and removed jobs that still run.

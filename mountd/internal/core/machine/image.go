@@ -31,9 +31,14 @@ type Image struct {
 	User      string
 	MinDisk   int64
 	WriteDisk func(ctx context.Context, size int64, path string) error
+	// Stored, if it is not zero, is the disk itself.
+	Stored cas.Root
 }
 
 func (p *Pool) importDisk(tx *cas.Tx, image Image, size int64, path string) (cas.Root, error) {
+	if image.Stored != (cas.Root{}) {
+		return image.Stored, nil
+	}
 	if err := image.WriteDisk(p.ctx, size, path); err != nil {
 		return cas.Root{}, err
 	}

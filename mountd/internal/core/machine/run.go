@@ -1,6 +1,7 @@
 package machine
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"strings"
@@ -16,7 +17,7 @@ func Run(ctx context.Context, client *guest.Client, command guest.Command, limit
 	tooSlow := fs.Errorf(syscall.ETIMEDOUT, "the guest did not finish within %s; it may be busy, or short of memory", command.Timeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, command.Timeout, tooSlow)
 	defer cancel()
-	command.ID, command.Dir = "harness/"+rand.Text(), "/"
+	command.ID, command.Dir = "harness/"+rand.Text(), cmp.Or(command.Dir, "/")
 	process, err := client.Start(ctx, command)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ type Shape struct {
 	Capabilities []string `json:"capabilities,omitempty"`
 	// Start is their script, which runs after every boot.
 	Start string `json:"start,omitempty"`
+	// Service is that of a built image.
+	Service Service `json:"service,omitzero"`
 }
 
 // DefaultShape is a sandbox of which nothing was asked.

@@ -46,6 +46,11 @@ func (p *Pool) Template(shape Shape, backendName string, pin func(Snapshot)) (Sn
 		return Snapshot{}, fs.Errorf(syscall.EINVAL, "disk is %s, and the image %s needs at least %s",
 			FormatSize(shape.Disk), shape.Image, FormatSize(roundUp(image.MinDisk)))
 	}
+	return p.TemplateOf(image, shape, backend, pin)
+}
+
+// TemplateOf is Template for an image that fits the shape's disk.
+func (p *Pool) TemplateOf(image Image, shape Shape, backend vmm.Backend, pin func(Snapshot)) (Snapshot, error) {
 	kernel, err := p.kernelDigest()
 	if err != nil {
 		return Snapshot{}, err

@@ -57,6 +57,7 @@ type Host struct {
 	Backlog Backlog
 
 	machines   *machine.Pool
+	built      builtImages
 	extensions extensions
 	leftovers  []*Sandbox // what the last daemon had not finished making or removing
 
@@ -108,6 +109,9 @@ func Open(config Config) (*Host, error) {
 	}
 	h.machines = machine.NewPool(machine.Config{Scratch: h.ScratchDir(), Store: h.Store, Backends: h.Backends, Images: h.Images,
 		Files: h.Files, Log: h.Log, NoSpare: h.NoSpare, Garbage: h.noteGarbage}, repos)
+	if err := h.loadBuilt(repos); err != nil {
+		return nil, err
+	}
 	if err := h.loadAll(repos); err != nil {
 		return nil, err
 	}

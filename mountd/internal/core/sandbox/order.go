@@ -19,6 +19,8 @@ type Order struct {
 	Shape    Shape
 	Backend  string // empty for the best that works here
 	Settings Settings
+	// NotBuilt says that the image is not a built one, even if a build has just taken its name.
+	NotBuilt bool
 	// Provision, if set, works in the running sandbox before its first commit.
 	Provision func(context.Context, *Sandbox) error
 }
@@ -33,22 +35,30 @@ func (h *Host) Create(order Order) (*Sandbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.make(Created, first, func(_ context.Context, c *change) (*Commit, error) {
+	var startsService bool
+	err = s.make(Created, first, func(ctx context.Context, c *change) (*Commit, error) {
 		h.provide(order.Backend)
-		snap, err := h.source(s.record.Shape, order.Backend, c.pin)
+		snap, err := c.origin(ctx, order)
 		if err != nil {
 			return nil, err
 		}
 		snap.Shape = snap.Shape.Granted(order.Shape.Capabilities)
 		snap.Shape.Env = slices.Concat(snap.Shape.Env, order.Shape.Env)
 		snap.Shape.WorkDir = cmp.Or(order.Shape.WorkDir, snap.Shape.WorkDir)
-		c.record.Settings, c.record.Unprovisioned = order.Settings, order.Provision != nil
-		return c.add(cas.Hash{}, "create "+s.Name(), snapshot{Snapshot: snap})
+		startsService = snap.Shape.Service.Start != "" && !snap.HasMemory()
+		c.record.Settings, c.record.Unprovisioned = order.Settings, order.Provision != nil || startsService
+		return c.add(cas.Hash{}, "create "+s.Name(), snap)
 	}, true)
-	if err != nil || order.Provision == nil {
+	if err != nil || order.Provision == nil && !startsService {
 		return s, err
 	}
-	if err = order.Provision(h.ctx, s); err == nil {
+	if startsService {
+		err = s.awaitFirstStart()
+	}
+	if err == nil && order.Provision != nil {
+		err = order.Provision(h.ctx, s)
+	}
+	if err == nil {
 		err = s.do(h.ctx, s.beginHistory)
 	}
 	if err != nil {
@@ -125,6 +135,7 @@ func (h *Host) source(shape Shape, backend string, pin func(machine.Snapshot)) (
 		return machine.Snapshot{}, err
 	}
 	shape.Disk, shape.Env, shape.WorkDir, shape.Start, shape.Capabilities = from.Disk, from.Env, from.WorkDir, from.Start, from.Capabilities
+	shape.Service = from.Service
 	snap := machine.DiskSnapshot(shape.WithUser(from.User, from.Home), commit.Disk(), commit.Unfrozen())
 	pin(snap)
 	return snap, nil

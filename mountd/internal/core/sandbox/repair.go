@@ -64,9 +64,12 @@ func ReviewRepair(home string, repaired cas.Repaired) (Review, error) {
 		var r record
 		switch {
 		case !isSandbox:
-			// Templates, and the disks of last syncs, only save time.
+			// Templates, steps and the disks of last syncs only save time, and an image can be built again.
 			if len(losses[repo.Name]) > 0 || repaired.Doubtful && repo.State == nil {
 				v.Unwanted = append(v.Unwanted, repo.Name)
+				if image, isBuilt := strings.CutPrefix(repo.Name, builtRepos); isBuilt {
+					v.Losses = append(v.Losses, fmt.Sprintf("image %s: it is damaged, and is removed; build it again", image))
+				}
 			}
 		case json.Unmarshal(repo.State, &r) != nil:
 			v.Unwanted = append(v.Unwanted, repo.Name)

@@ -122,6 +122,8 @@ type Settings struct {
 	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
 	GuestAPI   GuestAPI      `json:"guest_api,omitempty"`
 	Agent      Agent         `json:"agent,omitzero"`
+	// Bare marks a temporary sandbox that is to get no secrets and no kernel modules.
+	Bare bool `json:"-"`
 	Attachments
 }
 

@@ -15,6 +15,8 @@ const (
 	SandboxPart   = "sandbox"   // what no other sandbox and no template holds
 	SharedPart    = "shared"    // what several sandboxes hold
 	TemplatesPart = "templates" // which sandboxes share too
+	BuiltPart     = "built"     // a built image, whoever shares it; with no name, what several of them share
+	StepsPart     = "steps"     // what the cached steps of builds hold besides
 	DroppedPart   = "dropped"   // what only a sandbox's dropped commits hold
 	RemovedPart   = "removed"   // what only removed sandboxes hold; with no name, what several of them share
 	GarbagePart   = "garbage"
@@ -45,7 +47,7 @@ func (h *Host) Space(ctx context.Context, skip string) ([]Part, error) {
 		}
 	}
 	parts = append(parts, Part{Kind: SharedPart, Bytes: use.of(sandboxRank, "")}, Part{Kind: TemplatesPart, Bytes: use.of(templateRank, "")})
-	parts = append(parts, dropped...)
+	parts = slices.Concat(parts, h.builtParts(use), dropped)
 	for _, r := range h.ListRemoved() {
 		parts, counted = append(parts, Part{RemovedPart, r.ID, r.Name, use.of(undoRank, r.ID) + Allocated(r.Dir)}), append(counted, r.Dir)
 	}
@@ -59,6 +61,18 @@ func (h *Host) Space(ctx context.Context, skip string) ([]Part, error) {
 	return append(parts, Part{Kind: GarbagePart, Bytes: use.Garbage},
 		Part{Kind: OverheadPart, Bytes: max(0, Allocated(store)-stored)},
 		Part{Kind: OtherPart, Bytes: Allocated(h.Dir, counted...)}), nil
+}
+
+func (h *Host) builtParts(use usage) (parts []Part) {
+	for _, b := range h.ListBuilt() {
+		parts = append(parts, Part{Kind: BuiltPart, Name: b.Name, Bytes: use.of(builtRank, b.Name)})
+	}
+	for _, part := range []Part{{Kind: BuiltPart, Bytes: use.of(builtRank, "")}, {Kind: StepsPart, Bytes: use.of(stepRank, "")}} {
+		if part.Bytes > 0 {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
 // heldForUndo returns what deleting all that was removed or dropped would free.

@@ -21,7 +21,9 @@ const (
 
 // A chunk counts for the first of these that holds it.
 const (
-	templateRank = iota
+	builtRank = iota
+	templateRank
+	stepRank
 	sandboxRank
 	undoRank // removed sandboxes and dropped commits
 )
@@ -85,8 +87,13 @@ func (h *Host) ownerOf() func(cas.Repo, cas.Hash) cas.Owner {
 	h.mu.Unlock()
 	return func(repo cas.Repo, commit cas.Hash) cas.Owner {
 		kind, id, _ := strings.Cut(repo.Name, "/")
-		if kind == "template" {
+		switch kind + "/" {
+		case "template/":
 			return cas.Owner{Rank: templateRank}
+		case builtRepos:
+			return cas.Owner{Rank: builtRank, Name: id}
+		case StepRepos:
+			return cas.Owner{Rank: stepRank}
 		}
 		_, isRemoved := removed[id]
 		if _, dropped := markOfDrop(repo, commit); dropped || isRemoved {

@@ -112,6 +112,7 @@ func (s *Sandbox) boot(ctx context.Context) error {
 	}
 	// The commands that wait for the boot do not wait for this.
 	go func(m *machine.Machine) { s.warnIf(m.StartServices(s.host.ctx), "a start script failed") }(s.machine)
+	s.startService()
 	return nil
 }
 

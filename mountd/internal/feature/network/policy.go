@@ -8,9 +8,10 @@ import (
 )
 
 // Policy returns the network policy that holds for a sandbox.
-func (v *Service) Policy(s sandbox.Handle) egress.Policy { return v.policyOf(s.Info().Settings) }
+func (v *Service) Policy(s sandbox.Handle) egress.Policy { return v.PolicyOf(s.Info().Settings) }
 
-func (v *Service) policyOf(settings sandbox.Settings) egress.Policy {
+// PolicyOf returns the one that would hold for a sandbox with these settings.
+func (v *Service) PolicyOf(settings sandbox.Settings) egress.Policy {
 	if settings.Net == "" {
 		return v.usual
 	}
@@ -32,7 +33,7 @@ func (v *Service) Enforce(s sandbox.Handle) {
 // AddRules adds rules to a sandbox's policy, with Policy.Allowing or Policy.Denying: all of them, or none.
 func (v *Service) AddRules(ctx context.Context, s *sandbox.Sandbox, rules []string, add func(egress.Policy, egress.Rule) (egress.Policy, error)) error {
 	err := s.Configure(ctx, func(settings *sandbox.Settings) error {
-		policy := v.policyOf(*settings)
+		policy := v.PolicyOf(*settings)
 		for _, text := range rules {
 			rule, err := egress.ParseRule(text)
 			if err == nil {

@@ -61,9 +61,17 @@ func (v *Service) endpointsOf(s sandbox.Handle) *endpoints {
 	defer v.mu.Unlock()
 	if v.endpoints[s] == nil {
 		v.endpoints[s] = &endpoints{listeners: map[uint16]net.Listener{},
-			network: v.gateway.Network(v.Policy(s), func() []egress.Secret { return v.vault.Secrets(s.ID()) })}
+			network: v.gateway.Network(v.Policy(s), func() []egress.Secret { return v.secretsOf(s) })}
 	}
 	return v.endpoints[s]
+}
+
+func (v *Service) secretsOf(s sandbox.Handle) []egress.Secret {
+	secrets := v.vault.Secrets(s.ID())
+	if len(secrets) > 0 && s.Info().Settings.Bare {
+		return nil
+	}
+	return secrets
 }
 
 // Name implements sandbox.Extension.

@@ -43,7 +43,7 @@ func (q *request) limitBody() error {
 func (q *request) errTooLarge(limit int64) error {
 	remedy := "send less"
 	switch {
-	case q.r.Method == http.MethodPut:
+	case q.r.Method == http.MethodPut || q.route.upload != "":
 		remedy += ", or raise limits.upload in config.toml"
 	case limit == q.Limits.Body:
 		remedy += ", or raise limits.body in config.toml"

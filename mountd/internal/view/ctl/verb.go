@@ -55,8 +55,12 @@ func (t Target) runCommand(ctx context.Context, line string) (answer string, err
 		return t.help(rest)
 	}
 	request, err := t.decode(line)
-	if err == nil {
-		_, err = t.do(ctx, request)
+	if err != nil {
+		return "", err
+	}
+	result, err := t.do(ctx, request)
+	if build, isBuild := result.(ops.Builder); isBuild && err == nil {
+		err = runBuild(build)
 	}
 	return "", err
 }

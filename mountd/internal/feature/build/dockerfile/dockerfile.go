@@ -41,6 +41,8 @@ type Options struct {
 type Plan struct {
 	Stages []*Stage
 	Notes  []string
+	// Unrun has a note for each CMD and ENTRYPOINT of the result.
+	Unrun []string
 }
 
 // A Stage is a FROM and what follows it, or an image that COPY --from names.
@@ -87,7 +89,9 @@ func (i Instruction) Brief() string {
 	return string(text)
 }
 
-func unsupported(format string, args ...any) error { return fs.Errorf(syscall.ENOTSUP, format, args...) }
+func unsupported(format string, args ...any) error {
+	return fs.Errorf(syscall.ENOTSUP, format, args...)
+}
 
 type planner struct {
 	Options

@@ -85,7 +85,7 @@ func (p *planner) apply(stage *Stage, command instructions.Command) (err error) 
 		return nil
 	case *instructions.CmdCommand, *instructions.EntrypointCommand:
 		if stage.IsBase {
-			p.Notes = append(p.Notes, fmt.Sprintf("line %d: no sandbox runs %s; to have a server running, give the build a start command",
+			p.Unrun = append(p.Unrun, fmt.Sprintf("line %d: no sandbox runs %s; to have a server running, give the build a start command",
 				step.Line, strings.ToUpper(c.Name())))
 		}
 		return nil

@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"context"
+	"syscall"
+
+	"harness/cas"
+	"harness/fs"
+	"harness/mountd/internal/core/machine"
+	"harness/vmm"
+)
+
+// origin returns what a new sandbox starts from, pinned by the change.
+func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
+	h, asked := c.s.host, c.record.Shape
+	b, isBuilt := h.HoldBuilt(asked.Image, func(root cas.Root) { c.unpins = append(c.unpins, h.Pin(root)) })
+	if !isBuilt || order.NotBuilt {
+		snap, err := h.source(asked, order.Backend, c.pin)
+		return snapshot{Snapshot: snap}, err
+	}
+	backend, err := h.Backends.Backend(ctx, order.Backend)
+	if err != nil {
+		return snapshot{}, err
+	}
+	if err := h.checkBuiltWith(asked, b); err != nil {
+		return snapshot{}, err
+	}
+	shape := b.Shape
+	shape.CPUs, shape.Memory, shape.Disk = asked.CPUs, asked.Memory, asked.Disk
+	// A server that is running already would not see the order's variables.
+	if b.wakesAs(shape, backend) && len(order.Settings.Env) == 0 {
+		return *b.Running, nil
+	}
+	disk, err := c.fit(ctx, backend, shape, b.Disk)
+	if err != nil {
+		return snapshot{}, err
+	}
+	// A container must not mount the disk until its boot has vetted that.
+	if shape.Service.Start != "" || backend.Platform().DiskOnly() {
+		return snapshot{Snapshot: machine.DiskSnapshot(shape, disk, false)}, nil
+	}
+	snap, err := h.machines.TemplateOf(Image{Name: b.Name, Digest: b.Digest(), Stored: disk,
+		Start: shape.Start, Env: shape.Env, WorkDir: shape.WorkDir, User: shape.User}, shape, backend, c.pin)
+	snap.Shape.Capabilities = shape.Capabilities
+	return snapshot{Snapshot: snap}, err
+}
+
+func (b Built) wakesAs(shape Shape, backend vmm.Backend) bool {
+	return b.Running != nil && SizeOf(shape) == SizeOf(b.Running.Shape) && backend.Platform().Restores(b.Running.Platform) == nil
+}
+
+func (h *Host) checkBuiltWith(asked Shape, b Built) error {
+	for _, c := range h.Images.Capabilities() {
+		if c.Installs && asked.Has(c.ID) && !b.Shape.Has(c.ID) {
+			return fs.Errorf(syscall.ENOTSUP, "the image %s was built without the capability %s; build it with --capabilities %[2]s", b.Name, c.ID)
+		}
+	}
+	return nil
+}
+
+// fit returns a built disk at the size of the shape.
+func (c *change) fit(ctx context.Context, backend vmm.Backend, shape Shape, disk cas.Root) (cas.Root, error) {
+	switch {
+	case shape.Disk == disk.Size:
+		return disk, nil
+	case shape.Disk < disk.Size:
+		return disk, fs.Errorf(syscall.EINVAL, "the image was built on a disk of %s, which can only grow; leave disk out, or build it with a smaller one",
+			FormatSize(disk.Size))
+	}
+	grown, err := c.s.host.machines.Refit(ctx, c.tx, backend, shape, disk)
+	if err == nil && backend.Platform().DiskOnly() {
+		c.s.host.markMountable(grown)
+	}
+	return grown, err
+}

@@ -1,0 +1,176 @@
+package ops
+
+import (
+	"cmp"
+	"io"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/mountd/internal/buildcontext"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/build"
+	"harness/mountd/wire"
+)
+
+func buildRows() []Operation { return []Operation{row(Build{}, Managing)} }
+
+const usualReadyTimeout = 5 * time.Minute
+
+// Build makes an image from a Dockerfile.
+type Build struct {
+	Global
+	wire.Build
+}
+
+// A Builder does the work. It reads the context from tar, unless the request
+// named a folder, and tells report of each step and each line of output.
+type Builder func(tar io.Reader, report func(wire.BuildEvent)) (wire.Image, error)
+
+func (r Build) run(c *call) (Builder, error) {
+	order, err := c.buildOrder(r.Build)
+	if err != nil {
+		return nil, err
+	}
+	var folder buildcontext.Folder
+	if r.Dir != "" {
+		if folder, err = c.openContext(r.Dir, r.File); err != nil {
+			return nil, err
+		}
+	}
+	return func(tar io.Reader, report func(wire.BuildEvent)) (wire.Image, error) {
+		if order.Context, order.Report = tar, report; r.Dir != "" {
+			packed := folder.Reader()
+			defer packed.Close()
+			order.Context, order.File = packed, buildcontext.PackedFile
+		}
+		built, err := c.features.Builds.Build(c.ctx, order)
+		return describeBuilt(built), err
+	}, nil
+}
+
+func describeBuilt(b sandbox.Built) wire.Image {
+	return wire.Image{Name: b.Name, Digest: b.Digest(), Size: b.Size, Made: b.Made}
+}
+
+func (c *call) buildOrder(body wire.Build) (order build.Order, err error) {
+	if body.Name == "" {
+		return order, errMissing("name")
+	}
+	if err := cmp.Or(build.CheckName(body.Name), c.checkBuiltName(body.Name)); err != nil {
+		return order, err
+	}
+	d, err := c.buildDraft(body.Keys)
+	if err != nil {
+		return order, err
+	}
+	order = build.Order{Name: body.Name, File: body.File, Target: body.Target, NoCache: body.NoCache, Args: map[string]string{},
+		Shape: d.Shape, DiskGiven: len(body.Keys["disk"]) > 0, Backend: d.Backend, Net: d.Settings.Net,
+		Maker: strings.Join(slices.Sorted(slices.Values(c.caller.Rights.Sandboxes)), ","), MayUse: c.checkBase, By: c.who(c.caller)}
+	for _, pair := range body.Args {
+		name, value, isPair := strings.Cut(pair, "=")
+		if !isPair || name == "" || strings.Contains(pair, "\x00") {
+			return order, fs.Errorf(syscall.EINVAL, "an argument is KEY=VALUE, with no NUL byte")
+		}
+		order.Args[name] = value
+	}
+	order.Service, err = serviceOf(body)
+	return order, err
+}
+
+func (c *call) buildDraft(keys wire.Keys) (d *draft, err error) {
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		if !slices.Contains(wire.BuildKeys(), name) {
+			return nil, fs.Errorf(syscall.EINVAL, "unknown key %.40q; of the keys of create, a build takes %s", name, strings.Join(wire.BuildKeys(), ", "))
+		}
+	}
+	d = &draft{Order: sandbox.Order{Shape: sandbox.DefaultShape()}}
+	if err = c.checkKeys(keys, atCreate); err == nil {
+		err = c.applyKeys(d, keys)
+	}
+	if err == nil {
+		d.Shape, err = d.Shape.Checked()
+	}
+	return d, err
+}
+
+func serviceOf(body wire.Build) (service sandbox.Service, err error) {
+	service = sandbox.Service{Start: strings.TrimSpace(body.Start), Ready: strings.TrimSpace(body.Ready), Patience: usualReadyTimeout}
+	switch {
+	case service.Start == "" && service.Ready == "" && body.ReadyTimeout == "":
+		return sandbox.Service{}, nil
+	case service.Start == "":
+		return service, fs.Errorf(syscall.EINVAL, "a readiness check needs a start command")
+	case len(service.Start)+len(service.Ready) > maxService || strings.Contains(service.Start+service.Ready, "\x00"):
+		return service, fs.Errorf(syscall.EINVAL, "start and ready have at most %s between them, and no NUL byte; put more in a script of the image",
+			sandbox.FormatSize(maxService))
+	case body.ReadyTimeout == "":
+		return service, nil
+	}
+	if service.Patience, err = time.ParseDuration(body.ReadyTimeout); err != nil || service.Patience <= 0 {
+		return service, fs.Errorf(syscall.EINVAL, "the readiness timeout is %.40q; give a time such as 90s", body.ReadyTimeout)
+	}
+	return service, nil
+}
+
+// maxService is small, as every commit of a sandbox holds its service.
+const maxService = 8 << 10
+
+// checkBuiltName keeps a token for named sandboxes to the built images of those
+// names. Any other may hold its owner's files.
+func (c *call) checkBuiltName(name string) error {
+	if c.caller.Rights.Covers(sandbox.BuiltName(name)) {
+		return nil
+	}
+	return fs.Errorf(syscall.EPERM, "this token may build and use only the images named %s", strings.Join(c.caller.Rights.Sandboxes, ", "))
+}
+
+// checkBase lets a Dockerfile name the images that its caller could make a sandbox from.
+func (c *call) checkBase(name string) error {
+	if _, isBuilt := c.host.FindBuilt(name); isBuilt {
+		return c.checkBuiltName(name)
+	}
+	return c.checkKeys(wire.Keys{"image": {name}}, atCreate)
+}
+
+// takeBuiltSize gives a draft the sizes of its image, if that is a built one, unless keys gave others.
+func (c *call) takeBuiltSize(d *draft, keys wire.Keys) error {
+	built, isBuilt := c.host.FindBuilt(d.Shape.Image)
+	if !isBuilt {
+		d.NotBuilt = true
+		return nil
+	}
+	if len(keys["cpus"]) == 0 {
+		d.Shape.CPUs = built.Shape.CPUs
+	}
+	if len(keys["memory"]) == 0 {
+		d.Shape.Memory = built.Shape.Memory
+	}
+	if len(keys["disk"]) == 0 {
+		d.Shape.Disk = built.Shape.Disk
+	}
+	return c.checkBuiltName(built.Name)
+}
+
+func (c *call) openContext(dir, file string) (folder buildcontext.Folder, err error) {
+	if err := c.caller.checkUnlimited("a folder of the daemon's host"); err != nil {
+		return folder, err
+	}
+	if !filepath.IsAbs(dir) {
+		return folder, fs.Errorf(syscall.EINVAL, "%.200q is relative, and the daemon does not know to what; give an absolute path", dir)
+	}
+	if dir, err = c.features.Builds.Guard.ResolveWhole(dir); err != nil {
+		return folder, err
+	}
+	if file != "" && !filepath.IsAbs(file) {
+		file = filepath.Join(dir, file)
+	}
+	if c.features.Builds.Guard.InTree(file) {
+		return folder, fs.Errorf(syscall.EINVAL, "%.200q is in the daemon's own tree, which it cannot read; use harness build", file)
+	}
+	return buildcontext.Open(dir, file)
+}
