@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"harness/fs"
-	"harness/fs/ninep"
 	"harness/guest/internal/link"
 	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
@@ -49,8 +48,7 @@ type Client struct {
 	packets    *Packets
 	provisions provisions
 
-	files     atomic.Pointer[ninep.Client]
-	filesLock chan struct{} // held while files is being made
+	files *guestFiles
 }
 
 // Connect starts the link anew, after a boot or a restore. The streams of any
@@ -60,7 +58,7 @@ func Connect(ctx context.Context, dial Dialer) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{link: host, filesLock: make(chan struct{}, 1), provisions: newProvisions()}
+	c := &Client{link: host, files: newGuestFiles(), provisions: newProvisions()}
 	c.packets = newPackets(c)
 	if err := c.begin(); err != nil {
 		_ = host.Close()

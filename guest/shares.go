@@ -64,6 +64,7 @@ func (c *Client) tell(ctx context.Context, kind protocol.Kind, at string) error 
 	if err := c.need(protocol.FeatureShares); err != nil {
 		return err
 	}
+	defer c.invalidateFiles()
 	_, err := c.control.call(ctx, kind, protocol.Request{Shares: []string{at}})
 	return err
 }

@@ -8,16 +8,25 @@ import (
 	"harness/fs"
 )
 
-func (n node) Lookup(_ context.Context, name string) (fs.Node, fs.Attr, error) {
+func (n node) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error) {
 	child, err := n.child(name)
 	if err != nil {
 		return nil, fs.Attr{}, err
 	}
-	attr, err := ask(child, stat)
+	var found fs.Node = child
+	attr, err := ask(child, func(fd int) (fs.Attr, error) {
+		if n.root.Crossing != nil {
+			if standIn := n.root.Crossing(fd); standIn != nil {
+				found = standIn
+				return standIn.Stat(ctx)
+			}
+		}
+		return stat(fd)
+	})
 	if err != nil {
 		return nil, fs.Attr{}, err
 	}
-	return child, attr, nil
+	return found, attr, nil
 }
 
 // withEntry checks name and calls use with a descriptor for the folder. It
@@ -46,7 +55,7 @@ func (n node) Make(_ context.Context, name string, spec fs.Spec) (fs.Node, error
 		if err != nil {
 			return err
 		}
-		made, err := resolveBelow(dir, name)
+		made, err := n.root.resolveBelow(dir, name)
 		if err != nil {
 			return err
 		}

@@ -3,8 +3,9 @@
 // Every path is resolved by the kernel with openat2(2), so no call follows a
 // link, crosses a mount or leaves the folder, whatever other processes do to it
 // meanwhile. A mount point is listed but gives EXDEV; to see what lies under
-// the mounts, open a non-recursive bind mount. Only regular files are ever
-// opened, and the process's umask has no effect. It needs /proc.
+// the mounts, open a non-recursive bind mount, and to enter them, set Crossing.
+// Only regular files are ever opened, and the process's umask has no effect. It
+// needs /proc.
 package local
 
 import (
@@ -24,6 +25,9 @@ type Root struct {
 	node
 	// Uncached, if set before any use, has whole mebibytes go past the kernel's cache.
 	Uncached bool
+	// Crossing, if set before any use, lets paths cross mounts. Lookup gives it an O_PATH
+	// descriptor for what it has found. A node that it returns stands in for that.
+	Crossing func(fd int) fs.Node
 
 	folder *os.File
 	conn   syscall.RawConn // keeps Close from freeing the descriptor during a call
@@ -55,27 +59,28 @@ func (r *Root) resolve(path string) (fd int, err error) {
 	if path == "" {
 		path = "."
 	}
-	if r.conn.Control(func(top uintptr) { fd, err = resolveBelow(int(top), path) }) != nil {
+	if r.conn.Control(func(top uintptr) { fd, err = r.resolveBelow(int(top), path) }) != nil {
 		return -1, fs.Errorf(syscall.ESTALE, "%s is no longer served", r.folder.Name())
 	}
 	return fd, err
 }
 
-func resolveBelow(dir int, path string) (int, error) {
+func (r *Root) resolveBelow(dir int, path string) (int, error) {
 	if len(path) < unix.PathMax {
-		return unix.Openat2(dir, path, &unix.OpenHow{
-			Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
-			Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV,
-		})
+		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+		if r.Crossing == nil {
+			how.Resolve |= unix.RESOLVE_NO_XDEV
+		}
+		return unix.Openat2(dir, path, &how)
 	}
 	// A tree can be deeper than the longest path that the kernel takes.
 	cut := strings.LastIndexByte(path[:unix.PathMax], '/')
-	middle, err := resolveBelow(dir, path[:cut])
+	middle, err := r.resolveBelow(dir, path[:cut])
 	if err != nil {
 		return -1, err
 	}
 	defer release(middle)
-	return resolveBelow(middle, path[cut+1:])
+	return r.resolveBelow(middle, path[cut+1:])
 }
 
 // procPath names the very file that fd is on, even a link, for the system

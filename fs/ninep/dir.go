@@ -16,6 +16,9 @@ const maxListing = 32 << 20
 // Lookup implements fs.Dir.
 func (t Tree) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error) {
 	child, err := t.child(name)
+	if err == nil {
+		err = t.checkUse(ctx, false)
+	}
 	if err != nil {
 		return nil, fs.Attr{}, err
 	}
@@ -28,6 +31,9 @@ func (t Tree) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error)
 
 // List implements fs.Dir. It leaves out invalid and repeated names.
 func (t Tree) List(ctx context.Context) (entries []fs.Entry, err error) {
+	if err := t.checkUse(ctx, false); err != nil {
+		return nil, err
+	}
 	err = t.source.use(ctx, func(ctx context.Context, c *Client) error {
 		return c.visitFolder(ctx, t.path, sharedHold, func(dir spot) (err error) {
 			if err := c.tell(ctx, dir.request(wire.Tlopen).U32(syscall.O_RDONLY), dir.fid); err != nil {
@@ -68,7 +74,7 @@ func (c *Client) list(ctx context.Context, dir *fid) ([]fs.Entry, error) {
 }
 
 func (t Tree) make(ctx context.Context, name string, spec fs.Spec) (fs.Node, error) {
-	child, err := t.child(name)
+	child, err := t.childToChange(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +106,7 @@ func makeRequest(dir *fid, name string, spec fs.Spec) wire.Message {
 
 // Remove implements fs.Remover.
 func (t Tree) Remove(ctx context.Context, name string, isDir bool) error {
-	child, err := t.child(name)
+	child, err := t.childToChange(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -118,10 +124,15 @@ func (t Tree) Remove(ctx context.Context, name string, isDir bool) error {
 
 // Rename implements fs.Renamer.
 func (t Tree) Rename(ctx context.Context, name string, to fs.Node, newName string) error {
-	for _, name := range []string{name, newName} {
-		if _, err := t.child(name); err != nil {
-			return err
-		}
+	destination, ok := to.(interface{ tree() Tree })
+	if !ok {
+		return syscall.EXDEV
+	}
+	if _, err := t.childToChange(ctx, name); err != nil {
+		return err
+	}
+	if _, err := destination.tree().childToChange(ctx, newName); err != nil {
+		return err
 	}
 	return t.visitPair(ctx, to, exclusiveHold, func(ctx context.Context, c *Client, dir, newDir spot) error {
 		if newDir.attr.Type() != syscall.S_IFDIR {
@@ -138,7 +149,7 @@ func (t Tree) Rename(ctx context.Context, name string, to fs.Node, newName strin
 
 // Link implements fs.Linker.
 func (t Tree) Link(ctx context.Context, name string, existing fs.Node) (fs.Node, error) {
-	child, err := t.child(name)
+	child, err := t.childToChange(ctx, name)
 	if err != nil {
 		return nil, err
 	}

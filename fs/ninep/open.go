@@ -11,6 +11,9 @@ import (
 // Open implements fs.File. It always asks the server, and what is cached about
 // the file afterwards is no older than the call.
 func (t Tree) Open(ctx context.Context, flags int) (fs.Handle, error) {
+	if err := t.checkUse(ctx, flags&(syscall.O_ACCMODE|syscall.O_TRUNC) != syscall.O_RDONLY); err != nil {
+		return nil, err
+	}
 	return t.open(ctx, flags, func(ctx context.Context, c *Client, file spot) (uint64, error) {
 		if file.attr.Type() == syscall.S_IFDIR {
 			return 0, syscall.EISDIR
@@ -33,7 +36,7 @@ func (t Tree) Open(ctx context.Context, flags int) (fs.Handle, error) {
 }
 
 func (t Tree) create(ctx context.Context, name string, flags int, perm uint32) (fs.Node, fs.Handle, error) {
-	child, err := t.child(name)
+	child, err := t.childToChange(ctx, name)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -37,6 +37,7 @@ type Tree struct {
 	path   string // each name follows a slash; "" for the root
 	sync   *func(context.Context) error
 	owner  *Owner
+	guard  *Guard
 }
 
 // Root returns the root folder of source, which is a Jail. All nodes are Live,
@@ -67,7 +68,8 @@ func (t Tree) child(name string) (Tree, error) {
 	case !fs.ValidName(name):
 		return Tree{}, fs.Errorf(syscall.EINVAL, "%q cannot be the name of a file", name)
 	}
-	return Tree{t.source, t.path + "/" + name, t.sync, t.owner}, nil
+	t.path += "/" + name
+	return t, nil
 }
 
 // visit walks to the node and calls use there.
@@ -98,6 +100,9 @@ func (t Tree) Stat(ctx context.Context) (attr fs.Attr, err error) {
 
 // SetAttr implements fs.Changer.
 func (t Tree) SetAttr(ctx context.Context, change fs.Change) error {
+	if err := t.checkUse(ctx, true); err != nil {
+		return err
+	}
 	return t.visit(ctx, func(ctx context.Context, c *Client, found spot) error {
 		defer c.cache.drop(t.path)
 		return c.tell(ctx, found.request(wire.Tsetattr).Change(change), found.fid)

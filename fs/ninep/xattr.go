@@ -74,6 +74,9 @@ func (t Tree) writeXattr(ctx context.Context, name string, value []byte, flags i
 	if !validXattrName(name) {
 		return syscall.ERANGE
 	}
+	if err := t.checkUse(ctx, true); err != nil {
+		return err
+	}
 	return t.visit(ctx, func(ctx context.Context, c *Client, file spot) error {
 		defer c.cache.drop(t.path)
 		request := file.request(wire.Txattrcreate).Text(name).U64(uint64(len(value))).U32(uint32(flags))

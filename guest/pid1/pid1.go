@@ -97,7 +97,7 @@ func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureUsers},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureMounts, protocol.FeatureUsers},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }

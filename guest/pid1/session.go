@@ -35,6 +35,10 @@ func (s *server) serveStream(h *host, stream *mux.Stream) {
 		s.serveControl(h, stream)
 	case protocol.OpenFiles:
 		_ = ninep.Serve(protocol.Socket{Stream: stream}, s.disk, ninep.ServeOptions{}) // the host sees it end
+	case protocol.OpenView:
+		s.serveView(stream)
+	case protocol.OpenMounts:
+		serveMounts(stream)
 	case protocol.OpenStart:
 		s.serveStart(h.link, stream, body)
 	case protocol.OpenAttach:

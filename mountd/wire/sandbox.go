@@ -73,6 +73,7 @@ type Sandbox struct {
 	Capabilities []string `json:"capabilities"`
 	User         string   `json:"user"`     // who runs commands
 	WorkDir      string   `json:"work_dir"` // where commands start
+	Home         string   `json:"home"`     // of its user
 	// Notes are for the person who has just made it, such as what its workspace leaves out.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -1,6 +1,7 @@
 # A container has the history, network, secrets and shares of any sandbox, less its memory.
 . "$E2E/outside.bash"
 . "$E2E/container.bash"
+. "$E2E/mounts.bash"
 start_daemon --listen 127.0.0.1:0
 refused "$H/ctl" "create $BOX backend=tee" 'not supported' 'no supported host has'
 not test "$(key backend "$H/ctl")" = container
@@ -75,7 +76,19 @@ mkdir "$WORK/data"
 echo share "$WORK/data" /data >ctl
 guest 'echo shared >/data/file'
 is "$(cat "$WORK/data/file")" shared
+
+# A token that may run no command reads the disk, and no mount.
+gets 201 POST /tokens -d '{"read_only": true}'
+(
+	URL=$(sed -n 's/.* url=//p' "$HARNESS_HOME/daemon.log") CURL=(-H "Authorization: Bearer $(field .token)")
+	gets 200 GET "/sandboxes/$BOX/files/root/note"
+	for path in files/data/file files/run/harness 'archive?path=/data/file'; do
+		gets 403 GET "/sandboxes/$BOX/$path"
+		says 'sees only the disk'
+	done
+)
 echo share -d /data >ctl
+sees_mounts
 
 # A disk goes to a VM and back, and its owners stay.
 owners='stat -c "%u:%g %a" /root/from-* /bin/busybox /root | xargs'

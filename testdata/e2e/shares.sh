@@ -1,4 +1,6 @@
-# What a guest keeps of a share never hides what the host has changed.
+# What a guest keeps of a share never hides what the host has changed, and copies see mounts.
+. "$E2E/outside.bash"
+. "$E2E/mounts.bash"
 mkdir -p data/dir data/other
 echo first >data/file
 echo first >data/held
@@ -39,3 +41,14 @@ is "$(guest 'cat /data/dir/note')" other
 rm -r "$data/other"
 echo plain >"$data/other"
 is "$(guest 'stat -c %F /data/other; cat /data/other' | xargs)" 'regular file plain'
+
+echo share -d /data >ctl
+sees_mounts
+
+# They also see those that the guest makes, which nothing here keeps busy.
+guest 'mkdir -p /mnt/own /mnt/proc; mount -t tmpfs tmpfs /mnt/own; mount -t proc proc /mnt/proc'
+reaches /mnt/own
+fails_with 'only by commands' harness cp "$BOX:/mnt/proc/kmsg" "$WORK/back"
+guest 'umount /mnt/own; mount --bind /mnt/own /mnt/own'
+echo seen >fs/mnt/own/file
+is "$(guest 'cat /mnt/own/file')" seen

@@ -1,4 +1,6 @@
 # A host's folder, copied and synced or shared live, and sandboxes opened by key.
+. "$E2E/outside.bash"
+. "$E2E/mounts.bash"
 mkdir project data
 echo one >project/a
 echo one >project/b
@@ -17,6 +19,8 @@ name=$(open)
 export HARNESS_SANDBOX=$name
 cd "$H/$name"
 is "$(wc -l <log) $(cat head/fs/workspace/a head/fs/root/ran | xargs) $(guest pwd)" '1 one one /workspace'
+BOX=$name starts_in /workspace
+is "$(harness cp "$name@HEAD:a" /dev/stdout)" one
 echo pause >ctl
 is "$(open) $(key state) $(cat fs/root/ran)" "$name running one"
 

@@ -16,14 +16,16 @@ type Kind byte
 
 // Messages that open a stream.
 const (
-	OpenControl Kind = 1 // then Requests, each answered by a Reply unless its Call is 0
-	OpenFiles   Kind = 2 // then 9P2000.L
-	OpenStart   Kind = 3 // a Start; then a job's messages
-	OpenAttach  Kind = 4 // an Attach; then a job's messages
-	OpenInput   Kind = 5 // an Attachment; then Input and InputEnd
-	OpenPort    Kind = 6 // a Port; then a Reply, and a Pipe
-	OpenPut     Kind = 7 // a Put; then a Reply
-	OpenUser    Kind = 8 // a User; then a Reply, and the User in full
+	OpenControl Kind = 1  // then Requests, each answered by a Reply unless its Call is 0
+	OpenFiles   Kind = 2  // then 9P2000.L
+	OpenStart   Kind = 3  // a Start; then a job's messages
+	OpenAttach  Kind = 4  // an Attach; then a job's messages
+	OpenInput   Kind = 5  // an Attachment; then Input and InputEnd
+	OpenPort    Kind = 6  // a Port; then a Reply, and a Pipe
+	OpenPut     Kind = 7  // a Put; then a Reply
+	OpenUser    Kind = 8  // a User; then a Reply, and the User in full
+	OpenView    Kind = 9  // then 9P2000.L, across mounts
+	OpenMounts  Kind = 10 // then a Reply, and the Mounts
 )
 
 // Messages that open a stream from the guest.

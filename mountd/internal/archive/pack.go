@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"slices"
 	"strings"
@@ -20,19 +21,24 @@ const (
 )
 
 // A Source is a file or a folder to be packed.
-type Source struct{ top *place }
+type Source struct {
+	top *place
+	// Live is for a running guest. Below the top, its /dev is then packed empty,
+	// as is any folder whose listing gives EREMOTE, such as /proc.
+	Live bool
+}
 
 // Find looks for a source. A link in last place is itself the source.
 func Find(ctx context.Context, root fs.Dir, name string) (Source, error) {
 	top, err := find(ctx, root, name, false)
-	return Source{top}, err
+	return Source{top: top}, err
 }
 
 // Pack writes an archive whose first entry is called name. Sockets are left
 // out, and each name of a hard-linked file gets a copy. After an error the
 // archive is broken, so that no reader takes it for whole.
 func (s Source) Pack(ctx context.Context, w io.Writer, name string) error {
-	return packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize)}.pack(ctx, w, s.top, name)
+	return packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize), source: s}.pack(ctx, w, s.top, name)
 }
 
 func (p packer) pack(ctx context.Context, w io.Writer, top *place, name string) error {
@@ -49,6 +55,7 @@ func (p packer) pack(ctx context.Context, w io.Writer, top *place, name string) 
 type packer struct {
 	archive *tar.Writer
 	buffer  []byte
+	source  Source
 	linked  map[uint64]string // the first name of each inode; nil except in PackRoot
 }
 
@@ -93,6 +100,9 @@ func (p packer) addFolder(ctx context.Context, at *place, header *tar.Header) er
 		return about(at.path, err)
 	}
 	entries, err := dir.List(ctx)
+	if p.source.Live && at != p.source.top && isSystems(at.path, err) {
+		entries, err = nil, nil
+	}
 	if header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"; err == nil {
 		err = p.archive.WriteHeader(header)
 	}
@@ -114,6 +124,9 @@ func (p packer) addFolder(ctx context.Context, at *place, header *tar.Header) er
 	}
 	return nil
 }
+
+// isSystems reports whether a folder, whose use has given err, is one that a guest's kernel fills.
+func isSystems(path string, err error) bool { return path == "/dev" || errors.Is(err, syscall.EREMOTE) }
 
 func (p packer) addFile(ctx context.Context, at *place, header *tar.Header) error {
 	file, err := as[fs.File](at.node)

@@ -1,6 +1,6 @@
 // Package archive carries files between a tar stream and a guest's tree, with
 // their modes, times and link targets. Paths mean what they mean in the guest:
-// no link or name leads out of the tree that is given.
+// no link or name leads out of the tree that is given. They start at its root.
 package archive
 
 import (
@@ -12,9 +12,6 @@ import (
 
 	"harness/fs"
 )
-
-// home is where a relative path starts, as a command's does.
-const home = "/root"
 
 const maxLinks = 40
 
@@ -106,9 +103,6 @@ func (p *place) startOf(name string) *place {
 }
 
 func find(ctx context.Context, root fs.Dir, name string, follow bool) (*place, error) {
-	if !path.IsAbs(name) {
-		name = home + "/" + name
-	}
 	attr, err := root.Stat(ctx)
 	if err != nil {
 		return nil, err

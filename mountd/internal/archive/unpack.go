@@ -84,7 +84,7 @@ func (u *unpacker) leaveFolders(ctx context.Context, next string) error {
 		if strings.HasPrefix(next, folder.path+"/") {
 			break
 		}
-		if err := stamp(ctx, folder.node, folder.stamp); err != nil {
+		if err := stamp(ctx, folder.node, folder.stamp); err != nil && !isSystems(folder.path, err) {
 			return about(folder.path, err)
 		}
 		u.open = slices.Delete(u.open, at, at+1)
@@ -115,6 +115,9 @@ func (u *unpacker) aim(ctx context.Context, root fs.Dir, destination string, fir
 	u.base, err = find(ctx, root, destination, true)
 	if err == nil && u.base.isDir() {
 		return nil
+	}
+	if err == nil && (u.base.attr.Type() == syscall.S_IFCHR || u.base.attr.Type() == syscall.S_IFBLK) {
+		return fs.Errorf(syscall.EINVAL, "%.300q is a device, which a copy would replace; write to it with a command", destination)
 	}
 	u.top = path.Clean(first.Name)
 	if err == nil {

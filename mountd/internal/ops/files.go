@@ -2,6 +2,7 @@ package ops
 
 import (
 	"io"
+	"path"
 	"syscall"
 
 	"harness/fs"
@@ -23,10 +24,29 @@ func fileRows() []Operation {
 	}
 }
 
-// OnPath names a file of a sandbox's live disk.
+// OnPath names a file of a sandbox.
 type OnPath struct {
 	On
 	Path string `json:"path"`
+}
+
+// OnFile names a file of a running guest by a path that starts at its root.
+type OnFile struct {
+	OnPath
+	Relative bool `json:"relative,omitempty"` // it starts where commands do instead
+}
+
+// fromStart makes a path absolute, as a command of that user would take it. It is
+// not cleaned, since a link may come before a "..".
+func (c *call) fromStart(name, user string) (string, error) {
+	if path.IsAbs(name) {
+		return name, nil
+	}
+	if dir := c.sandbox.Info().Shape.WorkDir; dir != "" {
+		return dir + "/" + name, nil
+	}
+	found, err := c.sandbox.User(c.ctx, user)
+	return found.Home + "/" + name, Blame("user", err)
 }
 
 // A Finder looks a request's path up as it is at that moment. With follow it
@@ -37,7 +57,12 @@ type Finder func(follow bool) (*livefile.Place, error)
 // error its true cause. What the work has replaced or removed is durable.
 type FileWork func(work func(Finder) error) error
 
-func (r OnPath) work(c *call, user string) (FileWork, error) {
+func (r OnFile) work(c *call, user string) (_ FileWork, err error) {
+	if r.Relative {
+		if r.Path, err = c.fromStart(r.Path, user); err != nil {
+			return nil, err
+		}
+	}
 	return func(work func(Finder) error) error {
 		return c.onLiveDisk(user, func(root ninep.Tree) error {
 			return work(func(follow bool) (*livefile.Place, error) { return livefile.Find(c.ctx, root, r.Path, follow) })
@@ -45,9 +70,20 @@ func (r OnPath) work(c *call, user string) (FileWork, error) {
 	}, nil
 }
 
+// openLive opens the files that commands see. A caller who may run no command gets
+// the disk alone: a share is a folder of the host, and /run holds scripts and keys.
+func (c *call) openLive() (sandbox.LiveDisk, error) {
+	if c.caller.Check(Writing) == nil {
+		return c.sandbox.OpenLiveView(c.ctx)
+	}
+	disk, err := c.sandbox.OpenLiveDisk(c.ctx)
+	disk.Root = disk.Root.WithGuard(c.sandbox.KeepOffMounts(syscall.EPERM, "a token that is limited to reading sees only the disk"))
+	return disk, err
+}
+
 // onLiveDisk gives what work makes to the user, or to the sandbox's.
 func (c *call) onLiveDisk(user string, work func(root ninep.Tree) error) error {
-	disk, err := c.sandbox.OpenLiveDisk(c.ctx)
+	disk, err := c.openLive()
 	if err != nil {
 		return err
 	}
@@ -61,20 +97,20 @@ func (c *call) onLiveDisk(user string, work func(root ninep.Tree) error) error {
 }
 
 // ReadFile gives a file to read, or a folder to list.
-type ReadFile struct{ OnPath }
+type ReadFile struct{ OnFile }
 
 func (r ReadFile) run(c *call) (FileWork, error) { return r.work(c, "") }
 
 // WriteFile gives a file to make or replace.
 type WriteFile struct {
-	OnPath
+	OnFile
 	User string `json:"user,omitempty"` // whose a new file is, if not the sandbox's user's
 }
 
 func (r WriteFile) run(c *call) (FileWork, error) { return r.work(c, r.User) }
 
 // RemoveFile gives a file to remove.
-type RemoveFile struct{ OnPath }
+type RemoveFile struct{ OnFile }
 
 func (r RemoveFile) run(c *call) (FileWork, error) { return r.work(c, "") }
 
@@ -104,21 +140,30 @@ func (r Download) run(c *call) (Archive, error) {
 		if err != nil {
 			return Archive{}, err
 		}
-		return r.find(c, disk, func(err error) error { return err })
+		name := r.Path
+		if !path.IsAbs(name) {
+			name = disk.commit.Shape().StartDir() + "/" + name
+		}
+		return r.find(c, disk, name, func(err error) error { return err })
 	}
-	live, err := c.sandbox.OpenLiveDisk(c.ctx)
+	name, err := c.fromStart(r.Path, "")
 	if err != nil {
 		return Archive{}, err
 	}
-	return r.find(c, Disk{Root: live.Root, Release: func() {}}, func(err error) error { return live.Explain(c.ctx, err) })
+	live, err := c.openLive()
+	if err != nil {
+		return Archive{}, err
+	}
+	return r.find(c, Disk{Root: live.Root, Release: func() {}}, name, func(err error) error { return live.Explain(c.ctx, err) })
 }
 
-func (r Download) find(c *call, disk Disk, explain func(error) error) (Archive, error) {
-	source, err := archive.Find(c.ctx, disk.Root, r.Path)
+func (r Download) find(c *call, disk Disk, name string, explain func(error) error) (Archive, error) {
+	source, err := archive.Find(c.ctx, disk.Root, name)
 	if err != nil {
 		disk.Release()
 		return Archive{}, explain(err)
 	}
+	source.Live = r.Ref == ""
 	return Archive{Release: disk.Release, Pack: func(w io.Writer) error { return explain(source.Pack(c.ctx, w, wire.ArchiveTop(r.Path))) }}, nil
 }
 
@@ -136,9 +181,10 @@ func (r Upload) run(c *call) (func(io.Reader) error, error) {
 	case r.Ref != "":
 		return nil, fs.Errorf(syscall.EINVAL, "ref: a commit never changes; copy to the live disk, and commit")
 	}
+	name, err := c.fromStart(r.Path, r.User)
 	return func(tar io.Reader) error {
-		return c.onLiveDisk(r.User, func(root ninep.Tree) error { return archive.Unpack(c.ctx, root, r.Path, tar) })
-	}, nil
+		return c.onLiveDisk(r.User, func(root ninep.Tree) error { return archive.Unpack(c.ctx, root, name, tar) })
+	}, err
 }
 
 // A Disk is a commit's files. They outlast a drop of the commit until Release.

@@ -12,7 +12,9 @@ import (
 	"harness/mountd/wire"
 )
 
-func rename(from, to string) ops.Rename { return ops.Rename{On: on(from), Rename: wire.Rename{Name: to}} }
+func rename(from, to string) ops.Rename {
+	return ops.Rename{On: on(from), Rename: wire.Rename{Name: to}}
+}
 
 func TestARenameGivesNoTokenASandbox(t *testing.T) {
 	env := opstest.New(t, ops.Limits{})

@@ -28,7 +28,7 @@ func (c *call) describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 	described := wire.Sandbox{ID: s.ID(), Name: s.Name(), Status: string(info.Status), State: string(info.State),
 		Head: idText(info.Head), Branch: info.Branch, Backend: info.Backend,
 		Image: info.Shape.Image, CPUs: info.Shape.CPUs, Memory: info.Shape.Memory, Disk: info.Shape.Disk,
-		Capabilities: append([]string{}, info.Shape.Capabilities...), User: cmp.Or(info.Shape.User, "root"), WorkDir: info.Shape.StartDir(),
+		Capabilities: append([]string{}, info.Shape.Capabilities...), User: cmp.Or(info.Shape.User, "root"), WorkDir: info.Shape.StartDir(), Home: info.Shape.HomeDir(),
 		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
 	described.Crash = describeCrash(info.Crash)

@@ -44,7 +44,7 @@ func (s *server) viewOf(ctx context.Context, p place) (view, error) {
 	case err != nil:
 		return view{}, err
 	case strings.HasPrefix(p.Path+"/", "~/"):
-		p.Path = "/root" + p.Path[1:]
+		p.Path = box.Home + p.Path[1:]
 	case !path.IsAbs(p.Path):
 		p.Path = box.WorkDir + "/" + p.Path
 	}

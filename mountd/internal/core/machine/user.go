@@ -17,11 +17,14 @@ func (s Shape) WithUser(user, home string) Shape {
 }
 
 // StartDir returns where the commands of the shape's user start.
-func (s Shape) StartDir() string {
+func (s Shape) StartDir() string { return cmp.Or(s.WorkDir, s.HomeDir()) }
+
+// HomeDir returns the home of the shape's user.
+func (s Shape) HomeDir() string {
 	if guest.IsRoot(s.User) {
-		return cmp.Or(s.WorkDir, guest.Root().Home)
+		return guest.Root().Home
 	}
-	return cmp.Or(s.WorkDir, s.Home, "/")
+	return cmp.Or(s.Home, "/")
 }
 
 // noteHome does without an account that the image lacks, so that root can add it.

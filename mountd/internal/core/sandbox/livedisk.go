@@ -9,16 +9,18 @@ import (
 	"harness/fs/ninep"
 )
 
-// LiveRoot returns the guest's root folder, in whichever machine runs at the
+// LiveRoot returns the guest's root disk, in whichever machine runs at the
 // time of each call. Syncing any of its folders flushes the whole disk, and
-// what is made in it belongs to the sandbox's user.
-func (s *Sandbox) LiveRoot() ninep.Tree {
-	return ninep.Root(s.Files).WithOwner(s.currentOwner).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, s.Info().Generation) })
+// what is made in it belongs to the sandbox's user. It refuses a change beneath a mount.
+func (s *Sandbox) LiveRoot() ninep.Tree { return s.liveTree(s.Files).WithGuard(s.guardDisk) }
+
+func (s *Sandbox) liveTree(source ninep.Source) ninep.Tree {
+	return ninep.Root(source).WithOwner(s.currentOwner).WithSync(func(ctx context.Context) error { return s.flushDisk(ctx, s.Info().Generation) })
 }
 
 // A LiveDisk is the guest's files for one operation, which a crash or a checkout cuts short.
 type LiveDisk struct {
-	// Root is as in LiveRoot. If its Sync succeeds, all that was written through it is durable.
+	// Root is like LiveRoot. If its Sync succeeds, all that was written through it to the disk is durable.
 	Root ninep.Tree
 
 	s          *Sandbox
@@ -28,19 +30,27 @@ type LiveDisk struct {
 
 // OpenLiveDisk wakes the guest if need be.
 func (s *Sandbox) OpenLiveDisk(ctx context.Context) (LiveDisk, error) {
+	return s.openLive(ctx, s.filesNow)
+}
+
+func (s *Sandbox) openLive(ctx context.Context, source ninep.Source) (LiveDisk, error) {
 	before := s.Info()
 	d := LiveDisk{s: s, crash: before.Crash, generation: before.Generation}
-	first, release, err := s.Files(ctx)
+	if err := s.Backlog.waitForCommands(ctx); err != nil {
+		return d, err
+	}
+	first, release, err := source(ctx)
 	if err != nil {
 		return d, d.Explain(ctx, err)
 	}
 	defer release()
+	first.Invalidate() // a share may have changed, or the disk through its other client
 	d.generation = s.Info().Generation
 	d.Root = ninep.Root(func(ctx context.Context) (*ninep.Client, func(), error) {
 		if s.Info().Generation != d.generation {
 			return nil, nil, errDiskLeft(s.Name())
 		}
-		files, release, err := s.filesNow(ctx)
+		files, release, err := source(ctx)
 		if err == nil && files != first {
 			release()
 			return nil, nil, errDiskLeft(s.Name())
@@ -54,8 +64,12 @@ func errDiskLeft(name string) error {
 	return fs.Errorf(syscall.ESTALE, "%w: %s was checked out or restarted", ninep.ErrLost, name)
 }
 
-// Explain names the cause of an error that came from losing the guest, and leaves any other alone.
+// Explain names the cause of an error that came from losing the guest, or from a
+// mount that its init does not enter. It leaves any other alone.
 func (d LiveDisk) Explain(ctx context.Context, err error) error {
+	if fs.Errno(err) == syscall.EREMOTE {
+		return fs.Errorf(syscall.EPERM, "%s (%w)", commandsOnly, err)
+	}
 	if !errors.Is(err, ninep.ErrLost) {
 		return err
 	}

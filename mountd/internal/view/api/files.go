@@ -19,11 +19,12 @@ func fileRoutes() []route {
 	const file = "/sandboxes/{id}/files/{path...}"
 	path, ref := parameter{"path", "a file or a folder in the guest"}, parameter{"ref", "the commit to read"}
 	user := parameter{"user", "who owns what is made, if not the sandbox's user"}
+	relative := parameter{"relative", "true to start the path where commands start, and not at /"}
 	return []route{
-		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, working(getFile)).sending(anyBytes).around(namePath)},
+		{"GET " + file, "Read a file, or list a folder as JSON", asksThen(ops.ReadFile{}, working(getFile)).sending(anyBytes).with(relative).around(namePath)},
 		{"PUT " + file, "Replace a file, or make it (201)",
-			asksThen(ops.WriteFile{}, working(putFile)).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).with(user).around(namePath)},
-		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, working(deleteFile)).giving(reflect.TypeFor[wire.Done]()).around(namePath)},
+			asksThen(ops.WriteFile{}, working(putFile)).receiving(anyBytes).giving(reflect.TypeFor[wire.File]()).with(user, relative).around(namePath)},
+		{"DELETE " + file, "Remove a file or an empty folder", asksThen(ops.RemoveFile{}, working(deleteFile)).giving(reflect.TypeFor[wire.Done]()).with(relative).around(namePath)},
 		{"GET /sandboxes/{id}/archive", "Get files as a tar archive", asksThen(ops.Download{}, sendArchive).sending(tarFile).with(path, ref).inBulk()},
 		{"PUT /sandboxes/{id}/archive", "Unpack a tar archive", asksThen(ops.Upload{}, receiveArchive).receiving(tarFile).answering(http.StatusNoContent).with(
 			path, user, parameter{"ref", "refused: a commit never changes"})},
@@ -45,7 +46,12 @@ func namePath(q *request, serve func() error) error {
 	return nil
 }
 
-func (q *request) filePath() string { return "/" + strings.TrimLeft(q.r.PathValue("path"), "/") }
+func (q *request) filePath() string {
+	if relative, _ := strconv.ParseBool(q.r.URL.Query().Get("relative")); relative {
+		return "./" + q.r.PathValue("path")
+	}
+	return "/" + strings.TrimLeft(q.r.PathValue("path"), "/")
+}
 
 func entityTag(sum string) string { return `"` + sum + `"` }
 

@@ -34,10 +34,10 @@ type sandboxGuest struct {
 }
 
 func (g sandboxGuest) Files(context.Context) (fs.Dir, error) {
-	return g.LiveRoot().WithOwner(g.Owner(g.user)), nil
+	return g.LiveView().WithOwner(g.Owner(g.user)), nil
 }
 
-func (g sandboxGuest) Home() string { return g.home }
+func (g sandboxGuest) StartDir() string { return cmp.Or(g.Info().Shape.WorkDir, g.home) }
 
 func (g sandboxGuest) Start(ctx context.Context, command Command) (Process, error) {
 	options := job.Options{Streamed: true, Env: command.Env, By: g.who}

@@ -33,8 +33,8 @@ type Guest interface {
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
 	// Files returns the guest's root folder.
 	Files(ctx context.Context) (fs.Dir, error)
-	// Home returns the folder where SFTP's relative paths start.
-	Home() string
+	// StartDir returns the folder where SFTP's relative paths start.
+	StartDir() string
 }
 
 // A Command is what a session runs.
