@@ -72,7 +72,7 @@ is "$(harness exec -e PATH=/mine:/bin -- sh -lc 'echo $PATH' </dev/null)" /mine:
 has "$(echo 'echo =$USER=$PATH=; exit' | harness exec -t -u service)" =service=/opt/tools:/bin:/sbin=
 
 # What comes in is the user's, with the folders made for it.
-harness cp tree "$BOX:/home/app"
+harness cp tree "$BOX:"
 harness cp -u 7:8 tree "$BOX:/tmp"
 gets 201 PUT "/sandboxes/$BOX/files/tmp/new/put" -d text
 gets 201 PUT "/sandboxes/$BOX/files/tmp/roots?user=root" -d text
@@ -87,6 +87,8 @@ not test -e "$box/fs/tmp/never"
 harness ssh --config >config
 is "$(echo 'echo $USER $PATH' | ssh -T -F config "$BOX")" 'app /opt/tools:/bin:/sbin'
 is "$(harness ssh -u root -- id -u </dev/null)" 0
+says_so 'no user "nosuch"' ssh -F config "nosuch@$BOX" id
+says_so 'no user "nosuch"' scp -F config config "nosuch@$BOX:"
 scp -F config -r tree "$BOX:sent"
 is "$(owners /home/app/sent /home/app/sent/sub/file)" '1000:100 1000:100'
 

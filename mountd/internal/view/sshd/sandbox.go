@@ -23,10 +23,22 @@ func ServeSandbox(ctx context.Context, to ops.SSHServer, conn net.Conn) error {
 		Authorize: func(_ string, key ssh.PublicKey) bool { return to.Admits(key) },
 		Guest: func(user string) (Guest, error) {
 			found, err := to.Sandbox.User(ctx, user)
-			return sandboxGuest{to.Sandbox, to.Who, user, found.Home}, err
+			if err != nil {
+				return refusal{err}, nil
+			}
+			return sandboxGuest{to.Sandbox, to.Who, user, found.Home}, nil
 		}}
 	return server.Serve(ctx, conn)
 }
+
+// A refusal gives its reason in each session, where ssh and scp print it. A
+// quiet client would say nothing of a channel that is rejected.
+type refusal struct{ reason error }
+
+func (r refusal) Start(context.Context, Command) (Process, error) { return nil, r.reason }
+func (r refusal) Dial(context.Context, uint16) (net.Conn, error)  { return nil, r.reason }
+func (r refusal) Files(context.Context) (fs.Dir, error)           { return nil, r.reason }
+func (refusal) StartDir() string                                  { return "/" }
 
 type sandboxGuest struct {
 	*sandbox.Sandbox
