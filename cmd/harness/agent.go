@@ -15,7 +15,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"harness/cmd/harness/internal/devimage"
 	"harness/mountd"
+	"harness/mountd/image"
 	"harness/mountd/wire"
 )
 
@@ -39,7 +41,17 @@ harness sync brings its changes back, and harness checkout HEAD~1 undoes a turn.
 			&cli.DurationFlag{Name: "timeout", Usage: "end the turn after `TIME`", DefaultText: "the sandbox's"},
 			switchFlag("new", "", "make a new sandbox, even if this branch has one"),
 			switchFlag("json", "", "print the events as JSON Lines"), switchFlag("quiet", "q", "print only the reply"),
-		}, keyFlags(turnKeys()...))}
+		}, agentKeyFlags())}
+}
+
+func agentKeyFlags() []cli.Flag {
+	flags := keyFlags(turnKeys()...)
+	for _, flag := range flags {
+		if text, ok := flag.(*cli.StringFlag); ok && text.Name == "image" {
+			text.DefaultText = image.Dev
+		}
+	}
+	return flags
 }
 
 // turnKeys are the keys of create that, to this command, are about one turn.
@@ -145,12 +157,19 @@ func (s session) openForAgent(c *call, key string, request wire.Create) (string,
 	defer cancel()
 	reused := !c.Bool("new") && s.hasWorkspace(ctx, key)
 	progress := c.progressWithSteps("preparing the sandbox; the first of its kind takes longer", s.FollowBuilds(ctx))
+	open := func(name string) (wire.Sandbox, error) {
+		request.Image = name
+		if c.Bool("new") {
+			return s.Create(ctx, request)
+		}
+		return s.Open(ctx, wire.Open{Key: key, Prefix: wire.WorkspacePrefix, Create: request})
+	}
 	var box wire.Sandbox
 	var err error
-	if c.Bool("new") {
-		box, err = s.Create(ctx, request)
+	if reused || len(request.Keys["image"]) > 0 {
+		box, err = open("")
 	} else {
-		box, err = s.Open(ctx, wire.Open{Key: key, Prefix: wire.WorkspacePrefix, Create: request})
+		box, err = devimage.Create(ctx, s, strings.Join(request.Keys["disk"], ""), open)
 	}
 	if progress.stop(); err != nil {
 		return "", err

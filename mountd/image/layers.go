@@ -131,6 +131,10 @@ func provision(s *stage, rec *record) error {
 			return fmt.Errorf("adding /%s: %w", m.Name, err)
 		}
 	}
+	// It names the machine that the image was made on. init provides the guest's own.
+	if etc, err := s.folder("etc", false); err == nil && etc != nil {
+		delete(etc.names, "hostname")
+	}
 	// Each setting has to fit on one line of an env file.
 	rec.Env = slices.DeleteFunc(rec.Env, func(setting string) bool {
 		return strings.Index(setting, "=") < 1 || strings.ContainsAny(setting, "\x00\n")

@@ -10,14 +10,14 @@ pip=(python3 -m pip download --quiet --disable-pip-version-check --no-deps --des
 mkdir python node
 tar -xzf wheels/markupsafe-3.0.2.tar.gz -C python --strip-components 1 --no-same-owner
 
-npm pack --silent minimist@1.2.8
+npm pack --loglevel error minimist@1.2.8
 tar -xzf minimist-1.2.8.tgz -C node --strip-components 1 --no-same-owner
 (
 	cd node
 	# Its tests need only tape. The rest is for linting and releasing.
 	npm pkg delete devDependencies scripts
 	npm pkg set 'scripts.test=tape test/*.js'
-	npm install --silent --ignore-scripts --no-audit --cache ../npm-cache --before 2020-07-01 --save-dev --save-exact tape@4.13.3
+	npm install --loglevel error --ignore-scripts --no-audit --cache ../npm-cache --before 2020-07-01 --save-dev --save-exact tape@3.6.1
 	rm -r node_modules
 )
 

@@ -1,6 +1,8 @@
 # In the image dev, with no network, a Python project and a Node project go through
 # install, test, break, checkout and test again. $BOX is container or vm.
 . "$E2E/container.bash"
+mkdir -p "$HARNESS_HOME/harnesses"
+echo 'command = ["sh"]' >"$HARNESS_HOME/harnesses/shell.toml"
 start_daemon
 options=()
 if [ "$BOX" = container ]; then

@@ -21,3 +21,7 @@ is "$(key branch) $(key state) $(key image) $(cat status)" "main running debian 
 is "$(cut -d' ' -f3- log)" $'first note\ncreate example'
 is "$(guest 'hostname; pwd; id -u')" $'example\n/root\n0'
 guest 'bash --version && curl --version && git --version && apt-get --version && test -s /etc/ssl/certs/ca-certificates.crt' >/dev/null
+
+# glibc finds the guest's name both ways, also over TCP, and both addresses of localhost.
+is "$(guest 'getent hosts 127.0.1.1; RES_OPTIONS=use-vc getent hosts example' | xargs)" '127.0.1.1 example 127.0.1.1 example'
+is "$(guest 'getent ahosts localhost' | cut -d' ' -f1 | uniq | xargs)" '127.0.0.1 ::1'

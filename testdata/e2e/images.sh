@@ -1,7 +1,9 @@
 # Images from a real registry, from a folder, and from a commit.
-mkdir -p root/bin
+mkdir -p root/bin root/etc
+echo builder >root/etc/hostname
+printf '127.0.0.1 localhost\n127.0.1.1 builder\n' >root/etc/hosts
 cp "$(command -v busybox)" root/bin/
-for applet in sh env cat stat; do ln -s busybox "root/bin/$applet"; done
+for applet in sh env cat stat hostname nslookup; do ln -s busybox "root/bin/$applet"; done
 echo old >root/gone
 mkdir top
 touch top/.wh.gone
@@ -32,6 +34,9 @@ harness images rm "$registry/app:1"
 not grep -q "$registry" "$H/.images"
 cd "$H/$BOX"
 is "$(guest 'test ! -e /gone && echo $FROM $PWD $(stat -c %u:%g:%a /owned); echo kept >note')" 'image /srv/app 7:8:640'
+# What the image says of the machine that it was made on is not taken for the guest's name.
+is "$(guest 'echo $(cat /etc/hostname) $(hostname -f) $(hostname -i)')" "$BOX $BOX 127.0.1.2"
+has "$(guest 'nslookup 127.0.1.2')" "name = $BOX"
 
 echo commit >ctl
 echo create "$BOX-copy" "image=$BOX@main" memory=192M >"$H/ctl"
