@@ -27,7 +27,7 @@ guest 'echo two >/root/note'
 has "$(harness set disk 2G 2>&1)" 'took a boot'
 is "$(guest 'cat /root/note') $(limits)" "two 200000 $((512 << 20))"
 echo commit large >ctl
-is "$(dumpe2fs -h head/disk 2>/dev/null | awk '/^Block count/ { print $3 * 4096 }') $(key disk)" "$((2 << 30)) $((2 << 30))"
+is "$(dumpe2fs -h head/disk 2>/dev/null | awk '/^Block count/ { print $3 }') $(key disk)" "$((2 << 18)) $((2 << 30))"
 has "$(dumpe2fs -h head/disk 2>/dev/null)" resize_inode
 is "$(harness diff HEAD~1 HEAD | grep /root/ | xargs)" 'M /root/note'
 
@@ -41,9 +41,36 @@ is "$(limits)" "200000 $((128 << 20))"
 echo checkout HEAD~1 >ctl
 is "$(guest 'cat /root/note') $(key disk) $(limits)" "one $((1 << 30)) 200000 $((512 << 20))"
 
-# The current sandbox stays current under a new name.
+# What is attached to a sandbox stays so under a new name, and it stays the current one.
 unset HARNESS_SANDBOX
-harness use "$BOX"
-harness rename other
-is "$(harness exec -- hostname)" other
+cd "$WORK"
+mkdir project shared
+echo mine >project/file
+echo live >shared/file
+harness create before --backend container --image busybox --memory 256M --disk 1G --net none --workspace project -q
+echo "share '$WORK/shared' /shared ro" >"$H/before/ctl"
+echo hush-hush-value | harness secret TOKEN host.internal
+harness job start server 'httpd -f -p 8000 -h /shared'
+harness forward 0 8000
+read -r port _ < <(key forward "$H/before/ctl")
+placeholder=$(harness exec -- sh -c 'echo theirs >file; echo $TOKEN')
+harness sync
+harness rename after
+is "$(harness exec -- sh -c 'hostname; echo $TOKEN' | xargs)" "after $placeholder"
+is "$(harness ssh -- hostname </dev/null) $(curl -sS --retry 5 --retry-all-errors "http://127.0.0.1:$port/file")" 'after live'
+harness sync --undo -s after
+is "$(cat project/file)" mine
+harness sync
+is "$(cat project/file)" theirs
+
+# A follower of a job is told if the daemon goes before the job's end.
+harness job start talk 'echo early; sleep 600'
+harness logs -f >followed 2>&1 &
+follower=$!
+eventually holds followed early
+stop_daemon KILL
+exits 1 wait $follower
+has "$(cat followed)" 'hung up'
+start_daemon
+is "$(harness exec -- hostname)" after
 stop_daemon

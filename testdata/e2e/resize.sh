@@ -27,10 +27,10 @@ is "$(cat head/fs/root/later) $(harness diff HEAD~1 HEAD | grep /root/ | xargs)"
 # The processes that the boot ended come back, in the machine that they had.
 has "$(harness checkout - 2>&1)" 'now has 1 CPU, 256M of memory and a disk of 1G'
 is "$(size) $(count)" "$small $pid 2"
-echo merge main >ctl
+echo merge main /root >ctl
 is "$(guest 'cat /root/later')" three
 echo checkout main >ctl
-harness export "$WORK/both"
+harness export -o "$WORK/both"
 harness import "$WORK/both" "$BOX-copy" -q
 is "$(cd "$H/$BOX-copy" && size)" '2 4 20'
 echo rm "$BOX-copy" >"$H/ctl"

@@ -109,7 +109,7 @@ func TestSetSaysWhereItsNeighboursGo(t *testing.T) {
 	env := opstest.New(t, ops.Limits{})
 	env.Create("box")
 	u := as(t, env, ops.Owner())
-	for line, want := range map[string]string{"network off": "set net none", "network none": "agent network=off", "env A=b": "use env", "memory 1G": "only at create"} {
+	for line, want := range map[string]string{"network off": "set net none", "network none": "agent network=off", "env A=b": "use env", "image busybox": "only at create"} {
 		if got := u.gets(syscall.EINVAL, set("box", strings.Fields(line)...)); !strings.Contains(got, want) {
 			t.Errorf("set %s: got %q, want %q in it", line, got, want)
 		}

@@ -60,7 +60,7 @@ func TestTheCLIHasEveryOperation(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness"), ofTheTreeAlone(), forOtherServersClients(),
 		exception{"only a guest asks", "CheckToolCall"},
 		exception{"sync prints its own result", "LastSync"},
-		exception{"a list shows it", "Resolve Branch Job Session Ports"},
+		exception{"a list shows it", "Resolve Branch Session Ports"},
 		exception{"get, settings and doctor show it", "Describe DescribeHost DescribeDesktop"},
 		exception{"exec and cp do it", "Exec ReadFile WriteFile RemoveFile"},
 		exception{"ssh, forward and agent do what is needed of it", "SSHKeys Unauthorize Proxy MakeSession Events"},
