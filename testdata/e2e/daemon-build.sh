@@ -33,7 +33,7 @@ ENV GREETING="hello there"
 USER app
 WORKDIR /srv/app
 COPY src ./
-COPY --chown=app --chmod=600 src/*.txt own/x
+COPY --chown=app --chmod=750 src/*.txt own/x
 COPY --from=bare / /bare
 ADD pack.tar.bz2 /opt
 RUN <<EOF
@@ -54,7 +54,7 @@ is "$(run_in app 'echo $(id -un) $PWD $GREETING ${WORD-no word}; cat made /bare/
 given
 packed
 .: a.txt deep link made own /bare: same word
-1000:1001:755:4 1000:1001:644:1 0:0:644:1 1000:1001:600:1 3:4:644:2 7:8:644:1
+1000:1001:755:4 1000:1001:644:1 0:0:644:1 1000:1001:750:1 3:4:644:2 7:8:644:1
 0"
 harness secret --all -d TOKEN
 

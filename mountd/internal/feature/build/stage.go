@@ -167,7 +167,7 @@ func (b *build) sourcesOf(c *dockerfile.Copy) (sources []copier.Source, err erro
 
 // litterOf lists what a stage has only because it is a disk that has booted.
 func litterOf(stage *dockerfile.Stage) []string {
-	litter := []string{"/lost+found", "/etc/hosts", "/etc/resolv.conf", "/etc/profile.d/00-harness-path.sh"}
+	litter := []string{"/lost+found", "/etc/hostname", "/etc/hosts", "/etc/mtab", "/etc/resolv.conf", "/etc/profile.d/00-harness-path.sh"}
 	if stage.Image == image.Scratch {
 		return append(litter, "/dev", "/etc", "/etc/profile.d", "/proc", "/root", "/run", "/sys", "/tmp")
 	}
