@@ -12,7 +12,7 @@ type Build struct {
 	Dir    string   `json:"dir,omitempty"`
 	File   string   `json:"file,omitempty"`   // the Dockerfile, from the top of the context
 	Target string   `json:"target,omitempty"` // the stage to end at
-	Args   []string `json:"args,omitempty"`   // KEY=VALUE
+	Args   []string `json:"arg,omitempty"`    // KEY=VALUE
 	// NoCache runs every step again.
 	NoCache bool `json:"no_cache,omitempty"`
 	// Start and Ready are scripts: one starts a server, and the other succeeds once that answers.

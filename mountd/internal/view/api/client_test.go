@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"reflect"
 	"regexp"
 	"slices"
@@ -22,7 +23,8 @@ import (
 // someValue is what to give a client's method that need only send its request.
 func someValue(t *testing.T, of reflect.Type) reflect.Value {
 	for _, value := range []any{t.Context(), "x", 1, int64(1), strings.NewReader(""), io.Discard,
-		client.Copy{Sandbox: "x", HostPath: t.TempDir()}, httptest.NewRequest(http.MethodGet, "/x", nil)} {
+		client.Copy{Sandbox: "x", HostPath: t.TempDir()}, wire.Build{Dir: t.TempDir(), File: os.DevNull},
+		httptest.NewRequest(http.MethodGet, "/x", nil)} {
 		if reflect.TypeOf(value).AssignableTo(of) {
 			return reflect.ValueOf(value)
 		}
@@ -73,6 +75,9 @@ func TestEveryArgumentOfARouteHasItsField(t *testing.T) {
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(r.operation)) {
 			name, _ := jsonName(field)
 			fields = append(fields, name)
+		}
+		if _, isBuild := r.operation.(ops.Build); isBuild {
+			fields = append(fields, wire.BuildKeys()...) // they go in its Keys
 		}
 		arguments := slices.Clone(r.query)
 		for _, wildcard := range regexp.MustCompile(`\{(\w+)`).FindAllStringSubmatch(r.pattern, -1) {
