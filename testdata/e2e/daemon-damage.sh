@@ -19,7 +19,7 @@ refused ctl "checkout HEAD" "not supported" "checkout --boot"
 has "$(cat err)" /no/such/program
 refused "$H/ctl" "create $BOX-2 image=busybox backend=$vmm" "" /no/such/program
 exits 125 ./run true 2>/dev/null
-is "$(key state) $(cat status) $(ls "$H" | xargs)" "paused error ctl $BOX err"
+is "$(key state) $(cat status) $(ls "$H" | xargs)" "paused error README ctl $BOX err"
 not harness doctor >"$WORK/report" 2>&1
 grep -q /no/such/program "$WORK/report"
 stop_daemon

@@ -75,7 +75,7 @@ grep -q 'job-end job=victim status=lost' events
 grep -q 'tree job-start command="sleep \*\*\*" job=victim' events
 grep -q ' tree remove' "$H/.trails/$BOX-busy"
 grep -q ' daemon daemon-end' "$H/.events"
-is "$(ls "$H" | xargs)" "ctl $BOX-quiet err"
+is "$(ls "$H" | xargs)" "README ctl $BOX-quiet err"
 echo checkout HEAD >ctl
 is "$(cat head/message) $(count)" "acknowledged $pid 3"
 not grep -q ^crashed ctl

@@ -50,6 +50,11 @@ func (d agentsDir) Remove(ctx context.Context, name string, _ bool) error {
 	return report(d.s, "rmdir agents/"+name, err)
 }
 
+// Create explains its refusal.
+func (d agentsDir) Create(_ context.Context, name string, _ int, _ uint32) (fs.Node, fs.Handle, error) {
+	return nil, nil, report(d.s, "agents/"+name, fs.Errorf(syscall.EPERM, "a session is a folder; mkdir it, and write its prompt"))
+}
+
 func sessionKey(s *sandbox.Sandbox, name string) string { return s.ID() + "/agents/" + name }
 
 func (t *tree) sessionDir(s *sandbox.Sandbox, session *agent.Session) node {

@@ -52,13 +52,25 @@ func (d jobsDir) Make(ctx context.Context, name string, spec fs.Spec) (fs.Node, 
 }
 
 func (d jobsDir) Remove(ctx context.Context, name string, _ bool) error {
-	if err := d.t.checkNotEmptying(ctx, jobKey(d.s, name)); err != nil {
+	j, err := d.s.Jobs().Get(name)
+	if err != nil {
+		return err
+	}
+	if err := d.t.checkNotEmptying(ctx, jobKey(d.s, j)); err != nil {
 		return report(d.s, "rmdir jobs/"+name, err)
 	}
 	return d.t.run(ctx, ops.RemoveJob{OnJob: ops.OnJob{On: ops.At(d.s), Job: name}})
 }
 
-func jobKey(s *sandbox.Sandbox, name string) string { return s.ID() + "/jobs/" + name }
+// Create explains its refusal.
+func (d jobsDir) Create(_ context.Context, name string, _ int, _ uint32) (fs.Node, fs.Handle, error) {
+	return nil, nil, report(d.s, "jobs/"+name, fs.Errorf(syscall.EPERM, "a job is a folder; mkdir it, write its cmd, and write start to its ctl"))
+}
+
+// jobKey differs for a later job of the same name, which must not get this one's temporary files.
+func jobKey(s *sandbox.Sandbox, j *job.Job) string {
+	return fmt.Sprint(s.ID(), "/jobs/", j.Name(), "/", j.Created().UnixNano())
+}
 
 func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
 	status := func() string { return asLine(j.Status().String()) }
@@ -79,7 +91,7 @@ func (t *tree) jobDir(s *sandbox.Sandbox, j *job.Job) node {
 		}
 		return children
 	}
-	return watchedFolder{controlDir{folder{modified: j.Created(), children: children}, t.temporary, jobKey(s, j.Name())}, t}
+	return watchedFolder{controlDir{folder{modified: j.Created(), children: children}, t.temporary, jobKey(s, j)}, t}
 }
 
 func jobTroubles(j *job.Job) string {

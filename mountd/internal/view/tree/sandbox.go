@@ -19,6 +19,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 	created := s.Info().Created
 	children := func() []child {
 		return t.withDesktop(s, []child{
+			t.readme(sandboxReadme),
 			{"agents", t.agentsDir(s)},
 			{"branches", branchesDir(s, "")},
 			{"changes", t.uncommittedFile(s)},

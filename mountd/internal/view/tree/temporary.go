@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"syscall"
@@ -30,6 +29,8 @@ type temporaryName struct{ dir, name string }
 type temporaryFiles struct {
 	mu    sync.Mutex // guards the files' fields too
 	files map[temporaryName]*temporaryFile
+	// dropped names the newest of those that outlived their time.
+	dropped []temporaryName
 }
 
 func newTemporaryFiles() *temporaryFiles {
@@ -38,7 +39,12 @@ func newTemporaryFiles() *temporaryFiles {
 
 func (t *temporaryFiles) lock() {
 	t.mu.Lock()
-	maps.DeleteFunc(t.files, func(_ temporaryName, f *temporaryFile) bool { return time.Since(f.modified) > temporaryLifetime })
+	for at, file := range t.files {
+		if time.Since(file.modified) > temporaryLifetime {
+			delete(t.files, at)
+			t.dropped = append(t.dropped[max(0, len(t.dropped)-maxTemporaryFiles):], at)
+		}
+	}
 }
 
 // A controlDir is a folder that also takes temporary files.
@@ -86,7 +92,7 @@ func (d controlDir) Create(_ context.Context, name string, flags int, _ uint32) 
 	}
 	file := &temporaryFile{all: d.temporary, modified: time.Now()}
 	d.temporary.files[at] = file
-	return file, temporaryHandle{file, flags}, nil
+	return file, file.open(flags), nil
 }
 
 func (d controlDir) Remove(_ context.Context, name string, _ bool) error {
@@ -117,7 +123,7 @@ func (d controlDir) Rename(ctx context.Context, name string, to fs.Node, newName
 	if !replaces {
 		defer d.temporary.mu.Unlock()
 		delete(d.temporary.files, from)
-		d.temporary.files[temporaryName{other.control().key, newName}] = file
+		d.temporary.files[temporaryName{other.control().key, newName}], file.touched = file, time.Now()
 		return nil
 	}
 	content := slices.Clone(file.content)
@@ -136,6 +142,8 @@ type temporaryFile struct {
 	all      *temporaryFiles
 	content  []byte
 	modified time.Time
+	writers  int       // how many handles may write to it
+	touched  time.Time // when it was last written, renamed, or opened or closed by one of them
 }
 
 func (f *temporaryFile) Stat(context.Context) (fs.Attr, error) {
@@ -145,7 +153,24 @@ func (f *temporaryFile) Stat(context.Context) (fs.Attr, error) {
 }
 
 func (f *temporaryFile) Open(ctx context.Context, flags int) (fs.Handle, error) {
-	return temporaryHandle{f, flags}, truncateIfAsked(ctx, f, flags)
+	if err := truncateIfAsked(ctx, f, flags); err != nil {
+		return nil, err
+	}
+	f.all.mu.Lock()
+	defer f.all.mu.Unlock()
+	return f.open(flags), nil
+}
+
+// open and countWriter are called with the lock held.
+func (f *temporaryFile) open(flags int) temporaryHandle {
+	f.countWriter(flags, 1)
+	return temporaryHandle{f, flags}
+}
+
+func (f *temporaryFile) countWriter(flags, change int) {
+	if writes(flags) {
+		f.writers, f.touched = f.writers+change, time.Now()
+	}
 }
 
 func truncateIfAsked(ctx context.Context, file fs.Changer, flags int) error {
@@ -196,6 +221,7 @@ func (h temporaryHandle) Write(_ context.Context, p []byte, off int64) (int, err
 	if h.flags&syscall.O_APPEND != 0 {
 		off = int64(len(h.content))
 	}
+	h.touched = time.Now()
 	if err := h.resize(max(off+int64(len(p)), int64(len(h.content)))); err != nil {
 		return 0, err
 	}
@@ -204,4 +230,9 @@ func (h temporaryHandle) Write(_ context.Context, p []byte, off int64) (int, err
 
 func (temporaryHandle) Sync(context.Context) error { return nil }
 
-func (temporaryHandle) Close() error { return nil }
+func (h temporaryHandle) Close() error {
+	h.all.mu.Lock()
+	defer h.all.mu.Unlock()
+	h.countWriter(h.flags, -1)
+	return nil
+}

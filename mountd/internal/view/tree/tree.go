@@ -44,6 +44,10 @@ func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string
 			{"ctl", ctlFile{ctl.Root(do, host), &host.Backlog, t.describer(ops.DescribeHost{})}},
 			{"err", errFile(&host.Backlog, host.Refusal)},
 		}
+		// A sandbox may have that name, and then comes first.
+		if _, err := host.Get(readmeName); err != nil {
+			children = append(children, t.readme(rootReadme))
+		}
 		for _, s := range host.List() {
 			children = append(children, child{s.Name(), t.sandboxDir(s)})
 		}
@@ -54,7 +58,7 @@ func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string
 }
 
 // findInRoot adds names that no sandbox can have. They are not listed, so that
-// the root lists only ctl, err and sandboxes.
+// the root lists only ctl, err, README and sandboxes.
 func (t *tree) findInRoot(listed folder) func(name string) node {
 	return func(name string) node {
 		switch name {
