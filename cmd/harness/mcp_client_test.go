@@ -54,12 +54,19 @@ func (a outsideAgent) answer(tool, arguments string, wantRefusal bool, parts []s
 	a.t.Helper()
 	result, err := a.call(tool, arguments)
 	must(a.t, err)
-	var text string
+	var text, last string
 	for _, content := range result.Content {
-		text += mcp.GetTextFromContent(content)
+		last = mcp.GetTextFromContent(content)
+		text += last
+	}
+	if !wantRefusal && tool != "list" && !strings.HasPrefix(last, "[sandbox ") {
+		a.t.Errorf("%s %s names no sandbox: %.2000q", tool, arguments, text)
 	}
 	if result.IsError != wantRefusal || slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) }) {
 		a.t.Fatalf("%s %s: refused is %v, and it said %.2000q; want %v and %q", tool, arguments, result.IsError, text, wantRefusal, parts)
+	}
+	if strings.HasPrefix(last, "[sandbox ") {
+		return strings.TrimSuffix(text, last)
 	}
 	return text
 }

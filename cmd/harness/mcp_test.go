@@ -15,8 +15,11 @@ func TestMCP(t *testing.T) {
 	s.connectAgent(t, "--net", "none").does("create", `"name": "box", "image": "busybox", "memory": "256M", "disk": "1G"`, "box: running")
 	defer s.runShell(t, "box", `harness rm $(harness ls -q)`)
 	t.Run("run", func(t *testing.T) { testMCPRun(t, s.connectAgent(t, "-s", "box")) })
+	t.Run("background", func(t *testing.T) { testMCPBackground(t, s.connectAgent(t, "-s", "box")) })
 	t.Run("files", func(t *testing.T) { testMCPFiles(t, s.connectAgent(t, "-s", "box"), s.connectAgent(t, "-s", "box")) })
 	t.Run("history", func(t *testing.T) { testMCPHistory(s.connectAgent(t, "-s", "box")) })
+	t.Run("branch", func(t *testing.T) { testMCPBranch(s.connectAgent(t, "-s", "box")) })
+	t.Run("container", func(t *testing.T) { testMCPContainer(t, s) })
 	t.Run("limits", func(t *testing.T) { testMCPLimits(t, s) })
 }
 
@@ -27,9 +30,10 @@ func testMCPRun(t *testing.T, a outsideAgent) {
 		t.Errorf("an answer has %d bytes", len(long))
 	}
 	a.does("run", `"command": "sleep 1000", "timeout_seconds": 1`, "exit code 124: killed after 1s")
-	a.isRefused("run", `"command": "true", "cwd": "/nowhere"`, "/nowhere")
-	a.isRefused("run", `"command": "true", "timeout_seconds": -1`, "timeout_seconds")
-	a.isRefused("run", `"cmd": "true"`, "cmd")
+	a.isRefused("run", `"command": "true", "cwd": "/nowhere"`, "/nowhere", "[sandbox box]")
+	a.isRefused("run", `"command": "true", "timeout_seconds": -1`, "timeout_seconds", "[sandbox box]")
+	a.isRefused("run", `"cmd": "true"`, "cmd", "[sandbox box]")
+	a.isRefused("run", `"sandbox": "nobody", "command": "true"`, "[sandbox nobody]")
 	a.isRefused("desktop_screenshot", "", "capabilities=computer_use")
 	a.isRefused("desktop_click", "", "capabilities=computer_use")
 }
@@ -82,7 +86,7 @@ func testMCPHistory(a outsideAgent) {
 	a.does("fork", `"name": "try"`, "try: running")
 	a.does("write", `"sandbox": "try", "path": "story", "content": "v3\n"`)
 	a.does("commit", `"sandbox": "try"`)
-	a.does("diff", `"to": "try@HEAD", "patch": true`, "-v1\n+v3\n")
+	a.does("diff", `"to": "try@HEAD", "patch": true`, "-v1\n+v3\n", "[sandbox box]")
 	a.does("write", `"sandbox": "try", "path": "sequel", "content": "more\n"`)
 	a.does("diff", `"to": "try", "paths": ["sequel"]`, "A\t/root/sequel")
 	a.does("run", `"sandbox": "try", "command": "seq 20000 >/root/lengthy"`)
@@ -119,6 +123,10 @@ func testMCPLimits(t *testing.T, s site) {
 		}
 	}
 
+	few := s.connectAgent(t, "-s", "box", "--tools", "run,branch")
+	few.isRefused("run", `"command": "true", "background": true`, "needs the tool wait")
+	few.isRefused("branch", `"name": "x", "ref": "box@"`, "commit is not on offer")
+
 	a := s.connectAgent(t, "--sandboxes", "mine-*", "--images", "busybox", "--net", "none")
 	a.does("list", "", "There are none")
 	a.isRefused("run", `"command": "true"`, "sandbox is missing")
@@ -130,11 +138,13 @@ func testMCPLimits(t *testing.T, s site) {
 	a.isRefused("create", `"workspace": `+strconv.Quote(t.TempDir()), "workspace")
 	a.isRefused("create", `"net": "public"`, "net")
 	a.isRefused("create", `"capabilities": ["telepathy"]`, "telepathy")
-	a.does("create", `"name": "own", "memory": "256M", "disk": "1G", "capabilities": ["files"]`)
+	a.does("create", `"name": "own", "memory": "256M", "disk": "1G", "capabilities": ["files"], "user": "1000"`, "as 1000", "[sandbox own]")
 	a.does("run", `"command": "hostname; echo $SIDECAR_CAPABILITIES"`, "own\nfiles\n")
 	for tool, argument := range map[string]string{"checkout": "ref", "fork": "ref", "log": "ref", "diff": "to", "merge": "ref"} {
 		a.isRefused(tool, `"`+argument+`": "box@HEAD"`, `no sandbox "box" on offer`)
 	}
+	a.isRefused("branch", `"name": "x", "ref": "box@HEAD"`, `no sandbox "box" on offer`, "[sandbox own]")
+	a.isRefused("branch", `"name": "x", "ref": "box"`, `own has no branch or commit "box"`)
 	for tool, argument := range map[string]string{"diff": "to", "merge": "ref"} {
 		a.isRefused(tool, `"`+argument+`": "box@"`, `no sandbox "box" on offer`)
 		a.isRefused(tool, `"`+argument+`": "box"`, `own has no branch or commit "box"`)

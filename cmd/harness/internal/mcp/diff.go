@@ -29,7 +29,7 @@ func (s *server) findWithSides(ctx context.Context, t target, sides ...*string) 
 	for _, side := range sides {
 		name, live := strings.CutSuffix(strings.TrimSpace(*side), "@")
 		if live && name != "" {
-			other, err := s.find(ctx, target{name})
+			other, err := s.lookUp(ctx, name)
 			if err != nil {
 				return box, err
 			}
@@ -41,7 +41,7 @@ func (s *server) findWithSides(ctx context.Context, t target, sides ...*string) 
 		}
 		// Left bare, the name of a sandbox that is not offered would reach it.
 		if *side != "" && !strings.Contains(*side, "@") {
-			if _, err := s.find(ctx, target{*side}); err != nil {
+			if _, err := s.lookUp(ctx, *side); err != nil {
 				*side = box.Name + "@" + *side
 			}
 		}

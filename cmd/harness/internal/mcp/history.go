@@ -20,9 +20,12 @@ const (
 
 func (s *server) historyTools() []tool {
 	return []tool{
-		define(s, "commit", changes, "Save a sandbox's files, memory and running processes as of this instant. It carries on.", s.commit),
+		define(s, "commit", changes, "Save a sandbox's files as of this instant and, unless it is a container, its memory and running processes. It carries on.", s.commit),
 		define(s, "log", reads, "List a sandbox's commits, newest first, and its branches.", s.log),
-		define(s, "checkout", changes, "Put a sandbox's files, memory and processes back as they were at a commit. The ref - undoes the last checkout.", s.checkout),
+		define(s, "checkout", changes, "Put a sandbox back as it was at a commit, with the processes that ran then; a container gets only its files, and its processes end. "+
+			"The ref - undoes the last checkout.", s.checkout),
+		define(s, "branch", changes, "Make or move a sandbox's branch. Moving its current one also checks that out. "+
+			"So to make a winning fork the original's main, give the original as sandbox, main as name, and the fork's name as ref.", s.branch),
 	}
 }
 
@@ -37,10 +40,14 @@ func (s *server) commit(ctx context.Context, in commitInput) ([]sdk.Content, err
 		return nil, err
 	}
 	commit, err := s.Daemon.Commit(ctx, box.ID, wire.Commit{Message: in.Message})
+	answer := fmt.Sprintf("Committed %.12s", commit.ID)
 	if commit.Note != "" {
-		return say(fmt.Sprintf("Committed %.12s, on no branch", commit.ID)), err
+		answer += ", on no branch"
 	}
-	return say(fmt.Sprintf("Committed %.12s", commit.ID)), err
+	if commit.DiskOnly {
+		answer += ", with files only: no memory or processes"
+	}
+	return say(answer), err
 }
 
 type logInput struct {

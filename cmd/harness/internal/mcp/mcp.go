@@ -41,8 +41,9 @@ type Config struct {
 
 type server struct {
 	Config
-	made  made
-	views views
+	made     made
+	views    views
+	followed followed
 }
 
 // A tool is one that can be added to a server.
@@ -58,9 +59,9 @@ const (
 )
 
 // define makes a tool whose arguments' schema is that of In.
-func define[In any](s *server, name string, readOnly bool, about string, do func(context.Context, In) ([]sdk.Content, error)) tool {
+func define[In any](s *server, name string, readOnly bool, description string, do func(context.Context, In) ([]sdk.Content, error)) tool {
 	return tool{name, readOnly, func(to *sdk.Server) {
-		described := &sdk.Tool{Name: name, Description: about, InputSchema: schemaOf[In](), Annotations: &sdk.ToolAnnotations{ReadOnlyHint: readOnly}}
+		described := &sdk.Tool{Name: name, Description: description, InputSchema: schemaOf[In](), Annotations: &sdk.ToolAnnotations{ReadOnlyHint: readOnly}}
 		sdk.AddTool(to, described, func(ctx context.Context, _ *sdk.CallToolRequest, in In) (*sdk.CallToolResult, any, error) {
 			err := s.Ready(ctx)
 			var content []sdk.Content
@@ -91,7 +92,7 @@ func schemaOf[In any]() *jsonschema.Schema {
 }
 
 func (s *server) offered() ([]tool, error) {
-	all := slices.Concat(s.sandboxTools(), s.runTools(), s.fileTools(), s.historyTools(), s.diffTools(), s.desktopTools())
+	all := slices.Concat(s.sandboxTools(), s.runTools(), s.backgroundTools(), s.fileTools(), s.historyTools(), s.diffTools(), s.desktopTools())
 	var known []string
 	for _, t := range all {
 		known = append(known, t.name)
@@ -102,8 +103,7 @@ func (s *server) offered() ([]tool, error) {
 		}
 	}
 	all = slices.DeleteFunc(all, func(t tool) bool {
-		group, _, _ := strings.Cut(t.name, "_")
-		return s.ReadOnly && !t.readOnly || len(s.Tools) > 0 && !slices.Contains(s.Tools, t.name) && !slices.Contains(s.Tools, group)
+		return s.ReadOnly && !t.readOnly || !s.chose(t.name)
 	})
 	if len(all) == 0 {
 		return nil, fs.Errorf(syscall.EINVAL, "none of the tools that were chosen only reads; choose others, or leave out --read-only")
@@ -111,9 +111,15 @@ func (s *server) offered() ([]tool, error) {
 	return all, nil
 }
 
-const instructions = `These tools work in sandboxes: Linux machines, apart from the user's, in which you are root.
-A commit saves a sandbox's files, memory and running processes. Commit before a risky step, and checkout to undo it.
-Fork to try several things from one point.`
+// chose reports whether the user's choice of tools has that one.
+func (c Config) chose(tool string) bool {
+	group, _, _ := strings.Cut(tool, "_")
+	return len(c.Tools) == 0 || slices.Contains(c.Tools, tool) || slices.Contains(c.Tools, group)
+}
+
+const instructions = `These tools work in sandboxes: Linux machines, apart from the user's. Each reply ends with the name of the one that it is about.
+A commit saves a sandbox's files and, unless it is a container, its memory and running processes. Commit before a risky step, and checkout to undo it.
+Fork to try several things from one point, and keep the winner with branch or merge.`
 
 // Serve speaks the protocol on stdin and stdout until the client leaves.
 func Serve(ctx context.Context, config Config) error {
@@ -128,6 +134,7 @@ func Serve(ctx context.Context, config Config) error {
 		return err
 	}
 	service := sdk.NewServer(&sdk.Implementation{Name: "harness", Version: config.Version}, &sdk.ServerOptions{Instructions: instructions})
+	service.AddReceivingMiddleware(s.label)
 	for _, t := range tools {
 		t.addTo(service)
 	}

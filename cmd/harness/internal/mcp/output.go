@@ -3,6 +3,7 @@ package mcp
 import (
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -27,6 +28,7 @@ type ends struct {
 	limit      int
 	head, tail []byte
 	dropped    int64
+	lost       int64 // bytes that came before all of these, and were not kept
 }
 
 func (e *ends) Write(p []byte) (int, error) {
@@ -44,6 +46,44 @@ func (e *ends) String() string {
 		return string(e.head) + string(e.tail)
 	}
 	return fmt.Sprintf("%s\n[%d bytes left out]\n%s", e.head, e.dropped, e.tail)
+}
+
+// size returns how many bytes were written.
+func (e *ends) size() int64 { return int64(len(e.head)+len(e.tail)) + e.dropped }
+
+// cutHalfCharacter takes off the start of a character whose rest is yet to come, and returns its length.
+func (e *ends) cutHalfCharacter() int {
+	last := &e.tail
+	if len(e.tail) == 0 {
+		last = &e.head
+	}
+	for n := 1; n < utf8.UTFMax && n <= len(*last); n++ {
+		if at := len(*last) - n; !utf8.FullRune((*last)[at:]) {
+			*last = (*last)[:at]
+			return n
+		}
+	}
+	return 0
+}
+
+// newOutputs shares an answer's room between a command's streams.
+func newOutputs() (stdout, stderr *ends) {
+	return &ends{limit: maxAnswer * 2 / 3}, &ends{limit: maxAnswer / 3}
+}
+
+func sayOutputs(status string, stdout, stderr *ends) []sdk.Content {
+	return say(status + stdout.section("stdout") + stderr.section("stderr"))
+}
+
+func (e *ends) section(title string) string {
+	text := e.String()
+	if e.lost > 0 {
+		text = fmt.Sprintf("[%d bytes were not kept]\n%s", e.lost, text)
+	}
+	if text == "" {
+		return ""
+	}
+	return "\n" + title + ":\n" + text
 }
 
 func clip(text string, limit int) string {

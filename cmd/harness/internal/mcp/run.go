@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"syscall"
@@ -13,29 +14,40 @@ import (
 
 	"harness/fs"
 	"harness/mountd/client"
+	"harness/mountd/wire"
 )
 
 const (
 	defaultSeconds = 120
 	maxSeconds     = 24 * 60 * 60
-	maxCommand     = 100 << 10 // it is one argument, of which Linux takes 128 KiB
+	maxCommand     = 100 << 10
 	exitTimedOut   = 124
 	// killTime is how long a cancelled command gets to be seen to end.
 	killTime = time.Minute
 )
 
 func (s *server) runTools() []tool {
-	return []tool{define(s, "run", changes, "Run an sh script in a sandbox, and get its exit code and output. Of long output you get the start and the end. "+
-		"Each call is a new shell. What is started with & keeps running.", s.run)}
+	return []tool{define(s, "run", changes, "Run a script in a sandbox, and get its exit code and output. Of long output you get the start and the end. "+
+		"Each call is a new shell: bash if the sandbox has it, else sh, unless a #! line names another. What is started with & keeps running. "+
+		"For a long command or a server, set background.", s.run)}
 }
 
 type runInput struct {
 	target
-	Command string            `json:"command" jsonschema:"the script"`
-	Cwd     string            `json:"cwd,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
-	Stdin   string            `json:"stdin,omitempty"`
-	Seconds int               `json:"timeout_seconds,omitempty" jsonschema:"after which it is killed; 120 if left out"`
+	Command    string            `json:"command" jsonschema:"the script"`
+	Cwd        string            `json:"cwd,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	User       string            `json:"user,omitempty" jsonschema:"who runs it; the sandbox's user if left out"`
+	Stdin      string            `json:"stdin,omitempty"`
+	Seconds    int               `json:"timeout_seconds,omitempty" jsonschema:"after which it is killed; 120 if left out, unless it is in the background"`
+	Background bool              `json:"background,omitempty" jsonschema:"answer at once with a job's name, for the tools wait and kill"`
+}
+
+// variables are the agent's, and the one that picks the shell.
+func (in runInput) variables() map[string]string {
+	env := map[string]string{wire.ShellVariable: "bash"}
+	maps.Copy(env, in.Env)
+	return env
 }
 
 func (s *server) run(ctx context.Context, in runInput) ([]sdk.Content, error) {
@@ -51,24 +63,21 @@ func (s *server) run(ctx context.Context, in runInput) ([]sdk.Content, error) {
 	if err != nil {
 		return nil, err
 	}
-	stdout, stderr := &ends{limit: maxAnswer * 2 / 3}, &ends{limit: maxAnswer / 3}
+	if in.Background {
+		return s.runInBackground(ctx, box, in)
+	}
+	stdout, stderr := newOutputs()
 	limit, started := time.Duration(cmp.Or(in.Seconds, defaultSeconds))*time.Second, time.Now()
-	code, err := s.runOrKill(ctx, box.ID, client.Command{Args: []string{"/bin/sh", "-c", in.Command}, Dir: in.Cwd, Env: in.Env,
+	code, err := s.runOrKill(ctx, box.ID, client.Command{Script: in.Command, User: in.User, Dir: in.Cwd, Env: in.variables(),
 		Timeout: limit, Stdin: strings.NewReader(in.Stdin), Stdout: stdout, Stderr: stderr})
 	if err != nil {
 		return nil, err
 	}
 	answer := fmt.Sprint("exit code ", code)
 	if code == exitTimedOut && time.Since(started) >= limit {
-		answer += fmt.Sprintf(": killed after %s; raise timeout_seconds, or start it with &", limit)
+		answer += fmt.Sprintf(": killed after %s; raise timeout_seconds, or set background", limit)
 	}
-	if text := stdout.String(); text != "" {
-		answer += "\nstdout:\n" + text
-	}
-	if text := stderr.String(); text != "" {
-		answer += "\nstderr:\n" + text
-	}
-	return say(answer), nil
+	return sayOutputs(answer, stdout, stderr), nil
 }
 
 // runOrKill ends the command if its call is cancelled. A job would outlive its client.

@@ -14,20 +14,24 @@ import (
 	"harness/fs"
 	"harness/mountd/image"
 	"harness/mountd/wire"
+	"harness/vmm"
 )
 
 func (s *server) sandboxTools() []tool {
 	return []tool{
 		define(s, "list", reads, "List the sandboxes that you may use.", s.list),
 		define(s, "create", changes, "Make a running sandbox. The images are "+strings.Join(s.Images, ", ")+"; the first is the default.", s.create),
-		define(s, "fork", changes, "Make a new running sandbox that is a copy of one, with its files, memory and processes.", s.fork),
+		define(s, "fork", changes, "Make a new running sandbox that is a copy of one, with its files and, unless it is a container, its memory and processes.", s.fork),
 		define(s, "remove", changes, "Destroy a sandbox that you made, and its history.", s.remove),
 	}
 }
 
 func describe(box wire.Sandbox) string {
-	line := fmt.Sprintf("%s: %s, image %s, branch %s, head %.12s, commands start in %s",
-		box.Name, box.State, box.Image, cmp.Or(box.Branch, "(none)"), box.Head, box.WorkDir)
+	line := fmt.Sprintf("%s: %s, image %s, branch %s, head %.12s, commands start in %s as %s",
+		box.Name, box.State, box.Image, cmp.Or(box.Branch, "(none)"), box.Head, box.WorkDir, box.User)
+	if (vmm.Platform{VMM: box.Backend}).DiskOnly() {
+		line += ", a container: its commits and forks have its files, and no memory or processes"
+	}
 	if len(box.Capabilities) > 0 {
 		line += ", capabilities " + strings.Join(box.Capabilities, ",")
 	}
@@ -48,6 +52,7 @@ func (s *server) list(ctx context.Context, _ struct{}) ([]sdk.Content, error) {
 type createInput struct {
 	Name         string   `json:"name,omitempty" jsonschema:"generated if left out"`
 	Image        string   `json:"image,omitempty" jsonschema:"dev has Python, Node, a C compiler and everyday tools"`
+	User         string   `json:"user,omitempty" jsonschema:"who runs its commands; the image's user or root if left out"`
 	CPUs         int      `json:"cpus,omitempty" jsonschema:"1 if left out"`
 	Memory       string   `json:"memory,omitempty" jsonschema:"such as 512M; 1G if left out"`
 	Disk         string   `json:"disk,omitempty" jsonschema:"8G if left out"`
@@ -58,14 +63,19 @@ type createInput struct {
 // finish all the same, and the sandbox would be nobody's.
 func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, error) {
 	ctx = context.WithoutCancel(ctx)
+	keys := wire.Keys{}
+	if in.User != "" {
+		keys.Add("user", in.User)
+	}
 	box, err := s.withImage(ctx, in, func(image string) (wire.Sandbox, error) {
-		return s.Daemon.Create(ctx, wire.Create{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net,
+		return s.Daemon.Create(ctx, wire.Create{Name: in.Name, Image: image, CPUCores: in.CPUs, Net: s.Net, Keys: keys,
 			Memory: wire.ByteSize(in.Memory), Disk: wire.ByteSize(in.Disk), Capabilities: in.Capabilities})
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.made.add(box.ID, false)
+	about(ctx, box.Name)
 	return say(strings.Join(append([]string{describe(box)}, box.Notes...), "\n")), nil
 }
 
@@ -99,7 +109,8 @@ func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) 
 	}
 	s.made.add(fork.ID, true)
 	s.views.inherit(fork.ID, box.ID)
-	return say(describe(fork)), nil
+	about(ctx, fork.Name)
+	return say(describe(fork) + ", forked from " + box.Name), nil
 }
 
 type removeInput struct {

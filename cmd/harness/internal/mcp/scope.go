@@ -54,10 +54,17 @@ func (s *server) offers(box wire.Sandbox) bool {
 	})
 }
 
-// find refuses a sandbox that is not offered as it does one that is not there.
-// What follows must go by the ID that it returns.
+// find looks up the sandbox that a call is about, which its reply then names.
 func (s *server) find(ctx context.Context, t target) (wire.Sandbox, error) {
-	name := cmp.Or(strings.TrimSpace(t.Sandbox), s.Default, s.made.lastCreated())
+	box, err := s.lookUp(ctx, t.Sandbox)
+	about(ctx, box.Name)
+	return box, err
+}
+
+// lookUp refuses a sandbox that is not offered as it does one that is not there.
+// What follows must go by the ID that it returns.
+func (s *server) lookUp(ctx context.Context, name string) (wire.Sandbox, error) {
+	name = cmp.Or(strings.TrimSpace(name), s.Default, s.made.lastCreated())
 	if name == "" {
 		return wire.Sandbox{}, fs.Errorf(syscall.EINVAL, "sandbox is missing; name one that list shows, or create one")
 	}
@@ -77,7 +84,7 @@ func (s *server) checkRefs(ctx context.Context, refs ...*string) error {
 			return fs.Errorf(syscall.EINVAL, "%.80q is neither a ref nor a branch's name", *ref)
 		}
 		if name, rest, foreign := strings.Cut(*ref, "@"); foreign && name != "" {
-			owner, err := s.find(ctx, target{name})
+			owner, err := s.lookUp(ctx, name)
 			if err != nil {
 				return err
 			}
