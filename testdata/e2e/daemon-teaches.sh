@@ -71,7 +71,7 @@ is "$(shown) $(shown ../copy)" "$value| $value|"
 printf 'env V=%q\n' "x$value" >ctl
 is "$(shown)" "x$value|"
 refused ctl "env V=\$'\\xff'" "Invalid argument" "not UTF-8"
-URL=http://harness CURL=(--unix-socket socket)
+URL=http://harness CURL=(--unix-socket daemon.sock)
 (cd "$HARNESS_HOME" && gets 201 POST /sandboxes/demo/jobs -d "$(jq -n --arg v "$value" '{name: "api", command: "printf \"%s|\" \"$V\"", env: {V: $v}}')")
 echo start >jobs/api/ctl
 is "$(cat jobs/api/{wait,stdout})" $'exit 0\n'"$value|"
