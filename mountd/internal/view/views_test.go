@@ -79,7 +79,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 		exception{"an agent may not steer another", `Harnesses SetAgent Sessions Session MakeSession SetSession RemoveSession Conversation Events
 			Prompt Answer CancelTurn CheckToolCall`},
 		exception{"the user decides what runs", "Pause Resume Stop Start"},
-		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs Job WaitJob JobOutput KillJob MakeJob StartJob RemoveJob
+		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs JobOutput
 			RemoveFile Resolve Branch Console Resize DescribeDesktop`})
 }
 
