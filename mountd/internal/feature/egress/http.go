@@ -2,6 +2,7 @@ package egress
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -14,45 +15,76 @@ import (
 	"time"
 )
 
-// serveHTTP reads the guest's requests on one connection, and sends those that
-// are for its target through transport.
-func (n *Network) serveHTTP(ctx context.Context, t target, scheme string, guest net.Conn, transport roundTripper) {
-	silent := log.New(io.Discard, "", 0)
-	handler := func(w http.ResponseWriter, request *http.Request) {
-		if request.Method == http.MethodConnect || !t.answersTo(request.Host) {
-			n.log.add(outcome("tcp", t.String(), denial("a request for another host")))
-			http.Error(w, fmt.Sprintf("harness: this connection is to %s, and carries requests for no other host", t), http.StatusMisdirectedRequest)
+// serveConn answers the guest's requests on one connection, in either version of HTTP.
+func serveConn(ctx context.Context, guest net.Conn, handler http.HandlerFunc) {
+	server := http.Server{
+		Handler:        handler,
+		BaseContext:    func(net.Listener) context.Context { return ctx },
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       silentLog(),
+		Protocols:      new(http.Protocols),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxConnStreams, MaxReadFrameSize: frameSize,
+			MaxReceiveBufferPerStream: uploadWindow, MaxReceiveBufferPerConnection: connUploadWindow,
+		},
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(isSecure(guest)) // the server does not see that TLS
+	_ = server.Serve(listenOn(guest))
+}
+
+func isSecure(conn net.Conn) bool {
+	_, secure := conn.(*tls.Conn)
+	return secure
+}
+
+func silentLog() *log.Logger { return log.New(io.Discard, "", 0) }
+
+// misdirected returns what to tell the guest of a request that is not for its
+// connection's target, and otherwise nothing.
+func (n *Network) misdirected(t target, request *http.Request) string {
+	if request.Method != http.MethodConnect && t.answersTo(request.Host) {
+		return ""
+	}
+	n.log.add(outcome("tcp", t.String(), denial("a request for another host")))
+	return fmt.Sprintf("harness: this connection is to %s, and carries requests for no other host", t)
+}
+
+// explain logs why a request failed, unless it was given up, and returns what to tell the guest.
+func (n *Network) explain(ctx context.Context, t target, err error) string {
+	reason := newScrubber(n.secretsFor(t)).text(err.Error())
+	if ctx.Err() == nil {
+		n.log.add(Entry{Verdict: "failed", Protocol: "tcp", Target: t.String(), Detail: reason})
+	}
+	return fmt.Sprintf("harness: the request to %s failed: %s", t, reason)
+}
+
+// serveHTTP reads the guest's plain requests on one connection, and sends those
+// that are for its target through transport.
+func (n *Network) serveHTTP(ctx context.Context, t target, guest net.Conn, transport roundTripper) {
+	serveConn(ctx, guest, func(w http.ResponseWriter, request *http.Request) {
+		if refusal := n.misdirected(t, request); refusal != "" {
+			http.Error(w, refusal, http.StatusMisdirectedRequest)
 			return
 		}
 		_ = http.NewResponseController(w).EnableFullDuplex()
 		defer request.Body.Close()
 		proxy := httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) {
-				r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = scheme, t.String(), r.In.URL.RawQuery
+				r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.RawQuery = "http", t.String(), r.In.URL.RawQuery
 			},
 			// The proxy's own context would relay 1xx responses past transport.
 			Transport: roundTripper(func(out *http.Request) (*http.Response, error) {
 				return transport(out.WithContext(request.Context()))
 			}),
 			FlushInterval: -1,
-			ErrorLog:      silent,
+			ErrorLog:      silentLog(),
 			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-				reason := newScrubber(n.secretsFor(t)).text(err.Error())
-				if request.Context().Err() == nil {
-					n.log.add(Entry{Verdict: "failed", Protocol: "tcp", Target: t.String(), Detail: reason})
-				}
-				http.Error(w, fmt.Sprintf("harness: the request to %s failed: %s", t, reason), http.StatusBadGateway)
+				http.Error(w, n.explain(request.Context(), t, err), http.StatusBadGateway)
 			},
 		}
 		proxy.ServeHTTP(w, request)
-	}
-	server := http.Server{
-		Handler:        http.HandlerFunc(handler),
-		BaseContext:    func(net.Listener) context.Context { return ctx },
-		MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:       silent,
-	}
-	_ = server.Serve(listenOn(guest))
+	})
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -96,7 +128,7 @@ func (g *Gateway) redialer(ctx context.Context, r route, first net.Conn) func() 
 }
 
 func newTransport() *http.Transport {
-	return &http.Transport{MaxConnsPerHost: 1, MaxResponseHeaderBytes: 4 * maxHeaderBytes}
+	return &http.Transport{MaxConnsPerHost: 1, MaxResponseHeaderBytes: maxAnswerHeaderBytes, DisableCompression: true}
 }
 
 // forwardHTTP hands plain requests to the host's proxy. No secret goes in.
@@ -104,11 +136,10 @@ func (n *Network) forwardHTTP(ctx context.Context, r route, guest, upstream net.
 	dial := n.gateway.redialer(ctx, r, upstream)
 	transport := newTransport()
 	defer transport.CloseIdleConnections()
-	transport.DisableCompression = true
 	// The connection has its TLS already, if the proxy wants any.
 	transport.Proxy = http.ProxyURL(&url.URL{Scheme: "http", Host: r.proxy.Host, User: r.proxy.User})
 	transport.DialContext = func(context.Context, string, string) (net.Conn, error) { return dial() }
-	n.serveHTTP(ctx, r.target, "http", guest, func(request *http.Request) (*http.Response, error) {
+	n.serveHTTP(ctx, r.target, guest, func(request *http.Request) (*http.Response, error) {
 		// An opaque URL could name another host, and TRACE may echo the proxy's password.
 		if request.URL.Opaque != "" || strings.EqualFold(request.Method, http.MethodTrace) {
 			return nil, denial("it is not passed to the host's proxy")

@@ -1,10 +1,10 @@
 package egress
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +13,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+)
+
+// The names of protocols in TLS's negotiation, ALPN.
+const (
+	alpnHTTP1 = "http/1.1"
+	alpnHTTP2 = "h2"
 )
 
 // A Secret is a value that takes its placeholder's place on the way to its
@@ -50,121 +56,79 @@ func (n *Network) secretsFor(t target) (secrets []Secret) {
 	return secrets
 }
 
-// intercept stands between the guest's TLS and that of a secret's host.
+// intercept stands between the guest's TLS and that of a secret's host. The
+// host chooses among the protocols that the guest offers.
 func (n *Network) intercept(ctx context.Context, r route, guest, upstream net.Conn) error {
-	secure := tls.Server(guest, &tls.Config{
-		NextProtos: []string{"http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return n.gateway.config.Certificate(r.target.host())
-		},
+	offered, guest := peekProtocols(guest)
+	known := slices.DeleteFunc(slices.Clone(offered), func(name string) bool {
+		return name != alpnHTTP2 && name != alpnHTTP1 && name != "http/1.0"
 	})
+	if len(offered) > 0 && len(known) == 0 {
+		return splice(guest, upstream) // it has no headers to put a value in
+	}
+	config := &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return n.gateway.config.Certificate(r.target.host())
+	}}
+	host, failure := n.gateway.handshake(ctx, upstream, r.target.host(), known)
+	if failure != nil {
+		config.NextProtos = known
+	} else if chosen := host.ConnectionState().NegotiatedProtocol; chosen != "" {
+		config.NextProtos = []string{chosen}
+	}
+	secure := tls.Server(guest, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		n.log.add(outcome("secret", r.target.String(), fmt.Errorf("TLS with the guest, whose program must trust harness's CA: %w", err)))
 		return nil // the guest is to read the alert, not a reset
 	}
-	dial := n.gateway.redialer(ctx, r, upstream)
-	transport := newTransport()
-	defer transport.CloseIdleConnections()
-	transport.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
-		conn, err := dial()
-		if err != nil {
-			return nil, err
-		}
-		return n.gateway.handshake(ctx, conn, r.target.host())
+	switch {
+	case failure != nil:
+		serveConn(ctx, secure, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Connection", "close")
+			http.Error(w, n.explain(ctx, r.target, failure), http.StatusBadGateway)
+		})
+	case secure.ConnectionState().NegotiatedProtocol == alpnHTTP2:
+		n.relayHTTP2(ctx, r, secure, host)
+	default:
+		return n.relayHTTP1(ctx, r, secure, host)
 	}
-	n.serveHTTP(ctx, r.target, "https", secure, func(request *http.Request) (*http.Response, error) {
-		return n.roundTripWithSecrets(transport, r.target, request)
-	})
 	return nil
 }
 
-func (n *Network) roundTripWithSecrets(transport *http.Transport, t target, request *http.Request) (*http.Response, error) {
-	// An opaque URL could name another host than the header that was checked.
-	if request.URL.Opaque != "" {
-		return nil, errors.New("its URL has no path")
+// peekProtocols returns those that a TLS client offers, and a connection on
+// which its hello is still to be read.
+func peekProtocols(conn net.Conn) (offered []string, unread net.Conn) {
+	peeked := &peekedConn{Conn: conn}
+	_ = tls.Server(peeked, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		offered = hello.SupportedProtos
+		return nil, errors.ErrUnsupported
+	}}).Handshake() // it is meant to fail
+	return offered, &replayConn{Conn: conn, unread: peeked.read.Bytes()}
+}
+
+// A peekedConn keeps what is read from it, and sends nothing.
+type peekedConn struct {
+	net.Conn
+	read bytes.Buffer
+}
+
+func (c *peekedConn) Read(p []byte) (int, error) {
+	if c.read.Len() > 2*maxHeaderBytes {
+		return 0, io.ErrShortBuffer
 	}
-	secrets := n.secretsFor(t)
-	request.Header = request.Header.Clone()
-	// Only what can be read can be scrubbed. The transport asks for gzip itself,
-	// and undoes it.
-	request.Header.Del("Accept-Encoding")
-	request.Header.Del("Sec-WebSocket-Extensions")
-	if !strings.EqualFold(request.Header.Get("Upgrade"), "websocket") {
-		request.Header.Del("Upgrade")
-		request.Header.Del("Connection")
-	}
-	used := swap(request.Header, secrets)
-	response, err := transport.RoundTrip(request)
+	return io.TeeReader(c.Conn, &c.read).Read(p)
+}
+
+func (*peekedConn) Write(p []byte) (int, error) { return len(p), nil }
+
+// dialHost makes one more verified connection along a route.
+func (g *Gateway) dialHost(ctx context.Context, r route, protocols ...string) (net.Conn, error) {
+	conn, err := g.dial(ctx, "tcp", r, dialTimeout)
 	if err != nil {
 		return nil, err
 	}
-	if len(used) > 0 {
-		n.log.add(Entry{Verdict: "allowed", Protocol: "secret", Target: t.String(), Detail: strings.Join(used, " ")})
+	secure, err := g.handshake(ctx, conn, r.target.host(), protocols)
+	if err != nil {
+		return nil, err
 	}
-	return scrubResponse(response, newScrubber(secrets))
-}
-
-// swap puts values in place of placeholders, and returns the names it used.
-func swap(header http.Header, secrets []Secret) (used []string) {
-	replace := func(text string) string {
-		for _, secret := range secrets {
-			if strings.Contains(text, secret.Placeholder) {
-				text = strings.ReplaceAll(text, secret.Placeholder, secret.Value())
-				used = append(used, secret.Name)
-			}
-		}
-		return text
-	}
-	// A header of nothing but placeholders must not grow without bound.
-	budget := 64
-	within := func(text string) bool {
-		for _, secret := range secrets {
-			budget -= strings.Count(text, secret.Placeholder)
-		}
-		return budget >= 0
-	}
-	for _, values := range header {
-		for i, value := range values {
-			scheme, encoded, _ := strings.Cut(value, " ")
-			credentials, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-			if err != nil || !strings.EqualFold(scheme, "Basic") {
-				if within(value) {
-					values[i] = replace(value)
-				}
-			} else if within(string(credentials)) {
-				values[i] = scheme + " " + base64.StdEncoding.EncodeToString([]byte(replace(string(credentials))))
-			}
-		}
-	}
-	slices.Sort(used)
-	return slices.Compact(used)
-}
-
-// scrubResponse returns a copy, because the transport goes on to put trailers
-// in the original. They are left out.
-func scrubResponse(original *http.Response, s *scrubber) (*http.Response, error) {
-	response := *original
-	response.Header, response.Trailer = http.Header{}, nil
-	for name, values := range original.Header {
-		if s.inName(name) {
-			continue
-		}
-		for _, value := range values {
-			response.Header.Add(name, s.text(value))
-		}
-	}
-	coding := strings.Join(response.Header.Values("Content-Encoding"), ",")
-	switch socket, upgraded := original.Body.(io.ReadWriteCloser); {
-	case upgraded:
-		response.Body = &scrubbedSocket{ReadWriteCloser: socket, scrubber: s}
-	case coding != "" && !strings.EqualFold(coding, "identity") && original.Body != http.NoBody:
-		_ = original.Body.Close()
-		return nil, fmt.Errorf("the response is encoded as %q, which cannot be checked for secrets", coding)
-	default:
-		response.Body = struct {
-			io.Reader
-			io.Closer
-		}{s.reader(original.Body), original.Body}
-	}
-	return &response, nil
+	return secure, nil
 }

@@ -47,7 +47,7 @@ func (g *Gateway) dialProxy(ctx context.Context, r route) (net.Conn, error) {
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
 	conn := raw
 	if r.proxy.Scheme == "https" {
-		conn, err = g.handshake(ctx, raw, r.proxy.Hostname())
+		conn, err = g.handshake(ctx, raw, r.proxy.Hostname(), []string{alpnHTTP1})
 	}
 	if err == nil && !r.forwarded() {
 		conn, err = tunnel(conn, r)
@@ -60,10 +60,10 @@ func (g *Gateway) dialProxy(ctx context.Context, r route) (net.Conn, error) {
 }
 
 // handshake verifies that conn leads to host, and closes it if not.
-func (g *Gateway) handshake(ctx context.Context, conn net.Conn, host string) (net.Conn, error) {
+func (g *Gateway) handshake(ctx context.Context, conn net.Conn, host string, protocols []string) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	secure := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: g.config.Roots, NextProtos: []string{"http/1.1"}})
+	secure := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: g.config.Roots, NextProtos: protocols})
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()
 		return nil, err

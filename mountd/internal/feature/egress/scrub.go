@@ -3,37 +3,61 @@ package egress
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
-	"io"
-	"math"
+	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 )
 
+// maxLead is how many of a value's first bytes a guest may find out. It sees
+// which bytes of a stream are held back, and may be able to make a host echo
+// its guesses. If that depended on all of a value, it could guess letter by letter.
+const maxLead = 4
+
 // A scrubber overwrites secrets with stars. It keeps every length, so sizes,
 // ranges and frames stay true.
 type scrubber struct {
-	needles [][]byte // longest first
+	needles []needle
+	reach   int // the most bytes that a needle has beside any one of them
+}
+
+// A needle is one spelling of a value.
+type needle struct {
+	text []byte
+	lead []byte // the start of text: all that decides what is held back
+	// mayHave tells what kind of bytes text has, and nothing more about it.
+	mayHave func(byte) bool
 }
 
 func newScrubber(secrets []Secret) *scrubber {
-	var forms []string
+	s, seen := new(scrubber), map[string]bool{"": true}
 	for _, secret := range secrets {
-		forms = append(forms, spellings(secret.Value())...)
-	}
-	slices.Sort(forms)
-	s := new(scrubber)
-	for _, form := range slices.Compact(forms) {
-		if form != "" {
-			s.needles = append(s.needles, []byte(form))
+		value := secret.Value()
+		lead := min(max(len(value)/3, 1), maxLead)
+		for _, form := range spellings(value) {
+			if seen[form] {
+				continue
+			}
+			seen[form] = true
+			n := needle{text: []byte(form), lead: []byte(form[:min(lead, len(form))]), mayHave: inToken}
+			if slices.ContainsFunc(n.text, func(b byte) bool { return !inToken(b) }) {
+				n.mayHave = inLine
+			}
+			s.needles, s.reach = append(s.needles, n), max(s.reach, len(form)-1)
 		}
 	}
-	slices.SortStableFunc(s.needles, func(a, b []byte) int { return len(b) - len(a) })
 	return s
 }
+
+func inToken(b byte) bool {
+	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte(`-._~+/=%\`, b) >= 0
+}
+
+// inLine is true of every byte of every value.
+func inLine(b byte) bool { return b >= ' ' }
 
 // spellings returns the ways in which a server is likely to repeat value.
 func spellings(value string) []string {
@@ -43,31 +67,50 @@ func spellings(value string) []string {
 	forms := []string{
 		value, url.QueryEscape(value), url.PathEscape(value),
 		unquote(string(encoded)), quoted, strings.ReplaceAll(quoted, "/", `\/`),
+		statusEscape(value),
 	}
 	// In base64, the digits that depend on the value alone, at each alignment.
 	for shift := range 3 {
 		digits := base64.RawStdEncoding.EncodeToString(append(make([]byte, shift), value...))
 		if first, end := (shift*8+5)/6, (shift+len(value))*8/6; first < end {
-			forms = append(forms, digits[first:end])
+			forms = append(forms, digits[first:end], strings.NewReplacer("+", "-", "/", "_").Replace(digits[first:end]))
 		}
 	}
 	return forms
 }
 
+// statusEscape writes text as gRPC does in a status message.
+func statusEscape(text string) string {
+	var escaped []byte
+	for _, b := range []byte(text) {
+		if b < ' ' || b > '~' || b == '%' {
+			escaped = fmt.Appendf(escaped, "%%%02X", b)
+		} else {
+			escaped = append(escaped, b)
+		}
+	}
+	return string(escaped)
+}
+
 // scrub overwrites in masked, which is as long as text, the secrets in text.
-func (s *scrubber) scrub(masked, text []byte) {
+func (s *scrubber) scrub(masked, text []byte) (found bool) {
 	for _, needle := range s.needles {
 		for from := 0; ; from++ {
-			at := bytes.Index(text[from:], needle)
+			at := bytes.Index(text[from:], needle.text)
 			if at < 0 {
 				break
 			}
-			from += at
-			for i := range needle {
+			from, found = from+at, true
+			for i := range needle.text {
 				masked[from+i] = '*'
 			}
 		}
 	}
+	return found
+}
+
+func (s *scrubber) finds(text []byte) bool {
+	return slices.ContainsFunc(s.needles, func(n needle) bool { return bytes.Contains(text, n.text) })
 }
 
 func (s *scrubber) text(text string) string {
@@ -76,100 +119,44 @@ func (s *scrubber) text(text string) string {
 	return string(masked)
 }
 
+// header returns a scrubbed copy, without the fields whose names hold a secret.
+func (s *scrubber) header(header http.Header) http.Header {
+	scrubbed := http.Header{}
+	for name, values := range header {
+		if s.inName(name) {
+			continue
+		}
+		scrubbed[name] = nil
+		for _, value := range values {
+			scrubbed[name] = append(scrubbed[name], s.text(value))
+		}
+	}
+	return scrubbed
+}
+
 // inName reports whether a header's name, whose case is lost, holds a secret.
 func (s *scrubber) inName(name string) bool {
 	lower := bytes.ToLower([]byte(name))
-	return slices.ContainsFunc(s.needles, func(needle []byte) bool { return bytes.Contains(lower, bytes.ToLower(needle)) })
+	return slices.ContainsFunc(s.needles, func(n needle) bool { return bytes.Contains(lower, bytes.ToLower(n.text)) })
 }
 
-// undecided returns how many of the last bytes of text may begin a secret. It
-// does not look at whether they really do: a guest that saw which bytes are held
-// back could guess a value letter by letter. No value has a control character,
-// so a stream of lines or events is never held up.
-func (s *scrubber) undecided(text []byte) (count int) {
-	for len(s.needles) > 0 && count < min(len(text), len(s.needles[0])-1) && text[len(text)-1-count] >= ' ' {
-		count++
-	}
-	return count
-}
-
-func (s *scrubber) reader(source io.Reader) io.Reader {
-	return &scrubbedReader{scrubber: s, source: source}
-}
-
-type scrubbedReader struct {
-	scrubber *scrubber
-	source   io.Reader
-	text     []byte // read and not yet returned
-	masked   []byte // the same, scrubbed
-	ready    int    // how much of it is decided
-	err      error
-}
-
-func (r *scrubbedReader) Read(p []byte) (int, error) {
-	for r.ready == 0 && len(p) > 0 {
-		if r.err != nil {
-			return 0, r.err
+// undecided returns how many of the last bytes of text may begin a secret. Begun
+// counts only from a whole lead, which seldom comes by chance.
+func (s *scrubber) undecided(text []byte) (possible, begun int) {
+	for _, n := range s.needles {
+		size := 0
+		for size < min(len(text), len(n.text)-1) && n.mayHave(text[len(text)-1-size]) {
+			size++
 		}
-		var size int
-		size, r.err = r.source.Read(p)
-		r.text, r.masked = append(r.text, p[:size]...), append(r.masked, p[:size]...)
-		r.scrubber.scrub(r.masked, r.text)
-		if r.ready = len(r.text); r.err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken stream
-			r.ready -= r.scrubber.undecided(r.text)
+		tail := text[len(text)-size:]
+		if at := bytes.Index(tail, n.lead); at >= 0 {
+			begun = max(begun, len(tail)-at)
 		}
-	}
-	size := copy(p, r.masked[:r.ready])
-	r.text, r.masked = slices.Delete(r.text, 0, size), slices.Delete(r.masked, 0, size)
-	r.ready -= size
-	return size, nil
-}
-
-// A scrubbedSocket scrubs each WebSocket frame from a server by itself, so that
-// none waits for the next.
-type scrubbedSocket struct {
-	io.ReadWriteCloser
-	scrubber *scrubber
-	frame    io.Reader
-}
-
-func (s *scrubbedSocket) Read(p []byte) (int, error) {
-	for {
-		if s.frame == nil {
-			head, size, err := readFrameHead(s.ReadWriteCloser)
-			if err != nil {
-				return 0, err
+		for part := 1; part < len(n.lead); part++ {
+			if bytes.HasSuffix(tail, n.lead[:part]) {
+				possible = max(possible, part)
 			}
-			s.frame = io.MultiReader(bytes.NewReader(head), s.scrubber.reader(io.LimitReader(s.ReadWriteCloser, size)))
-		}
-		size, err := s.frame.Read(p)
-		if err != io.EOF {
-			return size, err
-		}
-		if s.frame = nil; size > 0 {
-			return size, nil
 		}
 	}
-}
-
-func readFrameHead(source io.Reader) (head []byte, size int64, err error) {
-	head = make([]byte, 2, 10)
-	if _, err := io.ReadFull(source, head); err != nil {
-		return nil, 0, err
-	}
-	const reservedBits, masked = 0x70, 0x80
-	if head[0]&reservedBits != 0 || head[1]&masked != 0 {
-		return nil, 0, denial("a compressed or masked frame cannot be checked for secrets")
-	}
-	switch head[1] {
-	case 126:
-		head = head[:4]
-		_, err = io.ReadFull(source, head[2:])
-		return head, int64(binary.BigEndian.Uint16(head[2:])), err
-	case 127:
-		head = head[:10]
-		_, err = io.ReadFull(source, head[2:])
-		return head, int64(binary.BigEndian.Uint64(head[2:]) & math.MaxInt64), err
-	}
-	return head, int64(head[1]), nil
+	return max(possible, begun), begun
 }
