@@ -24,6 +24,9 @@ func (m *machine) freeze() error {
 	m.frozen = true
 	m.jobs.gate.shut()
 	err := m.freezeProcesses()
+	if err == nil && !m.jobs.trust.hide(func() bool { return len(m.orders) > 0 }) {
+		err = fs.Errorf(unix.ECANCELED, "the freeze was called off while the disk took no writes")
+	}
 	if err == nil && !contained() {
 		err = m.freezeDisk()
 	}
@@ -73,6 +76,7 @@ func (m *machine) thaw() error {
 	}
 	m.frozen, m.diskFrozen = false, false
 	defer m.jobs.gate.open()
+	m.jobs.trust.show()
 	return errors.Join(err, failed("thaw its processes", m.jobs.cgroups.setFrozen(false)))
 }
 
@@ -88,6 +92,7 @@ func (m *machine) shutdown() error {
 		_ = unix.Kill(-1, unix.SIGKILL)
 		eventually(killGrace, childless)
 	}
+	m.jobs.trust.hide(after(trustPatience))
 	if contained() {
 		return failed("write out its disk", unix.Syncfs(m.root))
 	}

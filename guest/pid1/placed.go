@@ -16,6 +16,7 @@ import (
 type placedFiles struct {
 	mu     sync.Mutex
 	labels map[string]string // by name
+	trust  *trustKeeper
 }
 
 func (p *placedFiles) serve(stream *mux.Stream, body []byte) {
@@ -44,11 +45,17 @@ func (p *placedFiles) put(request *protocol.Put) error {
 		return err
 	}
 	p.labels[request.Name] = protocol.Label(request.Name, request.Data)
+	if request.Name == protocol.AuthorityFile {
+		p.trust.set(request.Data)
+	}
 	return nil
 }
 
 func (p *placedFiles) remove(name string) error {
 	delete(p.labels, name)
+	if name == protocol.AuthorityFile {
+		p.trust.set(nil)
+	}
 	if err := os.Remove(protocol.FilesDir + "/" + name); !errors.Is(err, unix.ENOENT) {
 		return err
 	}

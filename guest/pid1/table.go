@@ -21,6 +21,7 @@ type jobTable struct {
 	gate     gate
 	cgroups  *freezer
 	shares   *shareTable
+	trust    *trustKeeper
 	scripts  scriptFiles
 	null     int // /dev/null
 	emulated bool
@@ -55,7 +56,7 @@ func newJobTable(shares *shareTable) (*jobTable, error) {
 	if err != nil {
 		return nil, failed("open "+os.DevNull, err)
 	}
-	t := &jobTable{cgroups: cgroups, shares: shares, null: null, emulated: emulated(),
+	t := &jobTable{cgroups: cgroups, shares: shares, trust: newTrustKeeper(), null: null, emulated: emulated(),
 		held: map[string]*job{}, running: map[int]*job{}}
 	deaths := make(chan os.Signal, 1)
 	signal.Notify(deaths, unix.SIGCHLD)
@@ -74,6 +75,7 @@ func (t *jobTable) start(request *protocol.Start, from origin, cancel <-chan str
 	}
 	hasShares := t.shares.refresh()
 	// This reads the disk and may wait for it, so it holds no lock.
+	request.Env = t.trust.prepare(request.Env)
 	p, err := findProgram(request, &t.scripts)
 	if err != nil {
 		return nil, err

@@ -19,10 +19,10 @@ type Stores struct {
 	disk     disk
 	runDir   string // in memory, for the files that variables name
 	fallback string // a bundle for a guest that has none
+	hidden   func() bool
 
 	mu     sync.Mutex
 	ca     *authority // nil if none is wanted
-	hidden bool
 	homes  []string // of Java, as jobs' variables have told them
 	added  *record  // nil while the disk is as the user left it
 	// settled are the stores that need no change, while their files stay as they are.
@@ -31,10 +31,10 @@ type Stores struct {
 }
 
 // Open takes out of the disk at root what a crash left there. If that fails,
-// the stores are still of use.
-func Open(root, runDir, fallback string) (*Stores, error) {
+// the stores are still of use. While hidden says so, nothing is added to the disk.
+func Open(root, runDir, fallback string, hidden func() bool) (*Stores, error) {
 	d, err := openDisk(root)
-	s := &Stores{disk: d, runDir: runDir, fallback: fallback}
+	s := &Stores{disk: d, runDir: runDir, fallback: fallback, hidden: hidden}
 	if err != nil {
 		return s, err
 	}
@@ -57,12 +57,11 @@ func (s *Stores) Set(certificate []byte) (err error) {
 	return errors.Join(s.renewCopies(old), s.settle())
 }
 
-// Hide takes the certificate off the disk for as long as hidden says so. It asks
-// once it is its turn, so calls that overtake each other end with the last word.
-func (s *Stores) Hide(hidden func() bool) error {
+// Settle takes the certificate off the disk or puts it back, as hidden says by
+// the time that it is this call's turn.
+func (s *Stores) Settle() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.hidden = hidden()
 	return s.settle()
 }
 
@@ -86,7 +85,7 @@ func (s *Stores) Prepare(env []string) ([]string, error) {
 
 // settle makes the disk what it should now be.
 func (s *Stores) settle() (err error) {
-	wanted := s.ca != nil && !s.hidden
+	wanted := s.ca != nil && !s.hidden()
 	if s.added != nil && (!wanted || !bytes.Equal(s.added.ca.der, s.ca.der)) {
 		err = s.withdraw()
 	}

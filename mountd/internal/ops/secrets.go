@@ -52,4 +52,6 @@ type RemoveSecret struct {
 	Name string `json:"name"`
 }
 
-func (r RemoveSecret) run(c *call) (wire.Done, error) { return done(c.secrets().Remove(r.Name)) }
+func (r RemoveSecret) run(c *call) (wire.Done, error) {
+	return done(c.secrets().Remove(c.ctx, r.Name))
+}

@@ -32,6 +32,8 @@ type secretRig struct {
 	vault       *secret.Vault
 	client      *http.Client
 	placeholder string
+	server      *httptest.Server
+	trusted     *x509.CertPool
 }
 
 func newSecretRig(t *testing.T, handler http.HandlerFunc, adjust ...func(*world, *egress.Config)) *secretRig {
@@ -42,7 +44,8 @@ func newSecretRig(t *testing.T, handler http.HandlerFunc, adjust ...func(*world,
 	// Another home's CA plays the public one.
 	public := must(secret.Open(t.TempDir()))
 	secure, plain := httptest.NewUnstartedServer(handler), httptest.NewServer(handler)
-	secure.TLS = &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+	r.server, secure.EnableHTTP2 = secure, true
+	secure.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1", "other"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 		return public.Certificate(hello.ServerName)
 	}}
 	secure.StartTLS()
@@ -65,6 +68,7 @@ func newSecretRig(t *testing.T, handler http.HandlerFunc, adjust ...func(*world,
 		change(r.world, &config)
 	}
 	r.guest = newGuest(t, open(t, config).Network(policy("public,host.internal:8443"), func() []egress.Secret { return r.vault.Secrets("box") }))
+	r.trusted = trusted
 	r.client = &http.Client{Transport: &http.Transport{DialContext: r.dial, TLSClientConfig: &tls.Config{RootCAs: trusted}}}
 	t.Cleanup(func() {
 		if strings.Contains(r.logText(), token) {
@@ -72,6 +76,23 @@ func newSecretRig(t *testing.T, handler http.HandlerFunc, adjust ...func(*world,
 		}
 	})
 	return r
+}
+
+// inBothVersions runs a test with a client of HTTP/1.1, and with one of HTTP/2.
+func inBothVersions(t *testing.T, handler http.HandlerFunc, test func(*testing.T, *secretRig)) {
+	for major, name := range map[int]string{1: "HTTP1", 2: "HTTP2"} {
+		t.Run(name, func(t *testing.T) {
+			r := newSecretRig(t, func(w http.ResponseWriter, request *http.Request) {
+				if request.TLS != nil && request.ProtoMajor != major && request.Header.Get("X-Any-Version") == "" {
+					t.Errorf("the host got %s", request.Proto)
+				}
+				handler(w, request)
+			})
+			transport := r.client.Transport.(*http.Transport)
+			transport.ForceAttemptHTTP2, transport.DisableCompression = major == 2, true
+			test(t, r)
+		})
+	}
 }
 
 // whereIsTheToken names the parts of a request that hold the real value.
@@ -100,7 +121,10 @@ func (r *secretRig) wantSwapped(origin, want string) {
 }
 
 func TestOnlyHeadersTowardTheSecretsHostsAreSwapped(t *testing.T) {
-	r := newSecretRig(t, whereIsTheToken)
+	inBothVersions(t, whereIsTheToken, testSwapping)
+}
+
+func testSwapping(t *testing.T, r *secretRig) {
 	r.wantSwapped("https://api.test", "header basic ")
 	r.wantSwapped("https://api.test", "header basic ")
 	if dialled, _ := r.world.seen(); len(dialled) != 1 {
@@ -156,7 +180,7 @@ func TestOtherProtocolsPassToASecretsHost(t *testing.T) {
 }
 
 func TestEchoesAreScrubbed(t *testing.T) {
-	r := newSecretRig(t, func(w http.ResponseWriter, r *http.Request) {
+	inBothVersions(t, func(w http.ResponseWriter, r *http.Request) {
 		heard := r.Header.Get("X-Key")
 		w.Header().Set("X-Heard", heard)
 		switch r.URL.Path {
@@ -169,7 +193,7 @@ func TestEchoesAreScrubbed(t *testing.T) {
 				fmt.Fprint(w, string(letter))
 				w.(http.Flusher).Flush()
 			}
-		case "/gzip", "/br":
+		case "/gzip", "/br", "/compress":
 			w.Header().Set("Content-Encoding", r.URL.Path[1:])
 			zipped := gzip.NewWriter(w)
 			fmt.Fprint(zipped, heard)
@@ -180,25 +204,37 @@ func TestEchoesAreScrubbed(t *testing.T) {
 			fmt.Fprint(w, heard)
 			w.Header().Set("X-Late", heard)
 		case "/broken":
-			conn, _, _ := http.NewResponseController(w).Hijack()
+			conn, _, err := http.NewResponseController(w).Hijack()
+			if err != nil {
+				panic(http.ErrAbortHandler)
+			}
 			fmt.Fprint(conn, heard, "\r\n\r\n")
 			_ = conn.Close()
 		}
-	})
+	}, testEchoes)
+}
+
+func testEchoes(t *testing.T, r *secretRig) {
 	stars := strings.Repeat("*", len(token))
 	for _, path := range []string{"/plain", "/pieces", "/gzip", "/extras"} {
+		early := ""
 		ctx := httptrace.WithClientTrace(t.Context(), &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
-			return fmt.Errorf("early headers came: %v", header)
+			early = header.Get("X-Heard")
+			return nil
 		}})
 		response, err := r.client.Do(get("https://api.test"+path, "X-Key", r.placeholder, "Accept-Encoding", "br, gzip").WithContext(ctx))
 		check(err)
-		body := string(must(io.ReadAll(response.Body)))
+		var content io.Reader = response.Body
+		if path == "/gzip" {
+			content = must(gzip.NewReader(content))
+		}
+		body := string(must(io.ReadAll(content)))
 		check(response.Body.Close())
-		if body != stars || response.Header.Get("X-Heard") != stars || len(response.Trailer) > 0 {
-			t.Errorf("%s gave %q, %v, %v", path, body, response.Header, response.Trailer)
+		if body != stars || response.Header.Get("X-Heard") != stars || path == "/extras" && early+response.Trailer.Get("X-Late") != stars+stars {
+			t.Errorf("%s gave %q, %q, %v, %v", path, early, body, response.Header, response.Trailer)
 		}
 	}
-	for _, path := range []string{"/br", "/broken"} {
+	for _, path := range []string{"/br", "/compress", "/broken"} {
 		if status, _, body := fetch(r.client, get("https://api.test"+path, "X-Key", r.placeholder)); status != http.StatusBadGateway || strings.Contains(body, token) {
 			t.Errorf("%s gave %d %q", path, status, body)
 		}
@@ -212,24 +248,29 @@ func TestEchoesAreScrubbed(t *testing.T) {
 }
 
 func TestBodiesStreamBothWays(t *testing.T) {
-	r := newSecretRig(t, func(w http.ResponseWriter, r *http.Request) {
+	inBothVersions(t, func(w http.ResponseWriter, r *http.Request) {
 		check(http.NewResponseController(w).EnableFullDuplex())
 		for lines := bufio.NewScanner(r.Body); lines.Scan(); w.(http.Flusher).Flush() {
-			fmt.Fprintln(w, lines.Text())
+			fmt.Fprint(w, lines.Text())
+		}
+		w.Header().Set(http.TrailerPrefix+"X-Late", r.Trailer.Get("X-Late"))
+	}, func(t *testing.T, r *secretRig) {
+		body, send := io.Pipe()
+		go fmt.Fprintln(send, "one")
+		request := must(http.NewRequest(http.MethodPost, "https://api.test/", body))
+		request.Trailer = http.Header{"X-Late": {"last"}}
+		response, err := r.client.Do(request)
+		check(err)
+		defer response.Body.Close()
+		got := make([]byte, 6)
+		must(io.ReadFull(response.Body, got[:3]))
+		must(fmt.Fprintln(send, "six"))
+		must(io.ReadFull(response.Body, got[3:]))
+		check(send.Close())
+		if all := string(got) + string(must(io.ReadAll(response.Body))) + response.Trailer.Get("X-Late"); all != "onesixlast" {
+			t.Errorf("got %q", all)
 		}
 	})
-	body, send := io.Pipe()
-	defer send.Close()
-	go fmt.Fprintln(send, "one")
-	response, err := r.client.Post("https://api.test/", "text/plain", body)
-	check(err)
-	defer response.Body.Close()
-	lines := bufio.NewReader(response.Body)
-	first := must(lines.ReadString('\n'))
-	must(fmt.Fprintln(send, "two"))
-	if both := first + must(lines.ReadString('\n')); both != "one\ntwo\n" {
-		t.Errorf("got %q", both)
-	}
 }
 
 func TestWebSockets(t *testing.T) {

@@ -14,6 +14,8 @@ type Network struct {
 	log     netlog
 	lookups lookupCache
 
+	interceptor *interceptor
+
 	mu     sync.Mutex
 	policy Policy
 	flows  map[*flow]struct{}
@@ -25,7 +27,7 @@ func (g *Gateway) Network(policy Policy, secrets func() []Secret) *Network {
 	if secrets == nil || g.config.Certificate == nil {
 		secrets = func() []Secret { return nil }
 	}
-	return &Network{gateway: g, secrets: secrets, policy: policy, flows: map[*flow]struct{}{}}
+	return &Network{gateway: g, secrets: secrets, interceptor: newInterceptor(), policy: policy, flows: map[*flow]struct{}{}}
 }
 
 // Policy returns the policy in force.

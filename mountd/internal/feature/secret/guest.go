@@ -7,40 +7,54 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
+	"time"
 
 	"harness/guest"
 	"harness/mountd/internal/core/sandbox"
 )
 
-const (
-	bundleName = "ca-certificates.crt"
-	aptName    = "apt.conf"
-)
+// refreshTime bounds the wait for guests after a change. One that misses it is told before its next job.
+const refreshTime = 5 * time.Second
 
 // Connect implements sandbox.Extension.
 func (v *Service) Connect(ctx context.Context, s sandbox.Handle, client *guest.Client) {
+	v.guests.Store(s, client)
 	if _, err := v.JobEnv(ctx, s, client); err != nil {
 		v.log.Warn("equipping the guest failed", "sandbox", s.Name(), "error", err)
 		s.Report(err)
 	}
+	go func() {
+		<-client.Done()
+		v.guests.CompareAndDelete(s, client)
+	}()
 }
 
-// JobEnv makes a guest that has secrets trust the home's CA, and returns
-// the variables that say so and the placeholders.
+// JobEnv makes a guest trust the home's CA if it has secrets, and not otherwise.
+// It returns the placeholders, and any variables that the trust needs.
 func (v *Service) JobEnv(ctx context.Context, s sandbox.Handle, client *guest.Client) ([]string, error) {
-	env := v.Vault.Env(s.ID())
-	if len(env) == 0 {
-		return nil, nil
+	placeholders := v.Vault.Env(s.ID())
+	if len(placeholders) == 0 {
+		return client.Trust(ctx, nil, nil)
 	}
-	const bundle = guest.FilesDir + "/" + bundleName
-	for _, name := range []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT"} {
-		env = append(env, name+"="+bundle)
-	}
-	env = append(env, "APT_CONFIG="+guest.FilesDir+"/"+aptName)
-	if err := client.PutFile(ctx, bundleName, v.trust()); err != nil {
+	env, err := client.Trust(ctx, v.Vault.CA(), v.trust())
+	if err != nil {
 		return nil, fmt.Errorf("giving the guest the certificates that its secrets need: %w", err)
 	}
-	return env, client.PutFile(ctx, aptName, fmt.Appendf(nil, "Acquire::https::CaInfo %q;\n", bundle))
+	return append(placeholders, env...), nil
+}
+
+// refresh tells an owner's running guests of a change, for the programs that run in them already.
+func (v *Service) refresh(ctx context.Context, owner string) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTime)
+	defer cancel()
+	var told sync.WaitGroup
+	for key, client := range v.guests.Range {
+		if s := key.(sandbox.Handle); (owner == All || owner == s.ID()) && s.Info().State == sandbox.Running {
+			told.Go(func() { _, _ = v.JobEnv(ctx, s, client.(*guest.Client)) })
+		}
+	}
+	told.Wait()
 }
 
 // trustBundle returns the home's CA and the host's roots. It takes certificates

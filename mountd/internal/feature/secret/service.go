@@ -14,7 +14,9 @@ type Service struct {
 	sandbox.NoHooks
 	Vault *Vault
 	log   *slog.Logger
-	trust func() []byte // the certificates that a guest with secrets gets
+	trust func() []byte // the certificates that a guest with secrets gets, if it has no roots
+
+	guests sync.Map // of a sandbox.Handle, its *guest.Client
 }
 
 // OpenService opens the vault in a host's home.
@@ -39,12 +41,13 @@ func (v *Service) Forget(id string) error { return v.Vault.Forget(id) }
 
 // Secrets are those of one sandbox, or those that all have.
 type Secrets struct {
+	service *Service
 	vault   *Vault
 	sandbox *sandbox.Sandbox
 }
 
 // Of returns a sandbox's or, for nil, those that all have.
-func (v *Service) Of(s *sandbox.Sandbox) Secrets { return Secrets{v.Vault, s} }
+func (v *Service) Of(s *sandbox.Sandbox) Secrets { return Secrets{v, v.Vault, s} }
 
 func (s Secrets) owner() string {
 	if s.sandbox == nil {
@@ -55,6 +58,7 @@ func (s Secrets) owner() string {
 
 // Set makes or changes one. Nil hosts or a nil value stay as they are.
 func (s Secrets) Set(ctx context.Context, name string, hosts []string, value []byte) error {
+	defer s.service.refresh(ctx, s.owner())
 	set := func() error { return s.vault.Set(s.owner(), name, hosts, value) }
 	if s.sandbox == nil {
 		return set()
@@ -64,7 +68,10 @@ func (s Secrets) Set(ctx context.Context, name string, hosts []string, value []b
 }
 
 // Remove removes one.
-func (s Secrets) Remove(name string) error { return s.vault.Remove(s.owner(), name) }
+func (s Secrets) Remove(ctx context.Context, name string) error {
+	defer s.service.refresh(ctx, s.owner())
+	return s.vault.Remove(s.owner(), name)
+}
 
 // List describes them by name, with those that all have.
 func (s Secrets) List() []Info { return s.vault.List(s.owner()) }
