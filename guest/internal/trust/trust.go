@@ -21,10 +21,10 @@ type Stores struct {
 	fallback string // a bundle for a guest that has none
 	hidden   func() bool
 
-	mu     sync.Mutex
-	ca     *authority // nil if none is wanted
-	homes  []string // of Java, as jobs' variables have told them
-	added  *record  // nil while the disk is as the user left it
+	mu    sync.Mutex
+	ca    *authority // nil if none is wanted
+	homes []string   // of Java, as jobs' variables have told them
+	added *record    // nil while the disk is as the user left it
 	// settled are the stores that need no change, while their files stay as they are.
 	settled map[string]stamp
 	linked  string // what the link to the bundle leads to
