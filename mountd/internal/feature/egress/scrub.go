@@ -128,10 +128,22 @@ func (s *scrubber) header(header http.Header) http.Header {
 		}
 		scrubbed[name] = nil
 		for _, value := range values {
+			if strings.HasSuffix(name, "-Bin") {
+				value = s.inBase64(value)
+			}
 			scrubbed[name] = append(scrubbed[name], s.text(value))
 		}
 	}
 	return scrubbed
+}
+
+// inBase64 scrubs gRPC's binary metadata, in which a star would be malformed.
+func (s *scrubber) inBase64(digits string) string {
+	data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(digits, "="))
+	if err != nil || !s.finds(data) {
+		return digits
+	}
+	return base64.RawStdEncoding.EncodeToString([]byte(s.text(string(data))))
 }
 
 // inName reports whether a header's name, whose case is lost, holds a secret.
