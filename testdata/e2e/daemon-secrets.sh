@@ -31,6 +31,9 @@ is "$(ask MINE "$other")" "welcome ${value//?/*}"
 is "$(ask MINE "$guarded")" stranger
 is "$(ls secrets | xargs) $(cat secrets/MINE)" 'FORGE MINE '
 has "$(cat netlog)" MINE
+# The guest's own store trusts the daemon, and that is no change of the user's.
+is "$(guest "env -i curl -sS https://host.internal:$other/echo")" stranger
+is "$(harness diff -- /etc /usr)" ''
 placeholder=$(guest 'echo $MINE | tee /root/placeholder')
 echo commit >ctl
 python3 - "$value" "$placeholder" <<'END'
