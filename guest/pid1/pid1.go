@@ -69,6 +69,7 @@ func run() error {
 	if s.jobs, err = newJobTable(s.shares); err != nil {
 		return err
 	}
+	s.placed.trust = s.jobs.trust
 	if s.machine, err = newMachine(s.jobs, s.provide); err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureMounts, protocol.FeatureUsers},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureMounts, protocol.FeatureUsers, protocol.FeatureTrust},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }
