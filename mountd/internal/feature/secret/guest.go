@@ -34,7 +34,7 @@ func (v *Service) Connect(ctx context.Context, s sandbox.Handle, client *guest.C
 // It returns the placeholders, and any variables that the trust needs.
 func (v *Service) JobEnv(ctx context.Context, s sandbox.Handle, client *guest.Client) ([]string, error) {
 	placeholders := v.Vault.Env(s.ID())
-	if len(placeholders) == 0 {
+	if len(placeholders) == 0 || s.Info().Settings.Bare {
 		return client.Trust(ctx, nil, nil)
 	}
 	env, err := client.Trust(ctx, v.Vault.CA(), v.trust())
