@@ -11,7 +11,7 @@ id=$(cat head/id)
 # reads SERVER ANAME
 reads() {
 	local server=(-s "$1" -a "$2" -t $((120 * SLOW)))
-	is "$(diodls "${server[@]}" / | sort | xargs)" "ctl $BOX err"
+	is "$(diodls "${server[@]}" / | sort | xargs)" "README ctl $BOX err"
 	has "$(diodcat "${server[@]}" ctl)" "sandboxes 1"
 	is "$(diodcat "${server[@]}" "$BOX/exec" "$BOX/commits/.$id/message" | xargs)" "printed first"
 	for root in fs "commits/.$id/fs"; do
