@@ -129,7 +129,7 @@ func (h *Host) source(shape Shape, backend string, pin func(machine.Snapshot)) (
 	}
 	from := commit.snapshot.Shape
 	if shape.Disk != DefaultShape().Disk && shape.Disk != from.Disk {
-		return machine.Snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out", shape.Image, FormatSize(from.Disk))
+		return machine.Snapshot{}, fs.Errorf(syscall.EINVAL, "the disk of %s is %s, and a copy has the same size; leave disk out, and grow it afterwards with set disk", shape.Image, FormatSize(from.Disk))
 	}
 	if err := h.checkInstalled(shape, from); err != nil {
 		return machine.Snapshot{}, err

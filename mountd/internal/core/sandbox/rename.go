@@ -45,11 +45,13 @@ func (s *Sandbox) Rename(name string) (followed <-chan error, err error) {
 	s.host.historyMoved()
 	outcome := make(chan error, 1)
 	s.doLater(func(ctx context.Context) (err error) {
-		// Any other guest is told its name when it next runs.
-		if s.noticeCrash(); s.state == running {
+		s.noticeCrash()
+		switch s.state {
+		case running:
 			_, err = s.machine.Wake(ctx, s.Name())
-		} else if s.state == silent {
+		case silent:
 			err = s.why
+		default: // its guest is told the name when it next runs
 		}
 		outcome <- err
 		return nil

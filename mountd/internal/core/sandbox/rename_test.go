@@ -115,7 +115,8 @@ func TestOneOfManyGetsAName(t *testing.T) {
 		}
 	}
 	before := len(w.Host.List())
-	if w.Restart(); winners != 1 || before < 4 || len(w.Host.List()) != before {
+	w.Restart()
+	if winners != 1 || before < 4 || len(w.Host.List()) != before {
 		t.Fatalf("%d got the name, and of %d sandboxes %d are left", winners, before, len(w.Host.List()))
 	}
 }
