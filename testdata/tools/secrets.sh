@@ -53,8 +53,8 @@ welcomed() {
 }
 bare='env -i PATH=/usr/bin sh -c'
 welcomed "$bare" "$curl $url" "$curl --cacert /root/own.crt --capath /etc/ssl/certs $url" "$wget" "$python" "$node" "$java"
-welcomed 'su - user -c' "$wget" "$requests" "/lent/$node" "$java" "sudo /lent/$node"
-welcomed 'sudo -u user sh -c' "$curl $url" "$requests"
+welcomed 'su - user -c' "$wget" "$requests" "/lent/$node" "$java"
+welcomed 'sudo -u user sh -c' "$curl $url" "$requests" "/lent/$node"
 
 # Bodies, in both versions.
 for version in 1.1 2; do

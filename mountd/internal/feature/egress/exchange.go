@@ -213,8 +213,8 @@ func (x *exchange) relayBody(ctx context.Context, out *reply) error {
 	switch {
 	case partial && x.wanted != nil:
 		return x.relayRanges(ctx, out, coding)
-	case partial && x.writes() && x.request.Header.Get("Range") != "":
-		return errBadRange
+	case partial && x.request.Header.Get("Range") != "" && strings.HasPrefix(strings.ToLower(response.Header.Get("Content-Range")), "bytes"):
+		return errBadRange // it has no margins
 	case coding != nil && codingNamed(messageCoding) != nil:
 		return uncheckable(messageCoding + ", " + response.Header.Get("Content-Encoding"))
 	case coding != nil:

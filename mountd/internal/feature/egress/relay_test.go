@@ -214,6 +214,20 @@ func TestNoRangeHoldsPartOfAValue(t *testing.T) {
 	})
 }
 
+func TestARangeWithNoMarginsIsRefused(t *testing.T) {
+	r := newSecretRig(t, func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Range", "bytes=0-9") // as a host that takes any unit for bytes
+		serveText(w, r, token)
+	})
+	for method, ranges := range map[string]string{http.MethodGet: "items=0-9", http.MethodPut: "bytes=0-9"} {
+		request := get("https://api.test/", "Range", ranges)
+		request.Method = method
+		if status, _, body := fetch(r.client, request); status != http.StatusBadGateway {
+			t.Errorf("%s of %s gave %d %q", method, ranges, status, body)
+		}
+	}
+}
+
 func TestACompressedBodyThatWasCutOffIsScrubbedNextTime(t *testing.T) {
 	noise := make([]byte, 5<<18)
 	must(rand.NewChaCha8([32]byte{}).Read(noise))
@@ -291,6 +305,7 @@ func TestFramesOfGRPC(t *testing.T) {
 		w.Header().Set("Content-Type", "application/grpc")
 		if r.URL.Path == "/refuse" {
 			w.Header().Set("Grpc-Message", string(must(base64.RawStdEncoding.DecodeString(r.Header.Get("Key-Bin")))))
+			w.Header().Set("Heard-Bin", r.Header.Get("Key-Bin"))
 			return
 		}
 		fmt.Fprint(w, message)
@@ -304,8 +319,9 @@ func TestFramesOfGRPC(t *testing.T) {
 	key := "key-bin=" + base64.StdEncoding.EncodeToString([]byte(r.placeholder))
 	for _, c := range []struct{ fields, want string }{
 		{":authority=api.test :path=/answer", head + "|" + message + "|grpc-status=0|"},
-		{":authority=api.test :path=/refuse " + key, head + " grpc-message=" + starred(token) + "|"},
+		{":authority=api.test :path=/refuse " + key, head + " grpc-message=" + starred(token) + " heard-bin=" + base64.RawStdEncoding.EncodeToString([]byte(starred(token))) + "|"},
 		{":authority=api.test :path=/break", " grpc-status=14|"},
+		// In these, the handler checks that it hears of no other host.
 		{":authority=other.test :path=/answer host=api.test", ""},
 		{":path=/answer host=other.test", ":status=421"},
 		{":authority=api.test :path=https://other.test/", ""},
