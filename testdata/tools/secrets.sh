@@ -78,7 +78,7 @@ if [ -n "$BACKEND" ]; then # the rest takes too long under emulation
 	# The user adds a CA, and packages make every store anew, all within one job.
 	guest "cp /root/own.crt /usr/local/share/ca-certificates/ && update-ca-certificates --fresh >/dev/null && $wget | grep -q welcome"
 	is "$(guest "curl -fsS https://host.internal:$other")" stranger
-	is "$(guest "{ ln -s /opt/jdk/bin/java /usr/bin && dpkg -i /lent/*.deb && dpkg-trigger --by-package dpkg update-ca-certificates-java-fresh && dpkg --configure -a; } >&2
+	is "$(guest "{ ln -s /opt/jdk/bin/java /opt/jdk/bin/keytool /usr/bin && dpkg -i /lent/*.deb && dpkg-trigger --by-package dpkg update-ca-certificates-java-fresh && dpkg --configure -a; } >&2
 		/opt/jdk/bin/java -Djavax.net.ssl.trustStore=/etc/ssl/certs/java/cacerts -cp /lent Fetch $url $token")" "$welcome"
 
 	# A cacerts in PKCS12, as newer JDKs have.
