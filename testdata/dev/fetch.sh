@@ -14,10 +14,11 @@ npm pack --loglevel error minimist@1.2.8
 tar -xzf minimist-1.2.8.tgz -C node --strip-components 1 --no-same-owner
 (
 	cd node
-	# Its tests need only tape. The rest is for linting and releasing.
+	# Its tests need only tape, and not the one that Debian's npm brings.
 	npm pkg delete devDependencies scripts
-	npm pkg set 'scripts.test=tape test/*.js'
-	npm install --loglevel error --ignore-scripts --no-audit --cache ../npm-cache --before 2020-07-01 --save-dev --save-exact tape@3.6.1
+	npm pkg set 'scripts.test=node_modules/.bin/tape test/*.js'
+	npm install --loglevel error --ignore-scripts --no-audit --omit-lockfile-registry-resolved=false --cache ../npm-cache \
+		--before 2020-07-01 --save-dev --save-exact tape@3.6.1
 	rm -r node_modules
 )
 
