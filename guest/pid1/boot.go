@@ -65,6 +65,7 @@ func boot() (*local.Root, error) {
 		return nil, err
 	}
 	// Jobs can do without these, and a full or odd disk must still boot.
+	report(fillRun(disk))
 	report(completeSystem())
 	report(startNetwork())
 	return disk, nil

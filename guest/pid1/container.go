@@ -55,6 +55,7 @@ func bootContainer() (*local.Root, error) {
 	if syscall.Getrlimit(unix.RLIMIT_NOFILE, &files) == nil {
 		report(syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: min(files.Max, 1<<16), Max: files.Max}))
 	}
+	report(fillRun(disk))
 	report(completeSystem())
 	report(startNetwork())
 	return disk, nil

@@ -2,7 +2,8 @@
 cat >Dockerfile <<'END'
 FROM busybox
 WORKDIR /srv
-COPY page index.html
+COPY page /run/site/
+RUN ln -s /run/site/page index.html
 END
 echo hello >page
 harness build -q -t "$BOX" --memory 256M --disk 256M --net none --ready 'wget -qO- localhost:8080' \

@@ -28,7 +28,7 @@ RUN mkdir /out && echo $WORD >/out/word && chown 3:4 /out/word && ln /out/word /
 FROM scratch AS bare
 COPY --from=tools /out /
 FROM $BASE
-RUN echo app:x:1000:1001::/home/app:/bin/sh >>/etc/passwd; env >/env; sleep 1000 &
+RUN echo app:x:1000:1001::/home/app:/bin/sh >>/etc/passwd; env >/env; mkdir -m 750 /run/app && chown app /run/app && echo 1 >/run/app/pid; sleep 1000 &
 ENV GREETING="hello there"
 USER app
 WORKDIR /srv/app
@@ -41,7 +41,8 @@ RUN <<EOF
 BEGIN { print ENVIRON["HOME"], ENVIRON["GREETING"] >"made" }
 EOF
 USER root
-RUN ! pidof sleep
+COPY src/a.txt /run/app/
+RUN ! pidof sleep && mv /run/app/a.txt /run/moved
 USER app
 CMD ["nothing"]
 END
@@ -56,6 +57,7 @@ packed
 .: a.txt deep link made own /bare: same word
 1000:1001:755:4 1000:1001:644:1 0:0:644:1 1000:1001:750:1 3:4:644:2 7:8:644:1
 0"
+is "$(run_in app 'cd /run; echo $(stat -c %u:%a app) $(ls app) $(cat app/pid moved)')" '1000:750 pid 1 one'
 harness secret --all -d TOKEN
 
 # A step depends on content and modes, and outlasts a restart and gc.
@@ -68,7 +70,7 @@ build -t app --build-arg WORD=given app
 is "$(steps_run)" ''
 chmod +x app/pack.tar.bz2
 build -t app --build-arg WORD=given app
-is "$(steps_run)" '15 16 21'
+is "$(steps_run)" '15 16 21 22'
 has "$(harness images -q)" app
 has "$(harness df)" built
 

@@ -108,3 +108,10 @@ func (s *Sandbox) Keep(ctx context.Context, env []string) error {
 		return s.update(func(r *record) { r.Unprovisioned, r.Settings.Bare, r.Settings.Env = false, false, env })
 	})
 }
+
+// HasView reports whether a running guest can show LiveView its mounts.
+func (s *Sandbox) HasView() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.link != nil && s.link.HasView()
+}

@@ -72,7 +72,10 @@ func (b *build) runStep(ctx context.Context, stage *dockerfile.Stage, step docke
 			return before, step.Blame(err)
 		}
 	}
-	if err := b.perform(ctx, step); err != nil {
+	if err = b.perform(ctx, step); err == nil {
+		err = b.shareRun(ctx, step)
+	}
+	if err != nil {
 		return before, b.failedIn(ctx, step.Blame(err), step.Config, step.Vars)
 	}
 	commit, err := b.box.CommitDisk(ctx, step.Brief(), func(shape *sandbox.Shape) { configure(shape, step.Config) })
@@ -169,7 +172,7 @@ func (b *build) sourcesOf(c *dockerfile.Copy) (sources []copier.Source, err erro
 func litterOf(stage *dockerfile.Stage) []string {
 	litter := []string{"/lost+found", "/etc/hostname", "/etc/hosts", "/etc/mtab", "/etc/resolv.conf", "/etc/profile.d/00-harness-path.sh"}
 	if stage.Image == image.Scratch {
-		return append(litter, "/dev", "/etc", "/etc/profile.d", "/proc", "/root", "/run", "/sys", "/tmp")
+		return append(litter, "/dev/", "/etc/", "/etc/profile.d/", "/proc/", "/root/", "/run/", "/run/lock/", "/sys/", "/tmp/")
 	}
 	return litter
 }

@@ -136,7 +136,7 @@ func TestCopy(t *testing.T) {
 
 func TestLitterIsLeftOutOfFolders(t *testing.T) {
 	dir, to := folderWith(t)
-	must(t, to.Copy(t.Context(), Source{Root: tree(t, "etc/hosts=H", "tmp/mine=M"), Pattern: "/", Litter: []string{"/etc", "/etc/hosts", "/tmp"}}))
+	must(t, to.Copy(t.Context(), Source{Root: tree(t, "etc/hosts=H", "tmp/mine=M"), Pattern: "/", Litter: []string{"/etc/", "/etc/hosts", "/tmp/"}}))
 	if got := list(t, dir); got != "tmp/ tmp/mine=M" {
 		t.Fatal(got)
 	}

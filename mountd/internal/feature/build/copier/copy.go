@@ -138,23 +138,10 @@ func (c copying) clear(ctx context.Context, dir *place, name string) error {
 	if err != nil {
 		return err
 	}
-	if old.isDir() {
-		if !c.unpacking {
-			return fs.Errorf(syscall.EISDIR, "it is a folder, and a file cannot replace it")
-		}
-		names, err := old.names(ctx)
-		for i := 0; i < len(names) && err == nil; i++ {
-			err = c.clear(ctx, old, names[i])
-		}
-		if err != nil {
-			return err
-		}
+	if old.isDir() && !c.unpacking {
+		return fs.Errorf(syscall.EISDIR, "it is a folder, and a file cannot replace it")
 	}
-	remover, err := as[fs.Remover](dir.node)
-	if err != nil {
-		return err
-	}
-	return remover.Remove(ctx, name, old.isDir())
+	return old.remove(ctx)
 }
 
 func (c copying) copyFolder(ctx context.Context, from, dir *place, name string) error {

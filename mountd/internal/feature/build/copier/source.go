@@ -17,8 +17,8 @@ import (
 type Source struct {
 	Root    fs.Dir
 	Pattern string // a path, which may have wildcards
-	// Litter lists paths that are left out of a folder's copy. A folder among
-	// them is left out only if it holds nothing else.
+	// Litter lists paths that are left out of a folder's copy. One that ends
+	// in a slash is left out only if it holds nothing else.
 	Litter []string
 	// Unpack, if set, has tar archives unpacked by way of it.
 	Unpack *Spool
@@ -92,12 +92,15 @@ func (s Source) children(ctx context.Context, dir *place) (children []*place, er
 		return nil, about(dir.path, err)
 	}
 	for _, name := range names {
+		if slices.Contains(s.Litter, path.Join(dir.path, name)) {
+			continue
+		}
 		child, err := dir.child(ctx, name)
 		if err != nil {
 			return nil, about(path.Join(dir.path, name), err)
 		}
-		unwanted := child.attr.Type() == syscall.S_IFSOCK || slices.Contains(s.Litter, child.path)
-		if unwanted && child.isDir() {
+		unwanted := child.attr.Type() == syscall.S_IFSOCK
+		if child.isDir() && slices.Contains(s.Litter, child.path+"/") {
 			inside, err := s.children(ctx, child)
 			if err != nil {
 				return nil, err
