@@ -35,7 +35,8 @@ func (f *runFiller) fill(ctx context.Context, from fs.Dir, to string) error {
 	entries, err := from.List(ctx)
 	for _, entry := range entries {
 		name := path.Join(to, entry.Name)
-		if f.files--; f.files < 0 {
+		f.files--
+		if f.files < 0 {
 			return errors.Join(err, syscall.EFBIG)
 		}
 		if name != protocol.RunDir {

@@ -43,7 +43,8 @@ func (r Build) run(c *call) (Builder, error) {
 		}
 	}
 	return func(tar io.Reader, report func(wire.BuildEvent)) (wire.Image, error) {
-		if order.Context, order.Report = tar, report; r.Dir != "" {
+		order.Context, order.Report = tar, report
+		if r.Dir != "" {
 			packed := folder.Reader()
 			defer packed.Close()
 			order.Context, order.File = packed, buildcontext.PackedFile

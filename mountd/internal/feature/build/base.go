@@ -29,7 +29,8 @@ type baseName struct {
 // findBase looks among the built images, then the built-in ones, and then in a registry.
 func (b *build) findBase(ctx context.Context, name string, ofResult bool) (dockerfile.Config, error) {
 	shape := b.Shape
-	if shape.Image = name; !ofResult {
+	shape.Image = name
+	if !ofResult {
 		shape.Capabilities = nil
 	}
 	if built, found := b.host.HoldBuilt(name, b.pin); found {

@@ -144,7 +144,8 @@ func (b *build) finish(ctx context.Context, last *dockerfile.Stage) (_ sandbox.B
 	configure(&shape, last.Config)
 	shape.Home = b.homeOf(ctx, disk, shape.User)
 	var running *sandbox.Commit
-	if shape.Service = b.Order.Service; shape.Service.Start != "" {
+	shape.Service = b.Order.Service
+	if shape.Service.Start != "" {
 		shape.Service.Dir, shape.Service.User = dirOf(last.Config), userOf(last.Config)
 		if running, err = b.runService(ctx, shape, disk, last.Config); err != nil {
 			return sandbox.Built{}, err

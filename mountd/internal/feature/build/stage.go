@@ -25,7 +25,8 @@ func (b *build) runStage(ctx context.Context, stage *dockerfile.Stage) (disk cas
 	defer b.closeBox()
 	b.Report(wire.BuildEvent{Step: stage.Brief(), Line: stage.Line})
 	base, steps := b.baseOf(stage), stage.Steps
-	if disk = base.disk; stage.Base != nil {
+	disk = base.disk
+	if stage.Base != nil {
 		disk = b.disks[stage.Base]
 	}
 	if len(steps) == 0 && disk.Size < base.shape.Disk {

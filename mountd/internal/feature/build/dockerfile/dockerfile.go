@@ -254,9 +254,10 @@ func (p *planner) source(name string, by Instruction) (*Stage, error) {
 	}
 	index, isStage := instructions.HasStage(p.parsed, name)
 	if number, err := strconv.Atoi(name); err == nil {
-		if index, isStage = number, true; number < 0 || number >= len(p.parsed) {
+		if number < 0 || number >= len(p.parsed) {
 			return nil, fs.Errorf(syscall.EINVAL, "there is no stage %d", number)
 		}
+		index, isStage = number, true
 	}
 	if isStage {
 		return p.stage(index, false)

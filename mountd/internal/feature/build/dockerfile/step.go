@@ -159,7 +159,8 @@ func planRun(c *instructions.RunCommand, shell []string) (*Run, error) {
 	script := strings.Join(c.CmdLine, " ")
 	if len(c.Files) == 1 && parser.MustParseHeredoc(script) != nil {
 		// The heredoc is the whole command.
-		if script = c.Files[0].Data; c.Files[0].Chomp {
+		script = c.Files[0].Data
+		if c.Files[0].Chomp {
 			script = parser.ChompHeredocContent(script)
 		}
 		if strings.HasPrefix(script, "#!") {
