@@ -11,7 +11,7 @@ harness build -q -t "$BOX" --memory 256M --disk 256M --net none --ready 'wget -q
 for name in a b; do
 	harness create "$BOX-$name" --image "$BOX" --net "$name.test" >/dev/null
 	cd "$H/$BOX-$name"
-	is "$(guest 'wget -qO- localhost:8080; hostname' | xargs) $(wc -l <log) $(key net) $(cat jobs/start/status)" "hello $BOX-$name 1 $name.test running"
+	is "$(guest 'wget -qO- localhost:8080; hostname' | xargs) $(wc -l <log) $(key net) $(cat jobs/start/status)" "hello $BOX-$name 1 list,$name.test running"
 	guest 'cat /dev/shm/started; head -c 8 /dev/urandom | md5sum' >"$WORK/$name"
 done
 harness images rm "$BOX"

@@ -37,7 +37,7 @@ COPY --chown=app --chmod=750 src/*.txt own/x
 COPY --from=bare / /bare
 ADD pack.tar.bz2 /opt
 RUN <<EOF
-#!/bin/awk -f
+#!/usr/bin/awk -f
 BEGIN { print ENVIRON["HOME"], ENVIRON["GREETING"] >"made" }
 EOF
 USER root
