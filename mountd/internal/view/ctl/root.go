@@ -18,7 +18,7 @@ func rootVerbs() []verb {
 	return slices.Concat([]verb{
 		{usage: "create NAME [KEY=VALUE…]",
 			about: "make a running sandbox, as the folder NAME", takesKey: ofCreate,
-			least: 1, most: -1, request: create},
+			least: 1, most: -1, takesDashes: true, request: create},
 		{usage: "open KEY [prefix=P] [KEY=VALUE…]",
 			about: "make or resume the sandbox that belongs to a string of your choice", takesKey: ofCreate,
 			least: 1, most: -1, takesDashes: true, request: open},
