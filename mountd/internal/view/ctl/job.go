@@ -21,7 +21,7 @@ func jobVerbs() []verb {
 			most:  3, request: startJob},
 		{usage: "kill [SIGNAL]",
 			about: "send TERM, or that signal, to all of the job's processes",
-			most:  1, request: func(c call) (ops.Request, error) {
+			most:  1, takesDashes: true, request: func(c call) (ops.Request, error) {
 				return ops.KillJob{OnJob: c.job, KillJob: wire.KillJob{Signal: c.word(0)}}, nil
 			}},
 	}
