@@ -39,7 +39,9 @@ func (s *scrubber) copyMessages(ctx context.Context, to io.Writer, from io.Reade
 		case head[0]&^knownFlags != 0 || size >= maxMessageBytes:
 			err = denial("the body is not gRPC's messages, or has one of 512 MiB or more")
 		case head[0]&compressedFlag == 0:
-			err = sieve.copyFrame(head, from, size)
+			// The size is scrubbed too: in a body that only claims to be gRPC, it may begin a value.
+			_, err = io.CopyN(sieve, io.MultiReader(bytes.NewReader(head), from), messageHead+size)
+			err = unexpected(err)
 		default:
 			err = sieve.copyPacked(ctx, head, from, codingName, memory)
 		}

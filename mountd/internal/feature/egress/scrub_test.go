@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net/url"
 	"slices"
@@ -166,6 +167,17 @@ func TestTextIsNotTakenForTheHeadOfAMessage(t *testing.T) {
 	for _, body := range []string{sample, "\x00" + sample, messageOf(1, sample)} {
 		var got strings.Builder
 		if err := scrubberOf(sample).copyMessages(t.Context(), &got, strings.NewReader(body), "snappy", nil); err == nil || got.Len() > 0 {
+			t.Errorf("%q became %q, %v", body, &got, err)
+		}
+	}
+}
+
+func TestAValueIsFoundInTheSizeOfAMessage(t *testing.T) {
+	for _, start := range []string{"\x00\x00", "\x00\x00\x00", "\x00\x00\x00\x00"} {
+		var got strings.Builder
+		s, body := scrubberOf(sample), start+sample+"\n"
+		err := s.copyMessages(t.Context(), &got, strings.NewReader(body), "", nil)
+		if !errors.Is(err, io.ErrUnexpectedEOF) || got.String() != s.text(body) {
 			t.Errorf("%q became %q, %v", body, &got, err)
 		}
 	}
