@@ -95,6 +95,7 @@ func (n *Network) prepare(r route, request *http.Request) (*exchange, error) {
 
 	// Only what can be read can be scrubbed.
 	offerKnownCodings(header)
+	keepListed(header, "Te", "", func(item string) bool { return strings.EqualFold(item, "trailers") })
 	header.Del("Sec-WebSocket-Extensions")
 	if !strings.EqualFold(header.Get("Upgrade"), "websocket") {
 		header.Del("Upgrade")

@@ -137,6 +137,28 @@ func TestNoRequestNamesAnotherHostToTheHost(t *testing.T) {
 	}
 }
 
+func TestTheHostHeaderIsNotSwapped(t *testing.T) {
+	inBothVersions(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Host, " ", r.Header.Get("X-Key") == token)
+	}, func(t *testing.T, r *secretRig) {
+		host := r.placeholder + ".api.test"
+		r.world.name(host, "203.0.113.1")
+		check(r.vault.Set("box", "TOKEN", []string{"*.api.test"}, nil))
+		if status, _, body := fetch(r.client, get("https://"+host+"/", "X-Key", r.placeholder)); body != host+" true" {
+			t.Errorf("got %d %q", status, body)
+		}
+	})
+}
+
+func TestNoTransferCodingIsOffered(t *testing.T) {
+	r := newSecretRig(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Te")) })
+	for offer, want := range map[string]string{"deflate,gzip;q=0.3": "", "gzip, trailers": "trailers"} {
+		if status, _, body := fetch(r.client, get("https://api.test/", "Te", offer)); body != want {
+			t.Errorf("%q came as %d %q", offer, status, body)
+		}
+	}
+}
+
 func TestResponsesAreAsWithoutASecret(t *testing.T) {
 	text := strings.Repeat("0123456789", 9000)
 	inBothVersions(t, func(w http.ResponseWriter, r *http.Request) {

@@ -13,7 +13,8 @@ func swap(header http.Header, secrets []Secret) (used []string) {
 	replace := func(text string) string {
 		for _, secret := range secrets {
 			count := strings.Count(text, secret.Placeholder)
-			if budget -= count; count > 0 && budget >= 0 {
+			budget -= count
+			if count > 0 && budget >= 0 {
 				text = strings.ReplaceAll(text, secret.Placeholder, secret.Value())
 				used = append(used, secret.Name)
 			}
@@ -29,6 +30,9 @@ func swap(header http.Header, secrets []Secret) (used []string) {
 		return replace(digits)
 	}
 	for name, values := range header {
+		if name == "Host" { // under a wildcard, a host's name may hold a placeholder
+			continue
+		}
 		for i, value := range values {
 			switch scheme, credentials, spaced := strings.Cut(value, " "); {
 			case spaced && strings.EqualFold(scheme, "Basic"):
