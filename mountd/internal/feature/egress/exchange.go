@@ -265,9 +265,9 @@ func listIn(header http.Header, field string) (items []string) {
 
 // keepListed takes items out of such a field. If it keeps them all, it changes nothing.
 func keepListed(header http.Header, field, ifNone string, keep func(item string) bool) {
-	all := listIn(header, field)
-	kept := slices.DeleteFunc(slices.Clone(all), func(item string) bool { return !keep(item) })
-	if len(kept) == len(all) {
+	items := listIn(header, field)
+	kept := slices.DeleteFunc(slices.Clone(items), func(item string) bool { return !keep(item) })
+	if len(kept) == len(items) {
 		return
 	}
 	header.Del(field)

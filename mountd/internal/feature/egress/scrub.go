@@ -30,6 +30,9 @@ type needle struct {
 	lead []byte // the start of text: all that decides what is held back
 	// mayHave tells what kind of bytes text has, and nothing more about it.
 	mayHave func(byte) bool
+	// telling says that an ordinary message seldom ends with its lead, and
+	// only bytes of its kind after that.
+	telling bool
 }
 
 func newScrubber(secrets []Secret) *scrubber {
@@ -42,9 +45,12 @@ func newScrubber(secrets []Secret) *scrubber {
 				continue
 			}
 			seen[form] = true
-			n := needle{text: []byte(form), lead: []byte(form[:min(lead, len(form))]), mayHave: inToken}
-			if slices.ContainsFunc(n.text, func(b byte) bool { return !inToken(b) }) {
-				n.mayHave = inLine
+			n := needle{text: []byte(form), lead: []byte(form[:min(lead, len(form))]), mayHave: inLine}
+			switch {
+			case all(n.text, inToken):
+				n.mayHave, n.telling = inToken, lead == maxLead
+			case all(n.text, inPhrase):
+				n.mayHave = inPhrase
 			}
 			s.needles, s.reach = append(s.needles, n), max(s.reach, len(form)-1)
 		}
@@ -52,9 +58,16 @@ func newScrubber(secrets []Secret) *scrubber {
 	return s
 }
 
+func all(text []byte, is func(byte) bool) bool {
+	return !slices.ContainsFunc(text, func(b byte) bool { return !is(b) })
+}
+
 func inToken(b byte) bool {
 	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte(`-._~+/=%\`, b) >= 0
 }
+
+// inPhrase is false of the bytes that end a message in JSON or XML.
+func inPhrase(b byte) bool { return inLine(b) && strings.IndexByte(`"]}>`, b) < 0 }
 
 // inLine is true of every byte of every value.
 func inLine(b byte) bool { return b >= ' ' }
@@ -153,7 +166,7 @@ func (s *scrubber) inName(name string) bool {
 }
 
 // undecided returns how many of the last bytes of text may begin a secret. Begun
-// counts only from a whole lead, which seldom comes by chance.
+// counts only from the whole lead of a telling needle.
 func (s *scrubber) undecided(text []byte) (possible, begun int) {
 	for _, n := range s.needles {
 		size := 0
@@ -162,7 +175,10 @@ func (s *scrubber) undecided(text []byte) (possible, begun int) {
 		}
 		tail := text[len(text)-size:]
 		if at := bytes.Index(tail, n.lead); at >= 0 {
-			begun = max(begun, len(tail)-at)
+			possible = max(possible, len(tail)-at)
+			if n.telling {
+				begun = max(begun, len(tail)-at)
+			}
 		}
 		for part := 1; part < len(n.lead); part++ {
 			if bytes.HasSuffix(tail, n.lead[:part]) {
@@ -170,5 +186,5 @@ func (s *scrubber) undecided(text []byte) (possible, begun int) {
 			}
 		}
 	}
-	return max(possible, begun), begun
+	return possible, begun
 }

@@ -138,6 +138,27 @@ func TestAMessageWaitsForTheNextOnlyIfAValueHasBegun(t *testing.T) {
 	}
 }
 
+func TestOrdinaryMessagesDoNotWaitForShortOrUnusualValues(t *testing.T) {
+	for value, text := range map[string]string{"p4ss": "pong", "hello-42": "hello", "user:password-0123456789": "user logged in"} {
+		var got strings.Builder
+		from := &trickle{pieces: []string{frameOf(0x81, text)}}
+		from.waiting = func() {
+			if len(from.pieces) == 0 && got.String() != frameOf(0x81, text) {
+				t.Errorf("with %q, only %q came of %q", value, &got, text)
+			}
+		}
+		if err := scrubberOf(value).copyFrames(&got, from); err != nil {
+			t.Error(err)
+		}
+	}
+	s := scrubberOf("https://hooks.test/0123456789")
+	for text, want := range map[string]string{`{"see":"http://a.test"}`: "", "<a>http</a>": "", `"https://hoo`: "https://hoo"} {
+		if got := heldOf(s, text); got != want {
+			t.Errorf("of %q, %q is held back, want %q", text, got, want)
+		}
+	}
+}
+
 func messageOf(flags byte, payload string) string {
 	return string(binary.BigEndian.AppendUint32([]byte{flags}, uint32(len(payload)))) + payload
 }
