@@ -64,8 +64,10 @@ func removeFromBundle(data []byte, ca *authority) ([]byte, error) {
 		if start < 0 || last < 0 {
 			return data, nil
 		}
+		// What follows on an unfinished last line is the user's.
 		before := data[:start]
-		_, after, finished := bytes.Cut(data[at+last:], []byte("\n"))
+		_, after, _ := bytes.Cut(data[at+last:], []byte("CERTIFICATE-----"))
+		after, finished := bytes.CutPrefix(bytes.TrimPrefix(after, []byte("\r")), []byte("\n"))
 		if !finished {
 			before = bytes.TrimSuffix(before, []byte("\n"))
 		}

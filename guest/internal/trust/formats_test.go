@@ -65,6 +65,10 @@ func TestAddingToABundleIsUndoneExactly(t *testing.T) {
 		if removed := must(removeFromBundle(added, ca)); string(removed) != bundle {
 			t.Fatalf("%q came back as %q", bundle, removed)
 		}
+		more := rapid.SampledFrom([]string{other, "\n" + other, "# mine\n"}).Draw(t, "more")
+		if removed := must(removeFromBundle(append(added, more...), ca)); string(removed) != bundle+more {
+			t.Fatalf("%q and %q came back as %q", bundle, more, removed)
+		}
 	})
 	if got := must(removeFromBundle([]byte(other+"\n# ours\n"+string(ca.pem)+"\n"+other), ca)); string(got) != other+"\n"+other {
 		t.Errorf("a titled bundle became %q", got)

@@ -27,7 +27,7 @@ func (d disk) stores(moreJavaHomes []string) (stores []store) {
 	find := func(f format, system bool, patterns ...string) {
 		for _, name := range d.expand(patterns...) {
 			found, err := d.stamp(name)
-			if err == nil && !slices.ContainsFunc(stores, func(s store) bool { return s.stamp.inode == found.inode }) {
+			if err == nil && !d.inWorkspace(name) && !slices.ContainsFunc(stores, func(s store) bool { return s.stamp.inode == found.inode }) {
 				stores = append(stores, store{name, f, system, found})
 			}
 		}
@@ -56,8 +56,14 @@ func (d disk) stores(moreJavaHomes []string) (stores []store) {
 	return stores
 }
 
-// javaHomes returns where a job's variables say that Java may be. A workspace
-// is left alone, as its files go to the host with no commit.
+// inWorkspace reports whether a name leads there. A workspace is left alone, as
+// its files go to the host with no commit.
+func (d disk) inWorkspace(name string) bool {
+	at, err := d.resolve(name)
+	return err == nil && strings.HasPrefix(at, path.Join(d.dir, "workspace")+"/")
+}
+
+// javaHomes returns where a job's variables say that Java may be.
 func javaHomes(env []string) []string {
 	homes := []string{path.Clean(lookUp(env, "JAVA_HOME"))}
 	for dir := range strings.SplitSeq(lookUp(env, "PATH"), ":") {
@@ -66,7 +72,7 @@ func javaHomes(env []string) []string {
 		}
 	}
 	return slices.DeleteFunc(homes, func(home string) bool {
-		return !path.IsAbs(home) || strings.HasPrefix(home+"/", "/workspace/") || strings.Contains(home, "\n")
+		return !path.IsAbs(home) || strings.Contains(home, "\n")
 	})
 }
 

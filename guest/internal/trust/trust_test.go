@@ -172,6 +172,14 @@ func TestAJobFindsNewStoresReady(t *testing.T) {
 	r.wantHolders(r.ca)
 }
 
+func TestNoLinkLeadsIntoTheWorkspace(t *testing.T) {
+	r := newRig(t)
+	r.write("workspace/venv/lib/python3.13/site-packages/certifi/cacert.pem", r.public.pem)
+	check(os.Symlink("/workspace/venv", r.root+"/opt/venv"))
+	check(r.Set(r.ca.pem))
+	r.wantHolders(r.ca, usualHolders()...)
+}
+
 func TestVariablesAddToWhatTheyNamed(t *testing.T) {
 	r, own := newRig(t), newAuthority("own")
 	if env := must(r.Prepare([]string{"A=b"})); len(env) != 1 {
