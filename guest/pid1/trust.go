@@ -1,6 +1,7 @@
 package pid1
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,8 @@ type trustKeeper struct {
 	stores *trust.Stores
 	hidden atomic.Bool
 	used   atomic.Bool // until then it costs a job or a commit nothing
+	// overdue is closed when the last work that was left to itself ends.
+	overdue atomic.Pointer[chan struct{}]
 }
 
 func newTrustKeeper() *trustKeeper {
@@ -47,6 +50,14 @@ func (k *trustKeeper) prepare(env []string) []string {
 	if !k.used.Load() {
 		return env
 	}
+	if done := k.overdue.Load(); done != nil {
+		select {
+		case <-*done:
+		default: // this may be the job that thaws the disk
+			report(failed("add a certificate to its stores", errors.New("the disk takes no writes")))
+			return env
+		}
+	}
 	env, err := k.stores.Prepare(env)
 	report(failed("add a certificate to its stores", err))
 	return env
@@ -68,6 +79,7 @@ func (k *trustKeeper) await(work func() error, giveUp func() bool) (finished boo
 			return true
 		case <-time.After(100 * time.Millisecond):
 			if giveUp() {
+				k.overdue.Store(&done)
 				return false
 			}
 		}
