@@ -44,7 +44,8 @@ func editPKCS12(data []byte, ca *authority, edit entryEdit) ([]byte, error) {
 		edited := wrap(asn1.SEQUENCE, parts...)
 		outer[1] = wrapData(edited)
 		if len(outer) > 2 {
-			if outer[2] = signAgain(outer[2], signed, edited); outer[2] == nil {
+			outer[2] = signAgain(outer[2], signed, edited)
+			if outer[2] == nil {
 				break
 			}
 		}

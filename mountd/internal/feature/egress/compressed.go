@@ -64,7 +64,8 @@ func (in *inspection) run() error {
 }
 
 func (in *inspection) check(content []byte) (int, error) {
-	if _, _ = in.content.Write(content); in.content.found {
+	_, _ = in.content.Write(content) // it writes to nothing
+	if in.content.found {
 		return 0, errFound
 	}
 	in.decoded.content += int64(len(content))

@@ -99,7 +99,8 @@ type cappedWriter struct {
 }
 
 func (w *cappedWriter) Write(p []byte) (int, error) {
-	if w.room -= len(p); w.room < 0 {
+	w.room -= len(p)
+	if w.room < 0 {
 		return 0, denial("a message unpacks to 512 MiB or more")
 	}
 	return w.to.Write(p)

@@ -134,7 +134,8 @@ func (b *bodyReader) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	size, err := b.from.Read(p[:min(int64(len(p)), b.left)])
-	if b.left -= int64(size); b.left == 0 {
+	b.left -= int64(size)
+	if b.left == 0 {
 		return size, nil // TLS may give the connection's end with the last bytes
 	}
 	return size, unexpected(err)

@@ -261,7 +261,6 @@ func (x *exchange) fetchWhole(ctx context.Context) (*http.Response, error) {
 		return nil, errBadRange
 	}
 	request := x.outbound(ctx)
-	request.Header = request.Header.Clone()
 	request.Header.Del("Range")
 	request.Header.Del("If-Range")
 	transport := newTransport()
