@@ -86,7 +86,7 @@ func inputOf(pid int) (ended, unread bool) {
 	}
 	defer closeAll(fd)
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || stat.Mode&0o777 == anyUser { // only init's pipes have that mode
+	if unix.Fstat(fd, &stat) != nil || stat.Mode&0o777 == pipeMode { // only init's pipes have that mode
 		return false, false
 	}
 	state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}

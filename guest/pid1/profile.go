@@ -16,8 +16,11 @@ const profileFile = "/etc/profile.d/00-harness-path.sh"
 
 // profileScript starts no process, as each is slow under emulation.
 const profileScript = `# /etc/profile may have replaced the PATH that harness gave this command.
-# Put that back, followed by whatever else /etc/profile asked for.
-if [ -n "${HARNESS_PATH-}" ]; then
+# Put that back, followed by whatever else /etc/profile asked for. If it is
+# still there, what was put before it, such as a venv, stays first.
+case :$PATH: in
+*:"${HARNESS_PATH:-$PATH}":*) ;;
+*)
 	harness_rest=$PATH:
 	PATH=$HARNESS_PATH
 	while [ -n "$harness_rest" ]; do
@@ -30,7 +33,8 @@ if [ -n "${HARNESS_PATH-}" ]; then
 	done
 	unset harness_rest harness_dir
 	export PATH
-fi
+	;;
+esac
 `
 
 // keepPathAtLogin adds that script to an image that has a profile and lacks it.

@@ -9,9 +9,13 @@ import (
 	"harness/guest/internal/protocol"
 )
 
-// anyUser is the mode of a job's pipes and terminal. Opening /dev/stdout checks
-// it, and a job may become another user at any time.
-const anyUser = 0o666
+// Opening /dev/stdout checks these, and a job may become another user at any time.
+const (
+	pipeMode = 0o666
+	// Unlike a pipe, a terminal has a name that every user can reach. None but
+	// its own may read what is typed there.
+	terminalMode = 0o622
+)
 
 // A stdio is the child's ends of a job's pipes or terminal.
 type stdio struct {
@@ -38,8 +42,8 @@ func (j *job) openStdio(request *protocol.Start, user *account, null int) (*stdi
 			closeAll(ours...)
 			return nil, err
 		}
-		_ = unix.Fchmod(ends[0], anyUser) // root can't be refused
-		theirs := min(i, 1)               // the child reads descriptor 0, and writes the others
+		_ = unix.Fchmod(ends[0], pipeMode) // root can't be refused
+		theirs := min(i, 1)                // the child reads descriptor 0, and writes the others
 		s.fds[i], ours = ends[theirs], append(ours, ends[1-theirs])
 		s.owned = append(s.owned, ends[theirs])
 	}
@@ -74,7 +78,7 @@ func (j *job) openTerminal(size protocol.Size, user *account) (*stdio, error) {
 		return nil, err
 	}
 	// The job has the terminal open whether or not these work.
-	_, _ = unix.Fchown(theirs, int(user.UID), -1), unix.Fchmod(theirs, anyUser)
+	_, _ = unix.Fchown(theirs, int(user.UID), -1), unix.Fchmod(theirs, terminalMode)
 	if modes, err := unix.IoctlGetTermios(theirs, unix.TCGETS); err == nil {
 		modes.Iflag |= unix.IUTF8
 		_ = unix.IoctlSetTermios(theirs, unix.TCSETS, modes) // only erasing a wide character needs it

@@ -3,10 +3,13 @@ package pid1
 import (
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
+
+	"harness/guest/internal/protocol"
 )
 
 const (
@@ -59,11 +62,29 @@ func TestProfileScriptPutsTheJobsPathFirst(t *testing.T) {
 		{"/opt/my tools:/usr/bin", "/usr/bin:/usr/games", "/opt/my tools:/usr/bin:/usr/games"},
 		{"/a*:/bin", "/a[b]::/bin:", "/a*:/bin:/a[b]"},
 		{"", "/bin", "/bin"},
+		{"/usr/bin:/bin", "/venv/bin:/usr/bin:/bin:/snap/bin", "/venv/bin:/usr/bin:/bin:/snap/bin"},
+		{"/bin:/usr/bin", "/usr/bin:/bin", "/bin:/usr/bin"},
 	} {
 		shell := exec.Command("/bin/sh", "-euc", profileScript+`printf %s "$PATH"`)
 		shell.Env = []string{pathVariable + "=" + c.job, "PATH=" + c.profile}
 		if got, err := shell.CombinedOutput(); err != nil || string(got) != c.want {
 			t.Errorf("%q after %q gives %q, %v", c.job, c.profile, got, err)
 		}
+	}
+}
+
+func TestOnlyItsUserReadsATerminal(t *testing.T) {
+	j := &job{}
+	child, err := j.openTerminal(protocol.Size{Cols: 80, Rows: 24}, &account{User: protocol.User{UID: uint32(os.Getuid())}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer child.close()
+	info, err := j.slave.Stat()
+	if err := errors.Join(err, j.slave.Close(), j.terminal.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if mode := info.Mode().Perm(); mode != 0o622 {
+		t.Errorf("its mode is %o", mode)
 	}
 }

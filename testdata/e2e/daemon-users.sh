@@ -64,7 +64,7 @@ streams='cat /dev/stdin >/dev/stdout; echo two >/dev/fd/1; echo three >/dev/stde
 is "$(echo one | harness exec -- sh -ec "$streams" 2>err | xargs) $(cat err)" 'one two three'
 is "$(echo one | harness exec -u root -- su app -c "$streams" 2>err | xargs) $(cat err)" 'one two three'
 is "$(harness exec -t -- sh -c 'stat -c %u $(tty) >$(tty)' </dev/null | tr -d '\r')" 1000
-is "$(harness exec -t -u root -- su app -c ': </dev/stdin && echo ok >/dev/stdout' </dev/null | tr -d '\r')" ok
+is "$(harness exec -t -u root -- su app -c '! (: </dev/stdin) 2>/dev/null && echo ok >/dev/stdout' </dev/null | tr -d '\r')" ok
 
 # A login shell keeps the PATH of the image, or the one that it is given.
 is "$(inside 'sh -lc "echo \$PATH"')" /opt/tools:/bin:/sbin
@@ -87,8 +87,10 @@ not test -e "$box/fs/tmp/never"
 harness ssh --config >config
 is "$(echo 'echo $USER $PATH' | ssh -T -F config "$BOX")" 'app /opt/tools:/bin:/sbin'
 is "$(harness ssh -u root -- id -u </dev/null)" 0
-says_so 'no user "nosuch"' ssh -F config "nosuch@$BOX" id
-says_so 'no user "nosuch"' scp -F config config "nosuch@$BOX:"
+is "$(ssh -F config "nosuch@$BOX" id -u 2>err </dev/null)" 1000
+has "$(cat err)" 'no user "nosuch"'
+says_so 'no user "nosuch"' harness ssh -u nosuch -- id
+says_so 'no user "nosuch"' scp -F config config "+nosuch@$BOX:"
 scp -F config -r tree "$BOX:sent"
 is "$(owners /home/app/sent /home/app/sent/sub/file)" '1000:100 1000:100'
 
