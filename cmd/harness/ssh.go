@@ -14,6 +14,8 @@ import (
 
 	"github.com/kballard/go-shellquote"
 	"github.com/urfave/cli/v2"
+
+	"harness/mountd/wire"
 )
 
 func sshCommand() command {
@@ -45,7 +47,11 @@ func ssh(c *call) error {
 	if err != nil {
 		return err
 	}
-	options, err := sshOptions(c, s, box.Name, cmp.Or(c.String("user"), box.User, "root"))
+	login := cmp.Or(box.User, "root")
+	if c.IsSet("user") {
+		login = wire.ExactLogin + c.String("user")
+	}
+	options, err := sshOptions(c, s, box.Name, login)
 	if err != nil {
 		return err
 	}

@@ -24,9 +24,13 @@ type NetEvent struct {
 	Count    int       `json:"count"`
 }
 
+// ExactLogin, before an SSH login name, refuses the login if the guest lacks that
+// user. Without it such a login is the sandbox's user's.
+const ExactLogin = "+"
+
 // SSHLogin names a public key to register or to revoke.
 type SSHLogin struct {
-	Username  string `json:"username,omitempty"` // any is root
+	Username  string `json:"username,omitempty"` // ignored
 	PublicKey string `json:"public_key"`
 }
 

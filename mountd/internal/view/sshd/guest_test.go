@@ -27,6 +27,8 @@ func (g localGuest) Files(context.Context) (fs.Dir, error) { return g.root, nil 
 
 func (localGuest) StartDir() string { return "/root" }
 
+func (localGuest) Notice() string { return "" }
+
 func (g localGuest) Dial(ctx context.Context, port uint16) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "tcp", "127.0.0.1:"+strconv.Itoa(int(port)))
 }

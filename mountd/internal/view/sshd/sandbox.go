@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
+	"strings"
 	"syscall"
 
 	"golang.org/x/crypto/ssh"
@@ -15,20 +17,32 @@ import (
 	"harness/mountd/internal/core/job"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/ops"
+	"harness/mountd/wire"
 )
 
-// ServeSandbox serves one connection to a sandbox. The login name is a user of the guest.
+// ServeSandbox serves one connection to a sandbox.
 func ServeSandbox(ctx context.Context, to ops.SSHServer, conn net.Conn) error {
 	server := Server{HostKey: to.HostKey,
 		Authorize: func(_ string, key ssh.PublicKey) bool { return to.Admits(key) },
-		Guest: func(user string) (Guest, error) {
-			found, err := to.Sandbox.User(ctx, user)
-			if err != nil {
-				return refusal{err}, nil
-			}
-			return sandboxGuest{to.Sandbox, to.Who, user, found.Home}, nil
-		}}
+		Guest:     func(login string) (Guest, error) { return logIn(ctx, to, login), nil }}
 	return server.Serve(ctx, conn)
+}
+
+// logIn takes the login name for a user of the guest. A client that was given none
+// sends its own user's, so a name that the guest can't use means the sandbox's user.
+func logIn(ctx context.Context, to ops.SSHServer, login string) Guest {
+	user, exact := strings.CutPrefix(login, wire.ExactLogin)
+	found, err := to.Sandbox.User(ctx, user)
+	notice := ""
+	if unusable := err; !exact && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSYS)) {
+		user = ""
+		found, err = to.Sandbox.User(ctx, user)
+		notice = fmt.Sprintf("logging in as %s, since %v", found.Name, unusable)
+	}
+	if err != nil {
+		return refusal{err}
+	}
+	return sandboxGuest{to.Sandbox, to.Who, user, found.Home, notice}
 }
 
 // A refusal gives its reason in each session, where ssh and scp print it. A
@@ -39,11 +53,14 @@ func (r refusal) Start(context.Context, Command) (Process, error) { return nil, 
 func (r refusal) Dial(context.Context, uint16) (net.Conn, error)  { return nil, r.reason }
 func (r refusal) Files(context.Context) (fs.Dir, error)           { return nil, r.reason }
 func (refusal) StartDir() string                                  { return "/" }
+func (refusal) Notice() string                                    { return "" }
 
 type sandboxGuest struct {
 	*sandbox.Sandbox
-	who, user, home string
+	who, user, home, notice string
 }
+
+func (g sandboxGuest) Notice() string { return g.notice }
 
 func (g sandboxGuest) Files(context.Context) (fs.Dir, error) {
 	return g.LiveView().WithOwner(g.Owner(g.user)), nil

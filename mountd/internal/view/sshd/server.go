@@ -35,6 +35,8 @@ type Guest interface {
 	Files(ctx context.Context) (fs.Dir, error)
 	// StartDir returns the folder where SFTP's relative paths start.
 	StartDir() string
+	// Notice returns a sentence for the start of each session's stderr, or "".
+	Notice() string
 }
 
 // A Command is what a session runs.

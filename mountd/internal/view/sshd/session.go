@@ -45,7 +45,12 @@ func serveSession(ctx context.Context, guest Guest, offer ssh.NewChannel) {
 		_ = request.Reply(run != nil || s.adjust(request), nil)
 		if run != nil {
 			s.started = true
-			running.Go(func() { s.finish(run()) })
+			running.Go(func() {
+				if notice := guest.Notice(); notice != "" {
+					s.say(notice)
+				}
+				s.finish(run())
+			})
 		}
 	}
 }
@@ -132,9 +137,13 @@ func sizeOf(cols, rows uint32) Size {
 	return Size{Cols: uint16(min(cols, math.MaxUint16)), Rows: uint16(min(rows, math.MaxUint16))}
 }
 
+func (s *session) say(sentence string) {
+	fmt.Fprintf(s.channel.Stderr(), "harness: %s\r\n", sentence)
+}
+
 func (s *session) finish(exit Exit, err error) {
 	if err != nil {
-		fmt.Fprintf(s.channel.Stderr(), "harness: %v\r\n", err)
+		s.say(err.Error())
 		exit = Exit{Code: failureStatus}
 	}
 	_ = s.channel.CloseWrite()
