@@ -107,7 +107,7 @@ func onOrOff(on bool) string {
 func setCommand() command {
 	var names []string
 	about := "A switch is on or off, and a time may be off. none clears an agents' setting, such as model.\n" +
-		"A new cpus, memory or disk takes a boot in a VM. Its processes are saved first, and\nharness checkout - brings them back. The keys are:\n"
+		"A new cpus, memory or disk takes a boot in a VM. Its processes are saved first, and\nharness checkout - brings them back. A container boots only for more disk or less\nmemory, and that ends its processes unsaved. The keys are:\n"
 	for _, key := range mountd.Keys() {
 		if key.Set {
 			names = append(names, key.Name)

@@ -22,6 +22,25 @@ func userOf(c config) (*string, error) {
 	return &c.Config.User, nil
 }
 
+// UserUnknown reports whether an image in the cache runs as root only because its
+// registry has yet to be asked for its USER.
+func (c Cache) UserUnknown(name string) bool {
+	key, ref, err := canonical(name)
+	if err != nil || ref == nil {
+		return false
+	}
+	known, err := c.readAlias(key)
+	if err != nil || known.User != nil {
+		return false
+	}
+	e, err := c.importedEntry(name, known.Digest)
+	if err != nil {
+		return false
+	}
+	rec, err := e.read()
+	return err == nil && rec.User == nil
+}
+
 // recallUser asks the registry for the USER of an image whose entry was made
 // without it. If that fails it returns nil, and the image runs as root as it did.
 func (c Cache) recallUser(ctx context.Context, ref reference.Reference, digest string) *string {

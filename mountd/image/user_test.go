@@ -45,6 +45,9 @@ func TestAnEntryFromBeforeLearnsItsUser(t *testing.T) {
 		if err != nil || img.User != user {
 			t.Fatalf("%s, the user is %q, want %q (%v)", when, img.User, user, err)
 		}
+		if unknown := c.UserUnknown(name); unknown != (user == "") {
+			t.Errorf("%s, UserUnknown is %v", when, unknown)
+		}
 		return img
 	}
 	publish("app:staff")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -112,10 +113,14 @@ func (c *call) create(d *draft, secrets []firstSecret) (*sandbox.Sandbox, error)
 		}
 	}
 	s, err := c.host.Create(d.Order)
-	if err == nil {
-		c.notes = c.features.Workspace.LastReport(s).Notes
+	if err != nil {
+		return s, err
 	}
-	return s, err
+	c.notes = slices.Clone(c.features.Workspace.LastReport(s).Notes)
+	if d.Shape.User == "" && c.features.Images.UserUnknown(d.Shape.Image) {
+		c.notes = append(c.notes, "its commands run as root, as the image's registry could not be asked for its USER; set user chooses another")
+	}
+	return s, nil
 }
 
 func (c *call) withNotes(made wire.Sandbox, err error) (wire.Sandbox, error) {

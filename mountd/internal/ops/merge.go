@@ -33,7 +33,7 @@ func (r Merge) run(c *call) (wire.Merged, error) {
 	}
 	// A merge brings owners, which must not take the workspace from its user.
 	if !r.DryRun && len(result.Changes) > 0 && userOf(request) != c.sandbox.Info().Shape.User {
-		err = workspace.HandOver(c.ctx, c.sandbox, true)
+		err = workspace.HandOver(c.unhurried(), c.sandbox, true)
 	}
 	merged := describeMerge(result)
 	if r.Strict && err == nil {

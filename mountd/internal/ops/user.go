@@ -46,5 +46,5 @@ func (c *call) setUser(user string) error {
 	if err := c.sandbox.SetUser(c.ctx, user); err != nil {
 		return err
 	}
-	return workspace.HandOver(c.ctx, c.sandbox, c.sandbox.Info().Shape.User != before)
+	return workspace.HandOver(c.unhurried(), c.sandbox, c.sandbox.Info().Shape.User != before)
 }

@@ -20,6 +20,7 @@ import (
 const (
 	handOverTime  = 15 * time.Minute
 	handOverDepth = 512
+	handOverRoom  = 128 << 20 // for the listings of a folder and of those around it
 )
 
 // HandOver gives a folder, and all in it, to the sandbox's user. It makes a
@@ -37,7 +38,7 @@ func (s *Sandbox) HandOver(ctx context.Context, dir string, thorough bool) error
 	defer cancel()
 	folder, attr, err := makeFolders(ctx, root.WithOwner(nil), dir)
 	if err == nil && (thorough || attr.UID != user.UID) {
-		err = handOver(ctx, folder, user, 0)
+		err = handOver(ctx, folder, user, 0, handOverRoom)
 	}
 	if err != nil {
 		return fmt.Errorf("giving %s to the user %s: %w", dir, user.Name, err)
@@ -66,12 +67,18 @@ func makeFolders(ctx context.Context, folder ninep.Tree, dir string) (_ ninep.Tr
 }
 
 // handOver changes a folder last, so that work cut short does not look done.
-func handOver(ctx context.Context, folder ninep.Tree, to guest.User, depth int) error {
-	const atOnce = 8
+func handOver(ctx context.Context, folder fs.Dir, to guest.User, depth, room int) error {
+	const atOnce, entrySize = 8, 32
 	if depth > handOverDepth {
 		return syscall.ELOOP
 	}
 	entries, err := folder.List(ctx)
+	for _, entry := range entries {
+		room -= entrySize + len(entry.Name)
+	}
+	if room < 0 {
+		return fs.Errorf(syscall.EOVERFLOW, "its folders hold too many names; run chown -R in the guest")
+	}
 	var files errgroup.Group
 	files.SetLimit(atOnce)
 	for i := 0; i < len(entries) && err == nil; i++ {
@@ -80,9 +87,9 @@ func handOver(ctx context.Context, folder ninep.Tree, to guest.User, depth int) 
 		switch child, attr, err = folder.Lookup(ctx, entries[i].Name); {
 		case err != nil:
 		case attr.Type() == syscall.S_IFDIR:
-			err = handOver(ctx, child.(ninep.Tree), to, depth+1)
+			err = handOver(ctx, child.(fs.Dir), to, depth+1, room)
 		default:
-			files.Go(func() error { return unlessGone(chown(ctx, child.(ninep.Tree), to)) })
+			files.Go(func() error { return unlessGone(chown(ctx, child, to)) })
 		}
 		err = unlessGone(err)
 	}
@@ -93,12 +100,12 @@ func handOver(ctx context.Context, folder ninep.Tree, to guest.User, depth int) 
 }
 
 // chown leaves alone a file that is the user's, whatever its group.
-func chown(ctx context.Context, file ninep.Tree, to guest.User) error {
+func chown(ctx context.Context, file fs.Node, to guest.User) error {
 	attr, err := file.Stat(ctx)
 	if err != nil || attr.UID == to.UID {
 		return err
 	}
-	return file.SetAttr(ctx, fs.Change{UID: &to.UID, GID: &to.GID})
+	return file.(fs.Changer).SetAttr(ctx, fs.Change{UID: &to.UID, GID: &to.GID})
 }
 
 // unlessGone forgives a file that a job has removed meanwhile.

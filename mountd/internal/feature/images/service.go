@@ -45,6 +45,9 @@ func (v *Service) Dir() (string, error) {
 // List lists those in the cache.
 func (v *Service) List() ([]image.Listing, error) { return v.cache.List() }
 
+// UserUnknown is the cache's.
+func (v *Service) UserUnknown(name string) bool { return v.cache.UserUnknown(name) }
+
 // Remove takes an image out of the cache, and drops its templates.
 func (v *Service) Remove(ctx context.Context, name string) error {
 	if err := v.cache.Remove(ctx, name); err != nil {
