@@ -13,10 +13,11 @@ func copyCommand() command {
 	return command{name: "cp", args: "SRC DST", least: 2, most: 2, run: copyFiles, suggest: []suggester{copyEnds},
 		summary: "copy a file or a folder to or from a sandbox",
 		about: `One of the two is NAME:PATH, or :PATH for the current sandbox; SRC may also be
-NAME@REF:PATH. A relative PATH starts where commands do. As with cp -a, SRC goes
-into a DST that is a folder and otherwise takes its name, SRC/. means the contents,
-and modes, times and link targets are kept. Set-ID bits and special files stay in
-the guest. Write ./a:b for a host file with a colon in its name.`,
+NAME@REF:PATH. A relative PATH starts where commands do, and ~ is the user's home.
+As with cp -a, SRC goes into a DST that is a folder and otherwise takes its name,
+SRC/. means the contents, and modes, times and link targets are kept. Set-ID bits
+and special files stay in the guest. Write ./a:b for a host file with a colon in
+its name.`,
 		examples: "harness cp ./project box:/root\nharness cp box:/root/project/report.txt .\nharness cp box@HEAD~2:/etc old-etc",
 		flags:    quietFlags(switchFlag("recursive", "r R a", "changes nothing: folders are always copied whole"), userFlag("give what is copied in to"))}
 }
@@ -25,6 +26,9 @@ the guest. Write ./a:b for a host file with a colon in its name.`,
 func cutGuestPath(text string) (order client.Copy, inGuest bool) {
 	where, path, inGuest := strings.Cut(text, ":")
 	name, ref, _ := strings.Cut(where, "@")
+	if strings.TrimRight(path, "/") == "~" {
+		path = "~/." // or its copy on the host would be named ~
+	}
 	return client.Copy{Sandbox: name, Ref: ref, GuestPath: cmp.Or(path, ".")}, inGuest && !strings.Contains(name, "/")
 }
 

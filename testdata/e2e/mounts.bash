@@ -73,13 +73,14 @@ sees_mounts() {
 	is "$(guest 'cat /srv/rw/file')" bare
 }
 
-# starts_in FOLDER: a relative path starts there, as commands do.
+# starts_in FOLDER: a relative path starts there, as commands do. scp's starts at home, like ~.
 starts_in() {
 	echo relative >"$WORK/relative"
 	harness ssh --config "$BOX" >"$WORK/ssh-config"
 	harness cp "$WORK/relative" "$BOX:by-cp"
-	scp -q -F "$WORK/ssh-config" "$WORK/relative" "$BOX:by-scp"
+	harness cp "$WORK/relative" "$BOX:~"
+	scp -q -F "$WORK/ssh-config" "$WORK/relative" "$BOX:~/by-scp"
 	gets 201 PUT "/sandboxes/$BOX/files/by-put?relative=true" -T "$WORK/relative"
 	is "$(harness cp "$BOX:by-put" /dev/stdout)" relative
-	is "$(guest 'pwd; cat by-cp by-scp by-put; rm by-cp by-scp by-put' | xargs)" "$1 relative relative relative"
+	is "$(guest 'pwd; set by-cp by-put ~/relative ~/by-scp; cat "$@"; rm "$@"' | xargs)" "$1 relative relative relative relative"
 }

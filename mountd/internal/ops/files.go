@@ -1,8 +1,10 @@
 package ops
 
 import (
+	"cmp"
 	"io"
 	"path"
+	"strings"
 	"syscall"
 
 	"harness/fs"
@@ -36,18 +38,29 @@ type OnFile struct {
 	Relative bool `json:"relative,omitempty"` // it starts where commands do instead
 }
 
-// fromStart makes a path absolute, as a command of that user would take it. It is
-// not cleaned, since a link may come before a "..".
-func (c *call) fromStart(name, user string) (string, error) {
-	if path.IsAbs(name) {
-		return name, nil
+// absolute takes a path as a shell would that starts in workDir, or with none in
+// home. It is not cleaned, since a link may come before a "..".
+func absolute(name, workDir, home string) string {
+	switch {
+	case path.IsAbs(name):
+		return name
+	case hasTilde(name):
+		return home + name[1:]
 	}
-	if dir := c.sandbox.Info().Shape.WorkDir; dir != "" {
-		return dir + "/" + name, nil
+	return cmp.Or(workDir, home) + "/" + name
+}
+
+// fromStart makes a path absolute, as a command of that user would take it.
+func (c *call) fromStart(name, user string) (string, error) {
+	workDir := c.sandbox.Info().Shape.WorkDir
+	if path.IsAbs(name) || workDir != "" && !hasTilde(name) {
+		return absolute(name, workDir, ""), nil // the guest need not be asked
 	}
 	found, err := c.sandbox.User(c.ctx, user)
-	return found.Home + "/" + name, Blame("user", err)
+	return absolute(name, workDir, found.Home), Blame("user", err)
 }
+
+func hasTilde(name string) bool { return strings.HasPrefix(name+"/", "~/") }
 
 // A Finder looks a request's path up as it is at that moment. With follow it
 // goes through a link at the end.
@@ -140,11 +153,8 @@ func (r Download) run(c *call) (Archive, error) {
 		if err != nil {
 			return Archive{}, err
 		}
-		name := r.Path
-		if !path.IsAbs(name) {
-			name = disk.commit.Shape().StartDir() + "/" + name
-		}
-		return r.find(c, disk, name, func(err error) error { return err })
+		shape := disk.commit.Shape()
+		return r.find(c, disk, absolute(r.Path, shape.WorkDir, shape.HomeDir()), func(err error) error { return err })
 	}
 	name, err := c.fromStart(r.Path, "")
 	if err != nil {
