@@ -78,6 +78,9 @@ func (p packer) add(ctx context.Context, at *place, name string) (err error) {
 	case syscall.S_IFLNK:
 		header.Typeflag = tar.TypeSymlink
 		header.Linkname, err = at.target(ctx)
+		if p.linked != nil && isInitsHostname(at.path, header.Linkname) {
+			return nil
+		}
 	case syscall.S_IFIFO:
 		header.Typeflag = tar.TypeFifo
 	case syscall.S_IFCHR, syscall.S_IFBLK:

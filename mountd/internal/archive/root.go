@@ -19,6 +19,12 @@ func PackRoot(ctx context.Context, root fs.Dir, w io.Writer) error {
 	return packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize), linked: map[uint64]string{}}.pack(ctx, w, source.top, ".")
 }
 
+// isInitsHostname knows the link that a guest's init makes at each boot. A container
+// engine mounts a file at that path, and runc refuses a mount that leads into /proc.
+func isInitsHostname(path, target string) bool {
+	return path == "/etc/hostname" && target == "../proc/sys/kernel/hostname"
+}
+
 // describeFully adds to a header what only PackRoot keeps.
 func (p packer) describeFully(ctx context.Context, at *place, header *tar.Header) error {
 	if at.attr.Type() == syscall.S_IFREG && at.attr.Nlink > 1 {
