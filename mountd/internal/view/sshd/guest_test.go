@@ -25,7 +25,7 @@ type localGuest struct {
 
 func (g localGuest) Files(context.Context) (fs.Dir, error) { return g.root, nil }
 
-func (localGuest) StartDir() string { return "/root" }
+func (localGuest) Home() string { return "/root" }
 
 func (localGuest) Notice() string { return "" }
 

@@ -52,7 +52,7 @@ type refusal struct{ reason error }
 func (r refusal) Start(context.Context, Command) (Process, error) { return nil, r.reason }
 func (r refusal) Dial(context.Context, uint16) (net.Conn, error)  { return nil, r.reason }
 func (r refusal) Files(context.Context) (fs.Dir, error)           { return nil, r.reason }
-func (refusal) StartDir() string                                  { return "/" }
+func (refusal) Home() string                                      { return "/" }
 func (refusal) Notice() string                                    { return "" }
 
 type sandboxGuest struct {
@@ -66,7 +66,7 @@ func (g sandboxGuest) Files(context.Context) (fs.Dir, error) {
 	return g.LiveView().WithOwner(g.Owner(g.user)), nil
 }
 
-func (g sandboxGuest) StartDir() string { return cmp.Or(g.Info().Shape.WorkDir, g.home) }
+func (g sandboxGuest) Home() string { return g.home }
 
 func (g sandboxGuest) Start(ctx context.Context, command Command) (Process, error) {
 	options := job.Options{Streamed: true, Env: command.Env, By: g.who}

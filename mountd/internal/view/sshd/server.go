@@ -33,8 +33,9 @@ type Guest interface {
 	Dial(ctx context.Context, port uint16) (net.Conn, error)
 	// Files returns the guest's root folder.
 	Files(ctx context.Context) (fs.Dir, error)
-	// StartDir returns the folder where SFTP's relative paths start.
-	StartDir() string
+	// Home returns the folder where SFTP's relative paths start. It must be the
+	// user's home, wherever commands start, since scp sends ~/x as plain x.
+	Home() string
 	// Notice returns a sentence for the start of each session's stderr, or "".
 	Notice() string
 }

@@ -27,7 +27,7 @@ func serveSFTP(ctx context.Context, guest Guest, channel io.ReadWriteCloser) err
 	if err != nil {
 		return err
 	}
-	f := &files{ctx: ctx, root: root, home: guest.StartDir()}
+	f := &files{ctx: ctx, root: root, home: guest.Home()}
 	if home, err := f.find(f.home, true); err != nil || home.attr.Type() != syscall.S_IFDIR {
 		f.home = "/"
 	}
