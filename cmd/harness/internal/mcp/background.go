@@ -1,10 +1,12 @@
 package mcp
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -25,6 +27,8 @@ const (
 	startTime = time.Second
 	// dyingTime is how long kill waits for the end.
 	dyingTime = 5 * time.Second
+	// recentBytes is how much of the output is compared, to see whether a checkout has changed it.
+	recentBytes = 1 << 10
 )
 
 func (s *server) backgroundTools() []tool {
@@ -43,10 +47,16 @@ type followed struct {
 // A jobPlace tells a job from its copy in a fork.
 type jobPlace struct{ sandbox, job string }
 
-// A cursor holds how many bytes of a job's output the agent has been told of.
+// A cursor holds how much of a job's output the agent has been told of.
 type cursor struct {
 	mu             sync.Mutex
-	stdout, stderr int64
+	stdout, stderr mark
+}
+
+// A mark is a place in a stream, and the bytes just before it.
+type mark struct {
+	offset int64
+	recent []byte
 }
 
 func (s *server) runInBackground(ctx context.Context, box wire.Sandbox, in runInput) ([]sdk.Content, error) {
@@ -139,8 +149,8 @@ func (s *server) follow(ctx context.Context, at jobPlace, patience time.Duration
 		return nil, err
 	}
 	stdout, stderr := newOutputs()
-	stdoutEnd, stdoutErr := s.readNew(ctx, at, job, wire.OutputPart{Stream: "stdout", Offset: told.stdout}, job.StdoutBytes, stdout)
-	stderrEnd, stderrErr := s.readNew(ctx, at, job, wire.OutputPart{Stream: "stderr", Offset: told.stderr}, job.StderrBytes, stderr)
+	stdoutEnd, stdoutErr := s.readNew(ctx, at, job, "stdout", told.stdout, job.StdoutBytes, stdout)
+	stderrEnd, stderrErr := s.readNew(ctx, at, job, "stderr", told.stderr, job.StderrBytes, stderr)
 	if err := cmp.Or(stdoutErr, stderrErr); err != nil {
 		return nil, err
 	}
@@ -148,20 +158,39 @@ func (s *server) follow(ctx context.Context, at jobPlace, patience time.Duration
 	return sayOutputs("job "+job.Name+": "+s.describeStatus(ctx, at, job), stdout, stderr), nil
 }
 
-// readNew reads a stream from part's offset up to size, and returns where to go on.
-func (s *server) readNew(ctx context.Context, at jobPlace, job wire.Job, part wire.OutputPart, size int64, into *ends) (next int64, err error) {
-	if part.Offset > size { // a checkout has taken the job back
-		part.Offset = 0
+// readNew reads a stream from a mark up to size, and returns where to go on.
+func (s *server) readNew(ctx context.Context, at jobPlace, job wire.Job, stream string, from mark, size int64, into *ends) (mark, error) {
+	from, err := s.checkMark(ctx, at, stream, from, size)
+	if err != nil || from.offset == size {
+		return from, err
 	}
-	if part.End = size; part.Offset == size {
-		return size, nil
-	}
-	err = s.Daemon.JobOutputPart(ctx, at.sandbox, at.job, part, into)
-	into.lost = size - part.Offset - into.size()
+	err = s.Daemon.JobOutputPart(ctx, at.sandbox, at.job, wire.OutputPart{Stream: stream, Offset: from.offset, End: size}, into)
+	into.lost = size - from.offset - into.size()
 	if job.ExitCode == nil {
 		size -= int64(into.cutHalfCharacter())
 	}
-	return size, err
+	if into.lost > 0 {
+		from.recent = nil
+	}
+	recent := slices.Concat(from.recent, into.head, into.tail)
+	return mark{size, bytes.Clone(recent[max(0, len(recent)-recentBytes):])}, err
+}
+
+// checkMark returns the stream's start if a checkout has taken the job back
+// before the mark. The job may have printed past it again since.
+func (s *server) checkMark(ctx context.Context, at jobPlace, stream string, m mark, size int64) (mark, error) {
+	if m.offset > size {
+		return mark{}, nil
+	}
+	if len(m.recent) == 0 {
+		return m, nil
+	}
+	var kept bytes.Buffer
+	err := s.Daemon.JobOutputPart(ctx, at.sandbox, at.job, wire.OutputPart{Stream: stream, Offset: m.offset - int64(len(m.recent)), End: m.offset}, &kept)
+	if !bytes.HasSuffix(m.recent, kept.Bytes()) {
+		return mark{}, err
+	}
+	return m, err
 }
 
 func (s *server) describeStatus(ctx context.Context, at jobPlace, job wire.Job) string {

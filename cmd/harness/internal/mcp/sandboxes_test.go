@@ -12,7 +12,7 @@ import (
 // The agent chooses a sandbox's shape. Every other key is left out, a new one too.
 func TestCreateTakesOnlyTheKeysOfAShape(t *testing.T) {
 	offered := slices.Sorted(maps.Keys(schemaOf[createInput]().Properties))
-	if want := []string{"capabilities", "cpus", "disk", "image", "memory", "name"}; !slices.Equal(offered, want) {
+	if want := []string{"capabilities", "cpus", "disk", "image", "memory", "name", "user"}; !slices.Equal(offered, want) {
 		t.Fatalf("create takes %v, want %v", offered, want)
 	}
 	for _, name := range offered {
