@@ -19,7 +19,6 @@ func TestMCP(t *testing.T) {
 	t.Run("files", func(t *testing.T) { testMCPFiles(t, s.connectAgent(t, "-s", "box"), s.connectAgent(t, "-s", "box")) })
 	t.Run("history", func(t *testing.T) { testMCPHistory(s.connectAgent(t, "-s", "box")) })
 	t.Run("branch", func(t *testing.T) { testMCPBranch(s.connectAgent(t, "-s", "box")) })
-	t.Run("container", func(t *testing.T) { testMCPContainer(t, s) })
 	t.Run("limits", func(t *testing.T) { testMCPLimits(t, s) })
 }
 

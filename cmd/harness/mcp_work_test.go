@@ -66,10 +66,12 @@ func testMCPBranch(a outsideAgent) {
 	a.isRefused("read", `"path": "/prize"`, "no such file")
 }
 
-func testMCPContainer(t *testing.T, s site) {
+func TestMCPInAContainer(t *testing.T) {
 	if os.Getuid() != 0 {
 		t.Skip("a container needs root")
 	}
+	s := newSite(t)
+	s.start(t)
 	s.runShell(t, "light", `harness create -q --name light --backend container --image debian --net none --memory 256M --disk 1G`)
 	a := s.connectAgent(t, "-s", "light")
 	a.does("list", "", "a container", "no memory")
@@ -88,4 +90,9 @@ func testMCPContainer(t *testing.T, s site) {
 	a.hears(job, answer, "start")
 	a.does("run", `"command": "echo >/tmp/go"`)
 	a.does("wait", job+`, "timeout_seconds": 600`, "exit code 0\nstdout:\n[1048580 bytes were not kept]\nxxx", "bytes left out", "xxxend\n")
+
+	// A write makes its folders even where the sandbox's user could not.
+	s.runShell(t, "light", `harness -s light set user nobody`)
+	a.does("write", `"path": "/opt/new/deep/file", "content": "x"`)
+	a.does("run", `"command": "stat -c %U:%a /opt /opt/new /opt/new/deep | xargs"`, "stdout:\nroot:755 nobody:755 nobody:755\n")
 }

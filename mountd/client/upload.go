@@ -2,6 +2,7 @@ package client
 
 import (
 	"archive/tar"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/mountd/wire"
@@ -73,6 +76,32 @@ func (c *Client) Upload(ctx context.Context, order Copy) error {
 		return cause
 	}
 	return err
+}
+
+// MakeFolder makes a guest's folder, and any that are missing above it. As with
+// an upload, they are made with root's rights, and belong to the sandbox's user.
+func (c *Client) MakeFolder(ctx context.Context, sandbox, dir string) error {
+	err := c.uploadEmptyFolder(ctx, sandbox, dir)
+	if above := path.Dir(dir); errors.Is(err, syscall.ENOENT) && above != dir {
+		if err = c.MakeFolder(ctx, sandbox, above); err == nil {
+			err = c.uploadEmptyFolder(ctx, sandbox, dir)
+		}
+	}
+	return err
+}
+
+// uploadEmptyFolder leaves a folder that is there already as it is.
+func (c *Client) uploadEmptyFolder(ctx context.Context, sandbox, dir string) error {
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	if err := errors.Join(archive.WriteHeader(&tar.Header{Name: "./", Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}), archive.Close()); err != nil {
+		return err
+	}
+	response, err := c.send(ctx, http.MethodPut, Copy{Sandbox: sandbox, GuestPath: dir}.route(), "application/x-tar", &packed)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 func (c Copy) pack(archive *tar.Writer, path, name string) error {

@@ -8,12 +8,10 @@ import (
 	"path"
 	"strings"
 	"syscall"
-	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
-	"harness/mountd/client"
 )
 
 const (
@@ -133,7 +131,7 @@ func (s *server) write(ctx context.Context, in writeInput) ([]sdk.Content, error
 	tag, err := s.Daemon.WriteFile(ctx, v.sandbox, v.path, []byte(in.Content), v.seen())
 	if errors.Is(err, syscall.ENOENT) && v.seen() == "" {
 		// If this fails, the second write says what is in the way.
-		_, _ = s.runOrKill(ctx, v.sandbox, client.Command{Args: []string{"mkdir", "-p", path.Dir(v.path)}, Dir: "/", Timeout: time.Minute})
+		_ = s.Daemon.MakeFolder(ctx, v.sandbox, path.Dir(v.path))
 		tag, err = s.Daemon.WriteFile(ctx, v.sandbox, v.path, []byte(in.Content), "")
 	}
 	if err != nil {
