@@ -24,6 +24,9 @@ func TestCommitMessages(t *testing.T) {
 		"--if-head is text":   {"-m --if-head is text"},
 		"add the --force one": {"-m add the --force one"},
 		"use python -m venv":  {"use python -m venv", `-m "use python -m venv"`},
+		"fix #12":             {"fix #12", "-m fix #12"},
+		"it's done":           {"it's done", "-m it's done"},
+		"'tis done":           {"'tis done"},
 		"-5 degrees":          {"-5 degrees"},
 	} {
 		for _, text := range texts {
