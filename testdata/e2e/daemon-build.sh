@@ -1,4 +1,5 @@
 # Dockerfiles, built on containers: the files that they give, the cache, and builds that end early.
+. "$E2E/outside.bash"
 . "$E2E/container.bash"
 start_daemon
 needs_root
@@ -83,6 +84,14 @@ has "$(tar -C web -cz . | curl -sS --unix-socket "$HARNESS_HOME/daemon.sock" --d
 	'http://harness/build?name=web&backend=container&memory=256M&net=none')" '"cached":true'
 harness images rm web
 not grep -q web "$H/.images"
+
+# --network=none holds for its step alone.
+echo hello >page
+serve open
+fetch="wget -qO- http://host.internal:$open/page"
+printf 'FROM busybox\nRUN %s\nRUN --network=none ! %s\nRUN %s\n' "$fetch" "$fetch" "$fetch" >web/Dockerfile
+harness build -t online --backend container --memory 256M --disk 256M --net "host.internal:$open" web 2>progress >/dev/null
+is "$(grep -c '^    hello' progress)" 2
 
 # A step that fails is left to be entered, as it ran.
 printf 'FROM app\nARG WHY\nRUN echo $WHY >half; echo broke >&2; exit 3\n' >web/Dockerfile

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"harness/fs"
 	"harness/mountd/internal/buildcontext"
@@ -74,8 +75,8 @@ func (c *call) buildOrder(body wire.Build) (order build.Order, err error) {
 		Maker: strings.Join(slices.Sorted(slices.Values(c.caller.Rights.Sandboxes)), ","), MayUse: c.checkBase, By: c.who(c.caller)}
 	for _, pair := range body.Args {
 		name, value, isPair := strings.Cut(pair, "=")
-		if !isPair || name == "" || strings.Contains(pair, "\x00") {
-			return order, fs.Errorf(syscall.EINVAL, "an argument is KEY=VALUE, with no NUL byte")
+		if !isPair || name == "" || strings.Contains(pair, "\x00") || !utf8.ValidString(pair) {
+			return order, fs.Errorf(syscall.EINVAL, "an argument is KEY=VALUE, in UTF-8 and with no NUL byte")
 		}
 		order.Args[name] = value
 	}
@@ -141,7 +142,8 @@ func (c *call) checkBase(name string) error {
 // takeBuiltSize gives a draft the sizes of its image, if that is a built one, unless keys gave others.
 func (c *call) takeBuiltSize(d *draft, keys wire.Keys) error {
 	built, isBuilt := c.host.FindBuilt(d.Shape.Image)
-	if !isBuilt {
+	// With its tag the name is also a registry's, which a limited token's image does not hide.
+	if !isBuilt || built.Maker != "" && d.Shape.Image != built.Name {
 		d.NotBuilt = true
 		return nil
 	}

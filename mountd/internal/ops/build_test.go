@@ -240,6 +240,18 @@ func TestALimitedTokenGainsNothingByBuilding(t *testing.T) {
 	s.prints("mine", "mine", "cat /two", "", "memory", sandbox.FormatSize(coretest.Shape().Memory))
 }
 
+func TestALimitedTokenHidesNoImageOfARegistry(t *testing.T) {
+	owner := newSite(t)
+	limited := owner
+	limited.who = ops.Holder("id", token.Rights{Sandboxes: []string{"python"}})
+	limited.builds(wire.Build{Name: "python"}, "FROM busybox\n"+`RUN ["dd", "if=/proc/meminfo", "of=/whose"]`, "R")
+	const look = "touch /whose; cat /whose"
+	owner.builds(wire.Build{Name: "app"}, "FROM python", "")
+	owner.prints("built", "app", look, "", "memory", "128M")
+	owner.prints("pulled", "python:latest", look, "", "memory", "128M", "disk", sandbox.FormatSize(coretest.Shape().Disk))
+	owner.prints("asked", "python", look, "MemTotal: 131072 kB\n", "memory", "128M")
+}
+
 func TestBadBuildsAreRefusedBeforeAnyStep(t *testing.T) {
 	s := newSite(t)
 	for want, refused := range map[string]struct {
@@ -249,6 +261,7 @@ func TestBadBuildsAreRefusedBeforeAnyStep(t *testing.T) {
 		"is a built-in image":   {wire.Build{Name: "debian:latest"}, twoSteps},
 		"cannot name an image":  {wire.Build{Name: "App@1"}, twoSteps},
 		"needs a start command": {wire.Build{Name: "a", Ready: "true"}, twoSteps},
+		"in UTF-8":              {wire.Build{Name: "a", Args: []string{"A=\xe9"}}, twoSteps},
 		"a build takes":         {wire.Build{Name: "a", Keys: wire.Keys{"workspace": {"/"}}}, twoSteps},
 		"has no file":           {wire.Build{Name: "a", File: "other"}, twoSteps},
 		`has no "none"`:         {wire.Build{Name: "a"}, twoSteps + "COPY none /"},

@@ -33,7 +33,8 @@ func (b *build) findBase(ctx context.Context, name string, ofResult bool) (docke
 	if !ofResult {
 		shape.Capabilities = nil
 	}
-	if built, found := b.host.HoldBuilt(name, b.pin); found {
+	// Here any name may be a registry's, which a limited token must not hide from those who can pull it.
+	if built, found := b.host.HoldBuilt(name, b.pin); found && (built.Maker == "" || b.Maker != "") {
 		return b.useBuilt(built, baseName{name, ofResult}, shape)
 	}
 	// Whoever wrote the Dockerfile must not choose a path of the host, or a sandbox.

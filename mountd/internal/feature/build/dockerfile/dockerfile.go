@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/moby/buildkit/frontend/dockerfile/instructions"
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
@@ -148,6 +149,9 @@ func (p *planner) parse(text []byte) (globals []instructions.ArgCommand, err err
 		return nil, explainSyntax(err)
 	}
 	for _, node := range result.AST.Children {
+		if !isUTF8(node) {
+			return nil, fs.Errorf(syscall.EINVAL, "line %d is not UTF-8; save the Dockerfile as that", node.StartLine)
+		}
 		p.nodes[node.StartLine] = node
 	}
 	p.lexer = shell.NewLex(result.EscapeToken)
@@ -158,6 +162,11 @@ func (p *planner) parse(text []byte) (globals []instructions.ArgCommand, err err
 		return nil, fs.Errorf(syscall.EINVAL, "the Dockerfile has no FROM")
 	}
 	return globals, nil
+}
+
+// isUTF8 must hold for an instruction, as a step's key and an image's record are JSON, in which all other bytes are alike.
+func isUTF8(node *parser.Node) bool {
+	return utf8.ValidString(node.Original) && !slices.ContainsFunc(node.Heredocs, func(h parser.Heredoc) bool { return !utf8.ValidString(h.Content) })
 }
 
 var (

@@ -117,6 +117,8 @@ func TestRefusalsNameTheCauseAndTheLine(t *testing.T) {
 		"FROM $NONE":                                    "the image's name is empty",
 		"# syntax=a.test/other\nFROM a":                 "line 1: the syntax",
 		"RUN x":                                         "line 1: no build stage",
+		"# caf\xe9\nFROM a\nRUN echo \xe9":              "line 3 is not UTF-8",
+		"FROM a\nCOPY <<E /f\n\xe9\nE":                  "line 2 is not UTF-8",
 		"ARG A":                                         "has no FROM",
 		"":                                              "no instructions",
 		"F\x00R\x00":                                    "save it as UTF-8",
