@@ -9,7 +9,7 @@ import (
 	"syscall"
 
 	"harness/fs"
-	"harness/mountd/internal/buildcontext"
+	"harness/mountd/buildcontext"
 	"harness/mountd/wire"
 )
 

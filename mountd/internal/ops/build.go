@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"harness/fs"
-	"harness/mountd/internal/buildcontext"
+	"harness/mountd/buildcontext"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/build"
 	"harness/mountd/wire"

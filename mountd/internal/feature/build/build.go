@@ -12,7 +12,7 @@ import (
 
 	"harness/cas"
 	"harness/fs"
-	"harness/mountd/internal/buildcontext"
+	"harness/mountd/buildcontext"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/build/copier"
 	"harness/mountd/internal/feature/build/dockerfile"

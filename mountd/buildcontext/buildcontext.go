@@ -36,7 +36,9 @@ const (
 )
 
 // Ignored tells the paths that a .dockerignore leaves out.
-type Ignored struct{ patterns *patternmatcher.PatternMatcher }
+type Ignored struct {
+	patterns *patternmatcher.PatternMatcher
+}
 
 // ParseIgnored reads a .dockerignore.
 func ParseIgnored(text []byte) (ignored Ignored, err error) {
