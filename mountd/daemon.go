@@ -172,6 +172,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 		return nil, err
 	}
 	root := tree.New(server.Host, server.Agents, server.Ops.As(ops.Owner().Called("tree")), []string{program, RunCommand, d.Home.Dir})
+	d.onClose(root.ShelveStrays)
 	startAPI, err := d.listenAPI(server, network)
 	if err != nil {
 		return nil, err

@@ -41,7 +41,7 @@ func (d controlDir) child(name string) node {
 	}
 }
 
-// A forgetfulCtl clears its folder's err of dropped files when it is written to.
+// A forgetfulCtl clears its folder's err of shelved files when it is written to.
 type forgetfulCtl struct {
 	ctlFile
 	dir controlDir
@@ -49,13 +49,13 @@ type forgetfulCtl struct {
 
 func (f forgetfulCtl) Open(ctx context.Context, flags int) (fs.Handle, error) {
 	if writes(flags) {
-		f.dir.temporary.forgetDropped(f.dir.key)
+		f.dir.temporary.forgetMoved(f.dir.key)
 	}
 	return f.ctlFile.Open(ctx, flags)
 }
 
 func (f forgetfulCtl) replace(content []byte) error {
-	f.dir.temporary.forgetDropped(f.dir.key)
+	f.dir.temporary.forgetMoved(f.dir.key)
 	return f.ctlFile.replace(content)
 }
 
@@ -79,13 +79,19 @@ func (d controlDir) withStrays(refusal textFile) textFile {
 }
 
 func (d controlDir) describeStrays() string {
-	present, dropped := d.temporary.strays(d.key)
+	present, moved := d.temporary.strays(d.key)
 	var lines []string
 	for _, name := range slices.DeleteFunc(present, d.isEditorsOwn) {
-		lines = append(lines, fmt.Sprintf("%q is not in a guest, and is dropped %d minutes after it was written; move it or remove it", name, temporaryLifetime/time.Minute))
+		lines = append(lines, fmt.Sprintf("%q is not in a guest; move it or remove it, or after %d minutes it goes to %s", name, temporaryLifetime/time.Minute, d.temporary.shelf))
 	}
-	for _, name := range slices.DeleteFunc(dropped, d.isEditorsOwn) {
-		lines = append(lines, fmt.Sprintf("%q was not in a guest, and has been dropped", name))
+	for _, file := range moved {
+		switch {
+		case d.isEditorsOwn(file.name):
+		case file.to == "":
+			lines = append(lines, fmt.Sprintf("%q was not in a guest; it was empty, and is gone", file.name))
+		default:
+			lines = append(lines, fmt.Sprintf("%q was not in a guest, and is now %q", file.name, file.to))
+		}
 	}
 	if len(lines) == 0 {
 		return ""
@@ -131,8 +137,8 @@ func (t *temporaryFiles) unsettled(dir string) (wait time.Duration) {
 	return wait
 }
 
-// strays returns sorted names.
-func (t *temporaryFiles) strays(dir string) (present, dropped []string) {
+// strays returns those that are there, by name, and those that have left, oldest first.
+func (t *temporaryFiles) strays(dir string) (present []string, moved []movedFile) {
 	t.lock()
 	defer t.mu.Unlock()
 	for at, file := range t.files {
@@ -140,18 +146,12 @@ func (t *temporaryFiles) strays(dir string) (present, dropped []string) {
 			present = append(present, at.name)
 		}
 	}
-	for _, at := range t.dropped {
-		if at.dir == dir {
-			dropped = append(dropped, at.name)
-		}
-	}
 	slices.Sort(present)
-	slices.Sort(dropped)
-	return present, slices.Compact(dropped)
+	return present, slices.DeleteFunc(slices.Clone(t.moved), func(file movedFile) bool { return file.dir != dir })
 }
 
-func (t *temporaryFiles) forgetDropped(dir string) {
+func (t *temporaryFiles) forgetMoved(dir string) {
 	t.lock()
 	defer t.mu.Unlock()
-	t.dropped = slices.DeleteFunc(t.dropped, func(at temporaryName) bool { return at.dir == dir })
+	t.moved = slices.DeleteFunc(t.moved, func(file movedFile) bool { return file.dir == dir })
 }

@@ -109,7 +109,7 @@ func TestAStrayIsReportedPastSuccessesAndItsEnd(t *testing.T) {
 		box.errSays(`"note" is not in a guest`)
 		command("checkout nope")
 		time.Sleep(11 * time.Minute)
-		box.errSays(`"checkout nope"`, `"note" was not in a guest, and has been dropped`)
+		box.errSays(`"checkout nope"`, `"note" was not in a guest, and is now`)
 		command("branch b")
 		box.errSays()
 		for i := range 30 {

@@ -29,20 +29,20 @@ type temporaryName struct{ dir, name string }
 type temporaryFiles struct {
 	mu    sync.Mutex // guards the files' fields too
 	files map[temporaryName]*temporaryFile
-	// dropped names the newest of those that outlived their time.
-	dropped []temporaryName
+	// Those that outlive their time go to this folder of the host. moved has the newest of them.
+	shelf string
+	moved []movedFile
 }
 
-func newTemporaryFiles() *temporaryFiles {
-	return &temporaryFiles{files: map[temporaryName]*temporaryFile{}}
+func newTemporaryFiles(shelf string) *temporaryFiles {
+	return &temporaryFiles{files: map[temporaryName]*temporaryFile{}, shelf: shelf}
 }
 
 func (t *temporaryFiles) lock() {
 	t.mu.Lock()
 	for at, file := range t.files {
-		if time.Since(file.modified) > temporaryLifetime {
-			delete(t.files, at)
-			t.dropped = append(t.dropped[max(0, len(t.dropped)-maxTemporaryFiles):], at)
+		if time.Since(file.modified) > temporaryLifetime && t.shelve(at) != nil {
+			file.modified = time.Now() // it stays, and err goes on naming it
 		}
 	}
 }

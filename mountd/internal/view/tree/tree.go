@@ -10,6 +10,7 @@ package tree
 import (
 	"context"
 	"crypto/rand"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -34,11 +35,17 @@ type tree struct {
 	fingerprintKey string
 }
 
+// A Root is the top folder of the tree.
+type Root interface {
+	fs.Dir
+	ShelveStrays() error
+}
+
 // New returns the root of the tree. Each sandbox's run file executes runner,
 // followed by the sandbox's ID, "--" and the arguments.
-func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string) fs.Dir {
-	t := &tree{host: host, do: do, agents: agents, runner: runner, started: time.Now(), temporary: newTemporaryFiles(), caches: newCommitCaches(),
-		fingerprintKey: rand.Text()}
+func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string) Root {
+	t := &tree{host: host, do: do, agents: agents, runner: runner, started: time.Now(), caches: newCommitCaches(),
+		temporary: newTemporaryFiles(filepath.Join(host.Dir, shelfFolder)), fingerprintKey: rand.Text()}
 	files := folder{modified: t.started, children: func() []child {
 		children := []child{
 			{"ctl", ctlFile{ctl.Root(do, host), &host.Backlog, t.describer(ops.DescribeHost{})}},
