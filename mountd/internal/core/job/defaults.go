@@ -2,7 +2,9 @@ package job
 
 import (
 	"cmp"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"harness/guest"
@@ -17,9 +19,20 @@ type Defaults struct {
 }
 
 func (d Defaults) fill(command *guest.Command) {
-	command.Env, command.Dir = slices.Concat(d.Env, command.Env), cmp.Or(command.Dir, d.Dir)
+	command.Env, command.Dir = slices.Concat(d.Env, command.Env), d.resolve(command.Dir)
 	command.User = cmp.Or(command.User, d.User)
 	if command.Terminal == nil {
 		command.Timeout = cmp.Or(command.Timeout, d.Timeout)
 	}
+}
+
+// resolve starts a relative folder where jobs start. What stays relative, init starts at the user's home.
+func (d Defaults) resolve(dir string) string {
+	switch {
+	case dir == "~" || strings.HasPrefix(dir, "~/"):
+		return "." + dir[1:]
+	case path.IsAbs(dir):
+		return dir
+	}
+	return path.Join(d.Dir, dir)
 }

@@ -108,7 +108,7 @@ func (t *Table) New(name string) (*Job, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.names[name] != nil {
-		return nil, fs.Errorf(syscall.EEXIST, "job %s exists already; rmdir it or choose another name", name)
+		return nil, fs.Errorf(syscall.EEXIST, "job %s exists already; choose another name, or remove it with rmdir or harness job rm", name)
 	}
 	if len(t.jobs) >= maxOpen {
 		ended, _ := t.endedJobs(false)
