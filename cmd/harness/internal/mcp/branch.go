@@ -43,7 +43,9 @@ func (s *server) branch(ctx context.Context, in branchInput) ([]sdk.Content, err
 	if at := slices.IndexFunc(before, isBranch(in.Name)); at >= 0 {
 		line += fmt.Sprintf(" It was at %.12s.", before[at].SnapshotID)
 	}
-	if moved.Current {
+	if moved.Current && ref == "" {
+		line += " It is the current one and you gave no ref, so nothing has changed."
+	} else if moved.Current {
 		line += " It is the current one, so the sandbox is now in that state; a checkout of - undoes that."
 	}
 	return sayLines(append([]string{line}, notes...), ""), nil

@@ -12,7 +12,7 @@ import (
 // BranchOptions say how to make a branch.
 type BranchOptions struct {
 	Ref string // empty for head
-	// Force moves the branch if it exists, and checks it out if it is current.
+	// Force moves the branch if it exists, and checks it out if it is current and Ref is given.
 	Force bool
 	// Switch makes it the current branch. The machine stays as it is unless
 	// Ref is given.
@@ -40,10 +40,10 @@ func (s *Sandbox) Branch(ctx context.Context, name string, options BranchOptions
 		}
 		c.refs[name] = commit.ID
 		current := name == s.record.Branch
-		if current || options.Switch && options.Ref != "" {
+		if (current || options.Switch) && options.Ref != "" {
 			return s.checkout(ctx, c, commit, position{Head: commit.ID, Branch: name, MovesBranch: current}, CheckoutOptions{})
 		}
-		if options.Switch {
+		if options.Switch && !current {
 			c.switchBranch(name)
 		}
 		return c.apply()

@@ -163,7 +163,7 @@ func (s *Sandbox) findBase(name string) (*Commit, error) {
 		}
 	}
 	if found == nil {
-		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID", s.Name(), name)
+		return nil, fs.Errorf(syscall.ENOENT, "%s has no branch or commit %.80q; look among its branches and in its log, and give 4 digits or more of an ID, or NAME@REF for another sandbox's", s.Name(), name)
 	}
 	return found, nil
 }

@@ -289,6 +289,17 @@ func TestTheReflogNamesTheWorkThatAForcedBranchLeft(t *testing.T) {
 	})
 }
 
+func TestForcingTheCurrentBranchWithNoRefKeepsTheWork(t *testing.T) {
+	inWorld(t, brief, func(t *testing.T, w world) {
+		a := w.Create("a")
+		w.write(a, "uncommitted")
+		for _, options := range []sandbox.BranchOptions{{Force: true}, {Force: true, Switch: true}} {
+			w.Must(a.Branch(t.Context(), "main", options))
+			w.holds(a, "uncommitted", "uncommitted")
+		}
+	})
+}
+
 func TestTheReflogAndUndropUndoADeletedBranch(t *testing.T) {
 	inWorld(t, brief, func(t *testing.T, w world) {
 		ctx, a := t.Context(), w.Create("a")
