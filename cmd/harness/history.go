@@ -180,5 +180,6 @@ func fork(c *call) error {
 	if err != nil {
 		return err
 	}
+	printNotes(c, made.Notes...)
 	return printResult(c, made, made.Name)
 }

@@ -27,10 +27,16 @@ func (r Fork) run(c *call) (wire.Sandbox, error) {
 		return wire.Sandbox{}, err
 	}
 	options := sandbox.ForkOptions{Ref: ref, NoHistory: r.NoHistory, Settings: c.inherit}
+	var fork *sandbox.Sandbox
 	if c.caller.IsGuest() {
-		return c.describeMade(c.forkForGuest(name, options))
+		fork, err = c.forkForGuest(name, options)
+	} else {
+		fork, err = c.sandbox.Fork(c.ctx, name, options)
 	}
-	return c.describeMade(c.sandbox.Fork(c.ctx, name, options))
+	if err == nil {
+		c.awaitServer(fork, 0)
+	}
+	return c.withNotes(c.describeMade(fork, err))
 }
 
 func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.Sandbox, error) {

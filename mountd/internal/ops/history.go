@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 	"syscall"
@@ -138,7 +139,9 @@ func (r MakeBranch) run(c *call) (wire.Branch, error) {
 	}
 	check := func() error { return cmp.Or(c.checkBranchQuota(), c.checkBorrowQuota(ref)) }
 	return spend(c, historyQuota, check, func() (wire.Branch, error) {
-		err := c.sandbox.Branch(c.ctx, r.Name, sandbox.BranchOptions{Ref: ref, Force: r.Force, Switch: r.Switch})
+		err := c.serving(func(ctx context.Context) error {
+			return c.sandbox.Branch(ctx, r.Name, sandbox.BranchOptions{Ref: ref, Force: r.Force, Switch: r.Switch})
+		})
 		return c.describeBranch(r.Name), err
 	})
 }
@@ -169,7 +172,9 @@ func (r Checkout) run(c *call) (wire.Sandbox, error) {
 	}
 	return spend(c, historyQuota, func() error { return c.checkBorrowQuota(target) }, func() (wire.Sandbox, error) {
 		before := c.size()
-		err := c.sandbox.Checkout(c.ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot})
+		err := c.serving(func(ctx context.Context) error {
+			return c.sandbox.Checkout(ctx, target, sandbox.CheckoutOptions{Force: r.Force, Boot: r.Boot})
+		})
 		c.noteSize(before)
 		return c.withNotes(c.after(err))
 	})

@@ -101,7 +101,9 @@ func (Pause) run(c *call) (wire.Sandbox, error) { return c.after(c.sandbox.Pause
 // Resume wakes a paused sandbox.
 type Resume struct{ On }
 
-func (Resume) run(c *call) (wire.Sandbox, error) { return c.after(c.sandbox.Resume(c.ctx)) }
+func (Resume) run(c *call) (wire.Sandbox, error) {
+	return c.withNotes(c.after(c.serving(c.sandbox.Resume)))
+}
 
 // Stop shuts the guest down, and keeps its disk.
 type Stop struct{ On }
@@ -111,7 +113,9 @@ func (Stop) run(c *call) (wire.Sandbox, error) { return c.after(c.sandbox.Stop(c
 // Start boots a stopped sandbox, or wakes a paused one.
 type Start struct{ On }
 
-func (Start) run(c *call) (wire.Sandbox, error) { return c.after(c.sandbox.Start(c.ctx)) }
+func (Start) run(c *call) (wire.Sandbox, error) {
+	return c.withNotes(c.after(c.serving(c.sandbox.Start)))
+}
 
 // Resize sizes the sandbox's terminal.
 type Resize struct {

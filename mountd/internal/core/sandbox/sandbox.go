@@ -64,6 +64,7 @@ type Sandbox struct {
 	dropped map[cas.Hash]dropMark
 
 	added    atomic.Int64 // bytes that its changes have put in the store, under this daemon
+	starts   atomic.Int64 // of its service, under this daemon
 	forkedBy atomic.Pointer[[]string]
 
 	// These need mu alone.

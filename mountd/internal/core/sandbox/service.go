@@ -30,6 +30,7 @@ func (s *Sandbox) startService() {
 	if service.Start == "" {
 		return
 	}
+	s.starts.Add(1)
 	if earlier, err := s.jobs.Get(ServiceJob); err == nil {
 		s.jobs.Remove(earlier)
 	}
@@ -47,6 +48,9 @@ func (s *Sandbox) startService() {
 		s.Report(fs.Errorf(fs.Errno(err), "the start command was not run: %w", err))
 	}
 }
+
+// ServiceStarts counts the boots that ran a start command.
+func (s *Sandbox) ServiceStarts() int64 { return s.starts.Load() }
 
 // AwaitService waits until the server of a sandbox that has just booted is ready.
 // A start command may exit with 0, and leave the server behind.
