@@ -26,6 +26,8 @@ func noise(size int) []byte {
 
 func testOutcomes(t *testing.T, b *box) {
 	b.sh(t, `echo 'echo plain "$1"' > /tmp/plain; cp /tmp/plain /tmp/data; chmod +x /tmp/plain`)
+	b.sh(t, `printf '#!/bin/sh\r\n' > /tmp/crlf; chmod +x /tmp/crlf`)
+	const noInterpreter = "harness: /tmp/crlf: its interpreter or loader was not found; check its #! line, which must not end in CRLF\n"
 	long := strings.Repeat("#"+strings.Repeat("x", 1022)+"\n", 2048) + "cat; echo end"
 	for name, c := range map[string]struct {
 		cmd  guest.Command
@@ -41,6 +43,7 @@ func testOutcomes(t *testing.T, b *box) {
 		"no #!":        {guest.Command{Args: []string{"./plain", "x"}, Dir: "/tmp"}, result{stdout: "plain x\n"}},
 		"own PATH":     {guest.Command{Args: []string{"plain", "y"}, Env: []string{"PATH=/bin:/tmp"}}, result{stdout: "plain y\n"}},
 		"missing":      {args("nope"), result{"", "harness: nope: not found\n", guest.Exit{Code: 127}}},
+		"CRLF":         {args("/tmp/crlf"), result{"", noInterpreter, guest.Exit{Code: 127}}},
 		"not runnable": {args("/tmp/data"), result{"", "harness: /tmp/data: permission denied\n", guest.Exit{Code: 126}}},
 		"timeout": {
 			guest.Command{Script: []byte("sleep 1000 & wait"), Timeout: 100 * time.Millisecond},

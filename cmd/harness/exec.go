@@ -54,7 +54,14 @@ func execute(c *call) error {
 		return runOnTerminal(s.Client, s.sandbox, command)
 	}
 	command.Signals = relayedSignals()
-	return runCommand(context.Background(), s.Client, s.sandbox, command)
+	err = runCommand(context.Background(), s.Client, s.sandbox, command)
+	const notFound = 127
+	if exit := (exitError{}); errors.As(err, &exit) && exit.code == notFound && !c.hasDashes {
+		if box, missing := s.Sandbox(c.ctx(), command.Args[0]); missing == nil {
+			printNotes(c, "to run a command in the sandbox "+box.Name+", write harness exec "+box.Name+" -- CMD")
+		}
+	}
+	return err
 }
 
 // runFile is what a sandbox's run file executes: HOME ID -- CMD [ARG…].

@@ -27,6 +27,7 @@ type program struct {
 	user      *account
 	script    script
 	unusable  error // why it can't be run
+	found     bool  // as a file that the job's arguments name
 	// mayUseShare is set if starting it may take init's own FUSE server.
 	mayUseShare bool
 }
@@ -45,6 +46,7 @@ func findProgram(request *protocol.Start, scripts *scriptFiles) (*program, error
 	switch {
 	case len(request.Args) > 0:
 		user.look(func() { p.path, p.unusable = lookPath(request.Args[0], searchPath, dir) })
+		p.found = p.unusable == nil
 	case len(request.Script) > 0:
 		// With sh -c the text would be an argument, and "pkill -f x" would match its own shell.
 		if p.script, err = scripts.store(request.Script); err == nil {
@@ -145,6 +147,9 @@ func (p *program) excuse(stderr int, why error) protocol.Exit {
 	exit, reason := protocol.Exit{Code: notRunnable}, why.Error()
 	if errors.Is(why, unix.ENOENT) || errors.Is(why, unix.ENOTDIR) {
 		exit.Code, reason = notFound, "not found"
+		if p.found {
+			reason = "its interpreter or loader was not found; check its #! line, which must not end in CRLF"
+		}
 	}
 	_, _ = unix.Write(stderr, []byte("harness: "+protocol.Printable(p.args[0])+": "+reason+"\n")) // it fits in any pipe
 	return exit
