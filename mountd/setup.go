@@ -49,9 +49,6 @@ func setUpImages(ctx context.Context, cache image.Cache, asked []string, progres
 		names = append(image.Names(), image.Dev)
 	}
 	for _, name := range names {
-		if err := cache.Renew(ctx, name); err != nil {
-			fmt.Fprintf(progress, "keeping the earlier image %s: %v\n", name, err)
-		}
 		_, err := cache.Image(ctx, name)
 		switch {
 		case ctx.Err() != nil:

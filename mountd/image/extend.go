@@ -98,7 +98,7 @@ func (c Cache) foundation(ctx context.Context, name string, additions []Addition
 		base, err := c.Image(ctx, name)
 		return base, nil, err
 	}
-	r, _ := c.recipeInUse(name)
+	r, _ := findRecipe(name)
 	if r.debian == nil {
 		return Image{}, nil, fs.Errorf(syscall.ENOTSUP, "%s is made of Debian's packages, and cannot be added to the image %.200q; use image=debian or image=dev", askers[0], name)
 	}

@@ -30,10 +30,8 @@ type Image struct {
 // A recipe makes one image.
 type recipe struct {
 	name, entry string
-	// former is the entry of an earlier recipe. It serves until Renew builds this one.
-	former string
-	env    []string
-	user   string
+	env         []string
+	user        string
 	// debian is set if the image is that system, and so can take more packages.
 	debian *system
 	// write sends the root filesystem to w as a tar archive.
@@ -46,10 +44,8 @@ const (
 )
 
 func recipes() []recipe {
-	debian := debianRecipe("debian", "debian13b", debianSystem())
-	debian.former = "debian13"
 	return []recipe{
-		debian,
+		debianRecipe("debian", "debian13b", debianSystem()),
 		debianRecipe(Dev, "dev13", devSystem()),
 		debianRecipe("debian12", "debian", system{release: debian12()}),
 		{name: "busybox", entry: "busybox", env: []string{guestPath, "HOME=/root"}, write: writeBusybox},
@@ -76,16 +72,6 @@ func findRecipe(name string) (recipe, bool) {
 	return recipe{}, false
 }
 
-// recipeInUse is findRecipe, with the former entry if the cache has only that.
-// An upgraded host thus needs no network for an image that it had.
-func (c Cache) recipeInUse(name string) (recipe, bool) {
-	r, ok := findRecipe(name)
-	if r.former != "" && !c.has(r.entry) && c.has(r.former) {
-		r.entry = r.former
-	}
-	return r, ok
-}
-
 func (c Cache) has(name string) bool {
 	e, err := c.entry(name)
 	if err != nil {
@@ -93,16 +79,6 @@ func (c Cache) has(name string) bool {
 	}
 	_, err = e.read()
 	return !errors.Is(err, os.ErrNotExist)
-}
-
-// Renew builds a built-in image anew if the cache has it from an earlier recipe.
-func (c Cache) Renew(ctx context.Context, name string) error {
-	r, _ := findRecipe(name)
-	if r.former == "" || !c.has(r.former) {
-		return nil
-	}
-	_, err := c.builtIn(ctx, r)
-	return err
 }
 
 // BuiltIn lists the images that harness can build, the default one first.
@@ -124,7 +100,7 @@ func Names() []string { return []string{"debian", "busybox"} }
 func (c Cache) Image(ctx context.Context, name string) (Image, error) {
 	var rec record
 	var err error
-	if r, ok := c.recipeInUse(name); ok {
+	if r, ok := findRecipe(name); ok {
 		rec, err = c.builtIn(ctx, r)
 	} else {
 		rec, err = c.imported(ctx, name)
@@ -150,7 +126,7 @@ func (c Cache) builtIn(ctx context.Context, r recipe) (record, error) {
 }
 
 func (c Cache) entryOf(name, digest string) (entry, error) {
-	if r, ok := c.recipeInUse(name); ok {
+	if r, ok := findRecipe(name); ok {
 		return c.entry(r.entry)
 	}
 	return c.importedEntry(name, digest)

@@ -79,23 +79,15 @@ func (c Cache) Remove(ctx context.Context, name string) error {
 	return c.setAlias(ctx, key, nil)
 }
 
-// removeBuiltIn removes the former entry too, which would otherwise serve again.
 func (c Cache) removeBuiltIn(ctx context.Context, r recipe, absent error) error {
-	result := absent
-	for _, name := range []string{r.former, r.entry} {
-		e, err := c.entry(name)
-		if err != nil {
-			return err
-		}
-		if _, err := os.Stat(e.dir); name == "" || err != nil {
-			continue
-		}
-		if err := e.remove(ctx); err != nil {
-			return err
-		}
-		result = nil
+	e, err := c.entry(r.entry)
+	if err != nil {
+		return err
 	}
-	return result
+	if _, err := os.Stat(e.dir); err != nil {
+		return absent
+	}
+	return e.remove(ctx)
 }
 
 func (e entry) remove(ctx context.Context) error {

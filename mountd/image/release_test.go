@@ -68,28 +68,3 @@ func TestEachKernelGetsItsOwnModules(t *testing.T) {
 		t.Errorf("the mirror was not asked for Debian 12's kernel: %v", err)
 	}
 }
-
-func TestImageOfAnEarlierRecipeServesOffline(t *testing.T) {
-	c, requests := offlineCache(t, map[string]string{"kernel13-v2": `{"digest": "k"}`, "debian13-v2": `{"digest": "old"}`})
-	wantDigest := func(want string) {
-		t.Helper()
-		if img, err := c.Image(t.Context(), "debian"); img.Digest != want {
-			t.Errorf("debian is %+v, %v; want the digest %s", img, err, want)
-		}
-	}
-	wantDigest("old")
-	if requests.Load() != 0 {
-		t.Error("the mirror was asked")
-	}
-	wantError(t, c.Renew(t.Context(), "debian"), syscall.EIO, "check the network")
-	wantDigest("old")
-
-	check(t, os.Mkdir(filepath.Join(c.Dir, "debian13b-v2"), 0o755))
-	check(t, os.WriteFile(filepath.Join(c.Dir, "debian13b-v2", recordName), []byte(`{"digest": "new"}`), 0o644))
-	check(t, c.Renew(t.Context(), "debian"))
-	wantDigest("new")
-
-	check(t, c.Remove(t.Context(), "debian"))
-	wantError(t, c.Remove(t.Context(), "debian"), syscall.ENOENT, "not in the cache")
-	wantDigest("")
-}
