@@ -51,7 +51,7 @@ func Open(address string) (b Bucket, plain string, err error) {
 	scheme, rest, isURL := strings.Cut(address, "://")
 	switch scheme = strings.ToLower(scheme); {
 	case isURL && scheme == "s3":
-		return openS3("s3://" + rest)
+		return openS3("s3://" + strings.TrimSpace(rest)) // as pasted
 	case isURL && scheme == "file":
 		if address, err = url.PathUnescape(strings.TrimPrefix(rest, "localhost")); err != nil {
 			address = rest

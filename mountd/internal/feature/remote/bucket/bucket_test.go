@@ -150,6 +150,7 @@ func TestS3(t *testing.T) {
 func TestAddresses(t *testing.T) {
 	for typed, want := range map[string]string{
 		"S3://boxes":           "s3://boxes",
+		"s3://boxes/a \r\n":    "s3://boxes/a",
 		"s3://boxes//a/b/":     "s3://boxes/a/b",
 		"/mnt//boxes/":         "/mnt/boxes",
 		"file:///mnt/my%20box": "/mnt/my box",

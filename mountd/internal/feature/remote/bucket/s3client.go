@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
@@ -61,8 +62,8 @@ func (c *s3Clients) get(ctx context.Context) (client s3Client, err error) {
 	}
 	if c.current == nil {
 		if c.current, client.credentials, err = c.load(ctx); err != nil {
-			return client, fs.Errorf(syscall.EACCES, "the daemon has no AWS credentials (%.300s); put them in ~/.aws/credentials, "+
-				"or start it with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err.Error())
+			return client, fs.Errorf(syscall.EACCES, "the daemon has no AWS credentials (%.300s); put them in %s, "+
+				"or start it with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY", err.Error(), cmp.Or(os.Getenv("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"))
 		}
 	}
 	client.Client = c.current
