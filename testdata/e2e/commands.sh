@@ -24,8 +24,9 @@ for client in "${clients[@]}"; do wait "$client"; done
 
 # So does one that opens exec again to read, however often, and however it wrote.
 # take_turn NAME waits until that client is told to go on, and turn NAME tells it and waits.
-take_turn() { read -r _ <"$WORK/$1"; }
-turn() { echo >"$WORK/$1" && read -r _ <"$WORK/done"; }
+# With <>, a reader gets no end of file from a writer of the turn before.
+take_turn() { read -r _ <>"$WORK/$1"; }
+turn() { echo >"$WORK/$1" && take_turn "done"; }
 mkfifo "$WORK"/{a,b,c,done}
 client() { for step in "${@:2}"; do take_turn "$1" && eval "$step" >>"$WORK/read" && echo >"$WORK/done"; done; }
 export WORK && export -f client take_turn

@@ -21,7 +21,7 @@ func samples() []Body {
 		&Reply{Call: 1, Errno: 2, Sentence: "s", Jobs: []string{"j"}, Token: 3, Input: 4, From: Offsets{5, 6}, Lacks: []string{"f"}},
 		&Start{
 			ID: "j", Serial: 1, Args: []string{"a", ""}, Env: []string{"e"}, Dir: "d", Script: []byte("s"),
-			Timeout: time.Microsecond, Stdin: true, Terminal: true, Size: Size{80, 24},
+			Timeout: time.Microsecond, Stdin: true, Terminal: true, Size: Size{80, 24}, User: "u",
 		},
 		&Attach{ID: "j", From: Offsets{1, 2}},
 		&Attachment{ID: "j", Token: 1},
@@ -40,7 +40,7 @@ func TestEncodingIsFixed(t *testing.T) {
 		"\x02\x01a\x01b\x036.1",
 		"\x01\xac\x02\x01\x09\x01h\x01j\x0f\x02\x04|\x01\x01/\x01\x01f",
 		"\x01\x02\x01s\x01\x01j\x03\x04\x05\x06|\x01\x01f",
-		"\x01j\x01\x02\x01a\x00\x01\x01e\x01d\x01s\xe8\x07\x01\x00\x01\x50\x18",
+		"\x01j\x01\x02\x01a\x00\x01\x01e\x01d\x01s\xe8\x07\x01\x00\x01\x50\x18|\x01u",
 		"\x01j\x01\x02",
 		"\x01j\x01",
 		"\x01\x09\x01",

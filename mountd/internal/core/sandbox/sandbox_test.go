@@ -106,6 +106,7 @@ func FuzzRefsAndNames(f *testing.F) {
 
 func TestAnIllegalTransitionIsRefused(t *testing.T) {
 	s := &Sandbox{state: stopped, log: slog.New(slog.DiscardHandler)}
+	s.naming.Store(&naming{name: "a"})
 	if err := s.enter(paused, nil); !errors.Is(err, ErrTransition) || s.state != stopped {
 		t.Errorf("got %v, and the state %s", err, s.state)
 	}
