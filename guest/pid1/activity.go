@@ -102,8 +102,8 @@ func cpuTime(group *cgroup) time.Duration {
 	}
 	defer closeAll(fd)
 	var text [64]byte
-	var microseconds time.Duration
+	var microseconds int64
 	n, _ := unix.Read(fd, text[:])
 	_, _ = fmt.Sscanf(string(text[:max(n, 0)]), "usage_usec %d", &microseconds)
-	return microseconds * time.Microsecond
+	return time.Duration(microseconds) * time.Microsecond
 }

@@ -30,7 +30,7 @@ type progress struct {
 
 // A patience decides how long a job lingers.
 type patience struct {
-	factor time.Duration
+	factor int
 	since  progress // when a filter was last at work
 	asleep bool     // at the last look
 }
@@ -43,7 +43,7 @@ func (p *patience) over(now progress, doing activity) bool {
 	idle := doing == sleeping && p.asleep
 	p.asleep = doing == sleeping
 	switch {
-	case now.waited >= lingerLimit*p.factor:
+	case now.waited >= lingerLimit*time.Duration(p.factor):
 		return true
 	case doing == filtering:
 		p.since = now
@@ -53,7 +53,7 @@ func (p *patience) over(now progress, doing activity) bool {
 	case now.waited-p.since.waited < lingerGrace:
 		return false
 	}
-	return idle || now.cpu-p.since.cpu >= lingerGrace*p.factor
+	return idle || now.cpu-p.since.cpu >= lingerGrace*time.Duration(p.factor)
 }
 
 // linger ends a job once nothing can write to its outputs any more, or patience is over.

@@ -43,7 +43,7 @@ func (c *Client) Build(ctx context.Context, order wire.Build, report func(wire.B
 		case err != nil:
 			return wire.Image{}, fs.Errorf(syscall.EIO, "the daemon broke off the build (%w); build again to go on from the last finished step", err)
 		case event.Error != nil:
-			return wire.Image{}, event.Error.Err()
+			return wire.Image{}, event.Err()
 		case event.Image != nil:
 			return *event.Image, nil
 		}

@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"math"
 	"syscall"
@@ -67,7 +68,7 @@ func (o *outputReader) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	n, err := o.reader.Read(o.ctx, p[:min(int64(len(p)), left)])
-	if err == io.EOF && o.follows && !o.job.Status().Ended() {
+	if errors.Is(err, io.EOF) && o.follows && !o.job.Status().Ended() {
 		// A closing daemon ends the output of a job that it has only paused.
 		_, err = o.job.Wait(o.ctx)
 		err = cmp.Or(err, io.EOF)

@@ -193,7 +193,7 @@ func (c *http1Relay) passResponses(ctx context.Context) error {
 
 // passResponse reports whether the connection can carry another.
 func (c *http1Relay) passResponse(ctx context.Context, x *exchange) (more bool, err error) {
-	response, names, err := c.readFinalHead(x)
+	response, names, err := c.readFinalHead(x) //nolint:bodyclose // it is read from the head alone
 	if err != nil {
 		c.refuse(http.StatusBadGateway, c.network.explain(ctx, c.route.target, err))
 		return false, nil
@@ -255,7 +255,7 @@ func (c *http1Relay) readFinalHead(x *exchange) (response *http.Response, names 
 		if err != nil {
 			return nil, nil, err
 		}
-		response, err := http.ReadResponse(readerOf(block), x.request) //nolint:bodyclose // it has none
+		response, err := http.ReadResponse(readerOf(block), x.request)
 		if err != nil {
 			return nil, nil, err
 		}
