@@ -58,7 +58,8 @@ func TestUnpackInit(t *testing.T) {
 	if entries, _ := os.ReadDir(dir); len(want) == 0 || !bytes.Equal(got, want) || len(entries) != 1 {
 		t.Errorf("unpacked %v, and init has %d bytes, not %d", entries, len(got), len(want))
 	}
-	for _, size := range []int{0, 50, 115, len(archive) / 2, len(archive) - 20} {
+	end := len(bytes.TrimRight(archive, "\x00")) // the rest is padding
+	for _, size := range []int{0, 50, 115, end / 2, end - 20} {
 		if err := unpackInit(archive[:size], t.TempDir()); err == nil {
 			t.Errorf("an archive cut to %d bytes was accepted", size)
 		}
