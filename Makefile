@@ -1,5 +1,9 @@
 TEST_ENV = HARNESS_TEST_BIN='$(CURDIR)/bin'
 
+# Where make test-deps puts runsc. One that is on PATH comes first.
+test soak bench: export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-test/runsc/bin
+test-%: export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/harness-test/runsc/bin
+
 # Property tests draw the same cases each time. RAPID_SEED=0 draws new ones.
 export RAPID_SEED ?= 1
 
