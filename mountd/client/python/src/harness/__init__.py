@@ -1,0 +1,1 @@
+"""Commit, check out and fork running machines."""
