@@ -40,6 +40,8 @@ type Start struct {
 	TimeoutMS int64             `json:"timeout_ms,omitempty"`
 	PTY       *Size             `json:"pty,omitempty"`
 	StdinDone bool              `json:"stdin_done,omitempty"`
+	// KillOnClose kills the command if the socket closes before it has ended.
+	KillOnClose bool `json:"kill_on_close,omitempty"`
 }
 
 // A Size is that of a terminal.
@@ -50,6 +52,8 @@ type Size struct {
 
 // An Exit says how a command ended.
 type Exit struct {
-	Code  int    `json:"exit_code"`
-	Error string `json:"error,omitempty"` // set if the fault is harness's
+	Code     int    `json:"exit_code"`
+	Error    string `json:"error,omitempty"` // set if the fault is harness's
+	Errno    string `json:"code,omitempty"`  // the name of that error's errno
+	TimedOut bool   `json:"timed_out,omitempty"`
 }

@@ -50,7 +50,7 @@ assert terminal.wait() == {"exit_code": 137}, terminal.got[EXIT]
 
 whole = Command(command="pwd; echo $A", cwd="/etc", env={"A": "set"}, timeout_ms=600_000, pty={"cols": 80, "rows": 24})
 assert (whole.wait(), whole.got[STDOUT]) == ({"exit_code": 0}, b"/etc\r\nset\r\n"), whole.got
-assert Command(command="sleep 1000", timeout_ms=100).wait() == {"exit_code": 124}
+assert Command(command="sleep 1000", timeout_ms=100).wait() == {"exit_code": 124, "timed_out": True}
 
 for field, bad in {"command": 7, "cwd": [], "env": {"A=": ""}, "timeout_ms": -1, "pty": {"cols": 0, "rows": 24}, "tty": True}.items():
     refusal = Command(**{"command": "true", field: bad}).wait()

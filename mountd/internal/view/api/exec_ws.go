@@ -23,7 +23,7 @@ import (
 )
 
 // An execSession is one job and the WebSocket that it streams over. The job
-// outlives the socket, but one on a terminal is hung up.
+// outlives the socket, unless it has a terminal or the client asked for it to be killed.
 type execSession struct {
 	*request
 	socket *websocket.Conn
@@ -40,18 +40,27 @@ func serveExec(q *request) error {
 		session := &execSession{request: q, socket: socket}
 		ctx, cancel := context.WithCancel(q.context())
 		defer cancel()
-		status, err := session.run(ctx, cancel)
-		exit := wire.Exit{Code: status.ExitCode(), Error: status.Reason}
-		if status.Phase == job.Lost {
-			exit.Error = ops.JobLost
-		}
-		if err != nil {
-			exit.Error = err.Error()
-		}
-		payload, _ := json.Marshal(exit)
+		payload, _ := json.Marshal(session.describeExit(session.run(ctx, cancel)))
 		_ = session.send(ctx, wire.FrameExit, payload)
 		_ = socket.Close(websocket.StatusNormalClosure, "")
 	})
+}
+
+func (e *execSession) describeExit(status job.Status, err error) wire.Exit {
+	switch {
+	case err != nil:
+	case status.Phase == job.Lost:
+		err = fs.Errorf(syscall.ECANCELED, ops.JobLost)
+	case status.Phase == job.Failed:
+		// A job that finds no machine keeps the sentence, and loses its kind.
+		err = fs.Errorf(fs.Errno(cmp.Or(e.sandbox.CheckRunnable(), error(syscall.ENOEXEC))), "%s", status.Reason)
+	}
+	exit := wire.Exit{Code: status.ExitCode(), TimedOut: status.Phase == job.TimedOut}
+	if err != nil {
+		described := wire.ErrorOf(err)
+		exit.Error, exit.Errno = described.Sentence, described.Code
+	}
+	return exit
 }
 
 func decodeFrame[T wire.Start | wire.Size](name string, payload []byte, into *T) error {
@@ -91,7 +100,7 @@ func (e *execSession) run(connected context.Context, disconnect context.CancelFu
 		return job.Status{}, err
 	}
 	e.job = running.Job
-	if e.start.PTY != nil {
+	if e.start.PTY != nil || e.start.KillOnClose {
 		defer e.terminals.add(e.job, disconnect)()
 	}
 	// The socket closes when a call's context ends, so it gets the one that
@@ -175,7 +184,11 @@ func (e *execSession) receiveInput(ctx context.Context) (err error) {
 }
 
 func (e *execSession) hangUp(ctx context.Context) {
-	if e.start.PTY != nil && !e.job.Status().Ended() {
+	switch {
+	case e.job.Status().Ended():
+	case e.start.KillOnClose:
+		_ = e.sandbox.SignalJob(context.WithoutCancel(ctx), e.job, syscall.SIGKILL)
+	case e.start.PTY != nil:
 		_ = e.sandbox.SignalJob(context.WithoutCancel(ctx), e.job, syscall.SIGHUP)
 	}
 }

@@ -11,7 +11,8 @@ import (
 // hangUpPatience is how long commands get to end once they are hung up.
 const hangUpPatience = 5 * time.Second
 
-// terminals are the jobs that have a client's terminal. The zero value is ready to use.
+// terminals are the jobs that have a client's terminal, or must end with its socket.
+// The zero value is ready to use.
 type terminals struct {
 	open sync.Map // *job.Job → the context.CancelFunc that ends its connection
 }
