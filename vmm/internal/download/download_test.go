@@ -1,6 +1,7 @@
-package firecracker
+package download
 
 import (
+	"crypto"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ func TestASilentServerEndsTheDownload(t *testing.T) {
 			}
 			<-r.Context().Done()
 		}))
-		_, err := release{base: server.URL, version: pinnedVersion, silence: 50 * time.Millisecond}.fetch(t.Context(), t.TempDir())
+		err := Archive{URL: server.URL + "/a.tgz", silence: 50 * time.Millisecond}.Fetch(t.Context(), t.TempDir(), "a")
 		server.Close()
 		if !errors.Is(err, syscall.ETIMEDOUT) {
 			t.Errorf("after %q: got %v, want ETIMEDOUT", start, err)
@@ -34,7 +35,7 @@ func FuzzParseChecksum(f *testing.F) {
 	f.Add("00  a.tgz\n" + strings.Repeat("AB", 32) + " *a.tgz")
 	f.Add(strings.Repeat("ab", 32) + "  b.tgz\n")
 	f.Fuzz(func(t *testing.T, listing string) {
-		sum, err := parseChecksum(listing, "a.tgz")
+		sum, err := parseChecksum(listing, "a.tgz", crypto.SHA256)
 		if err == nil && (len(sum) != sha256.Size || !strings.Contains(listing, "a.tgz") || !strings.Contains(strings.ToLower(listing), fmt.Sprintf("%x", sum))) {
 			t.Fatalf("found %x in %q", sum, listing)
 		}
