@@ -32,8 +32,9 @@ func TestAStrayOutlivesItsTimeAndTheDaemon(t *testing.T) {
 		box.errSays(`"old" is not in a guest`) // it could not be kept elsewhere
 		root.env.Must(os.Remove(shelf))
 		time.Sleep(11 * time.Minute)
+		path := kept("old", "the only copy") // with no call to the tree
 		box.errSays(`"old" was not in a guest`)
-		box.errSays(kept("old", "the only copy"))
+		box.errSays(path)
 
 		box.write("new", "this too")
 		root.env.Must(root.Dir.(tree.Root).ShelveStrays())

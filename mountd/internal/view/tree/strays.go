@@ -127,7 +127,7 @@ func (d controlDir) Make(_ context.Context, name string, spec fs.Spec) (fs.Node,
 
 // unsettled returns how long it is until each of a folder's files has had its time to be renamed.
 func (t *temporaryFiles) unsettled(dir string) (wait time.Duration) {
-	t.lock()
+	t.mu.Lock()
 	defer t.mu.Unlock()
 	for at, file := range t.files {
 		if at.dir == dir {
@@ -139,7 +139,7 @@ func (t *temporaryFiles) unsettled(dir string) (wait time.Duration) {
 
 // strays returns those that are there, by name, and those that have left, oldest first.
 func (t *temporaryFiles) strays(dir string) (present []string, moved []movedFile) {
-	t.lock()
+	t.mu.Lock()
 	defer t.mu.Unlock()
 	for at, file := range t.files {
 		if at.dir == dir && file.writers == 0 && time.Since(file.touched) >= renameTime {
@@ -151,7 +151,7 @@ func (t *temporaryFiles) strays(dir string) (present []string, moved []movedFile
 }
 
 func (t *temporaryFiles) forgetMoved(dir string) {
-	t.lock()
+	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.moved = slices.DeleteFunc(t.moved, func(file movedFile) bool { return file.dir == dir })
 }

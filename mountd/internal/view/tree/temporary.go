@@ -32,19 +32,13 @@ type temporaryFiles struct {
 	// Those that outlive their time go to this folder of the host. moved has the newest of them.
 	shelf string
 	moved []movedFile
+	// sweeper is set while there are files. sweeping is held, before mu, to put them on the shelf.
+	sweeper  *time.Timer
+	sweeping sync.Mutex
 }
 
 func newTemporaryFiles(shelf string) *temporaryFiles {
 	return &temporaryFiles{files: map[temporaryName]*temporaryFile{}, shelf: shelf}
-}
-
-func (t *temporaryFiles) lock() {
-	t.mu.Lock()
-	for at, file := range t.files {
-		if time.Since(file.modified) > temporaryLifetime && t.shelve(at) != nil {
-			file.modified = time.Now() // it stays, and err goes on naming it
-		}
-	}
 }
 
 // A controlDir is a folder that also takes temporary files.
@@ -59,7 +53,7 @@ func (d controlDir) control() controlDir { return d }
 func (d controlDir) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, error) {
 	found := d.child(name)
 	if found == nil {
-		d.temporary.lock()
+		d.temporary.mu.Lock()
 		if file := d.temporary.files[temporaryName{d.key, name}]; file != nil {
 			found = file
 		}
@@ -70,7 +64,7 @@ func (d controlDir) Lookup(ctx context.Context, name string) (fs.Node, fs.Attr, 
 
 func (d controlDir) List(ctx context.Context) ([]fs.Entry, error) {
 	entries, err := d.folder.List(ctx)
-	d.temporary.lock()
+	d.temporary.mu.Lock()
 	defer d.temporary.mu.Unlock()
 	for at := range d.temporary.files {
 		if at.dir == d.key && !slices.ContainsFunc(entries, func(e fs.Entry) bool { return e.Name == at.name }) {
@@ -82,7 +76,7 @@ func (d controlDir) List(ctx context.Context) ([]fs.Entry, error) {
 
 func (d controlDir) Create(_ context.Context, name string, flags int, _ uint32) (fs.Node, fs.Handle, error) {
 	at, taken := temporaryName{d.key, name}, d.child(name) != nil
-	d.temporary.lock()
+	d.temporary.mu.Lock()
 	defer d.temporary.mu.Unlock()
 	switch {
 	case taken || d.temporary.files[at] != nil:
@@ -92,12 +86,13 @@ func (d controlDir) Create(_ context.Context, name string, flags int, _ uint32) 
 	}
 	file := &temporaryFile{all: d.temporary, modified: time.Now()}
 	d.temporary.files[at] = file
+	d.temporary.sweepLater()
 	return file, file.open(flags), nil
 }
 
 func (d controlDir) Remove(_ context.Context, name string, _ bool) error {
 	at := temporaryName{d.key, name}
-	d.temporary.lock()
+	d.temporary.mu.Lock()
 	defer d.temporary.mu.Unlock()
 	if d.temporary.files[at] == nil {
 		return syscall.EPERM
@@ -114,7 +109,7 @@ func (d controlDir) Rename(ctx context.Context, name string, to fs.Node, newName
 	existing := other.control().child(newName)
 	target, replaces := existing.(replaceable)
 	from := temporaryName{d.key, name}
-	d.temporary.lock()
+	d.temporary.mu.Lock()
 	file := d.temporary.files[from]
 	if file == nil || existing != nil && !replaces {
 		d.temporary.mu.Unlock()
