@@ -29,10 +29,11 @@ type Config struct {
 	// Backends holds the keys that back ends have registered, such as qemu.
 	Backends map[string]string `toml:"-"`
 
-	Listen    string   `toml:"listen"`    // as in Options
-	TLSCert   string   `toml:"tls_cert"`  // a PEM file; a relative path starts at the home
-	TLSKey    string   `toml:"tls_key"`   // likewise
-	Operators []string `toml:"operators"` // the Ethereum addresses that may log in
+	Listen    string   `toml:"listen"`     // as in Options
+	ListenE2B string   `toml:"listen_e2b"` // likewise
+	TLSCert   string   `toml:"tls_cert"`   // a PEM file; a relative path starts at the home
+	TLSKey    string   `toml:"tls_key"`    // likewise
+	Operators []string `toml:"operators"`  // the Ethereum addresses that may log in
 	Limits    Limits   `toml:"limits"`
 
 	URL   string `toml:"url"`   // of the daemon that the CLI talks to; empty for this home's

@@ -37,9 +37,10 @@ type Options struct {
 	NoMount  bool   // mount no tree; the API and Listen9P are still served
 	Listen9P string // a unix socket's path, or HOST:PORT
 	// Listen is where the API is served to those who have a token: HOST:PORT.
-	// It and the PEM files for TLS take the place of the config's.
-	Listen          string
-	TLSCert, TLSKey string
+	// ListenE2B is the same for E2B's API. They and the PEM files for TLS take
+	// the place of the config's.
+	Listen, ListenE2B string
+	TLSCert, TLSKey   string
 	// Yields marks a daemon that was started on demand. It ends when one that
 	// was not wants its home.
 	Yields bool
@@ -177,6 +178,10 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 	if err != nil {
 		return nil, err
 	}
+	startE2B, err := d.listenE2B(server, network)
+	if err != nil {
+		return nil, err
+	}
 	if d.Listen9P != "" {
 		if err := d.listen9P(root); err != nil {
 			return nil, err
@@ -188,6 +193,7 @@ func (d *daemon) openViews(server *api.Server, network networkSettings) (unmount
 		}
 	}
 	// Clients wait until now, so an answer from /health means that all is up.
+	startE2B()
 	startAPI()
 	return unmounted, nil
 }

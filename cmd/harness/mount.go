@@ -15,7 +15,7 @@ import (
 )
 
 func mountCommand() command {
-	return command{name: "mount", args: "[DIR] [--listen ADDR] [--listen-9p ADDR], or --ro NAME@REF DIR", most: 1, run: mount,
+	return command{name: "mount", args: "[DIR] [--listen ADDR] [--listen-e2b ADDR] [--listen-9p ADDR], or --ro NAME@REF DIR", most: 1, run: mount,
 		summary: "run the daemon, and serve the sandboxes as files", suggest: []suggester{hostFiles},
 		about: `It runs until SIGTERM or SIGINT, and then pauses the sandboxes. It takes over from a
 daemon that another command started. DIR is /harness where that may be used, and
@@ -23,7 +23,8 @@ else ~/harness. With --ro it is no daemon, and mounts one commit's files.`,
 		examples: "harness mount ~/harness\nharness mount --no-mount --listen 127.0.0.1:8080\nharness mount --ro box@main /tmp/main",
 		flags: []cli.Flag{
 			&cli.StringFlag{Name: "listen", Usage: "also serve the HTTP API at `ADDR`, [HOST]:PORT, to those with a token"},
-			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve it over TLS, with the PEM certificate in `FILE`"},
+			&cli.StringFlag{Name: "listen-e2b", Usage: "also serve E2B's API at `ADDR`, to those with a key from token create --e2b"},
+			&cli.StringFlag{Name: "tls-cert", TakesFile: true, Usage: "serve those over TLS, with the PEM certificate in `FILE`"},
 			&cli.StringFlag{Name: "tls-key", TakesFile: true, Usage: "the PEM key of that certificate, in `FILE`"},
 			&cli.StringFlag{Name: "listen-9p", Usage: "also serve the tree over 9P at `ADDR`: a unix socket's path, or HOST:PORT"},
 			switchFlag("no-mount", "", "mount no tree, and serve only the API and any --listen-9p"),
@@ -41,9 +42,9 @@ func mount(c *call) error {
 	}
 	if !c.IsSet("ro") {
 		return serve(c, mountd.Options{Dir: c.arg(0), NoMount: c.Bool("no-mount"), Listen9P: c.String("listen-9p"),
-			Listen: c.String("listen"), TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key")})
+			Listen: c.String("listen"), ListenE2B: c.String("listen-e2b"), TLSCert: c.String("tls-cert"), TLSKey: c.String("tls-key")})
 	}
-	if slices.ContainsFunc([]string{"listen", "listen-9p", "tls-cert", "tls-key"}, c.IsSet) {
+	if slices.ContainsFunc([]string{"listen", "listen-e2b", "listen-9p", "tls-cert", "tls-key"}, c.IsSet) {
 		return c.misuse("--ro runs no daemon, so it cannot listen")
 	}
 	name, ref, _ := strings.Cut(c.String("ro"), "@")

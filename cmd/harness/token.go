@@ -16,12 +16,13 @@ func tokenCommand() command {
 		about:    "A daemon's TCP address needs a token; its unix socket needs none.",
 		examples: "harness token create --name ci\nharness token ls\nharness token revoke ID",
 		subcommands: []command{{
-			name: "create", args: "[--name LABEL] [--read-only] [--sandbox NAME]…", run: createToken,
+			name: "create", args: "[--name LABEL] [--read-only] [--sandbox NAME]… [--e2b]", run: createToken,
 			summary: "make a token", about: "It is printed this once: the daemon keeps only its hash.",
 			examples: "harness token create --name laptop\nharness token create --read-only --sandbox web --sandbox db",
 			flags: outputFlags("the token",
 				&cli.StringFlag{Name: "name", Usage: "list it as `LABEL`"},
 				switchFlag("read-only", "", "let it look, and change nothing"),
+				switchFlag("e2b", "", "make it a key for E2B's SDKs; see mount --listen-e2b"),
 				&cli.GenericFlag{Name: "sandbox", Aliases: []string{"s"}, Value: new(repeated), Usage: "limit it to the sandbox `NAME`; may be repeated"}),
 		}, {
 			name: "ls", aliases: []string{"list"}, run: listTokens, flags: outputFlags("their IDs"),
@@ -41,7 +42,7 @@ func createToken(c *call) error {
 	if err != nil {
 		return err
 	}
-	request := wire.NewToken{Name: c.String("name"), ReadOnly: c.Bool("read-only")}
+	request := wire.NewToken{Name: c.String("name"), ReadOnly: c.Bool("read-only"), E2B: c.Bool("e2b")}
 	for _, names := range c.all("sandbox") {
 		request.Sandboxes = append(request.Sandboxes, strings.Split(names, ",")...)
 	}

@@ -25,7 +25,7 @@ const (
 )
 
 func describeToken(t *token.Token) wire.Token {
-	return wire.Token{ID: t.ID, Name: t.Name, ReadOnly: t.ReadOnly, Sandboxes: t.Sandboxes, CreatedAt: t.Created}
+	return wire.Token{ID: t.ID, Name: t.Name, ReadOnly: t.ReadOnly, Sandboxes: t.Sandboxes, E2B: t.E2B, CreatedAt: t.Created}
 }
 
 // Tokens lists them, oldest first.
@@ -59,7 +59,11 @@ func (r CreateToken) run(c *call) (wire.Token, error) {
 		}
 		rights.Sandboxes = append(rights.Sandboxes, name)
 	}
-	t, secret, err := c.tokens.Create(r.Name, rights)
+	create := c.tokens.Create
+	if r.E2B {
+		create = c.tokens.CreateE2B
+	}
+	t, secret, err := create(r.Name, rights)
 	if err != nil {
 		return wire.Token{}, err
 	}

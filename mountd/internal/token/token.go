@@ -41,6 +41,7 @@ type Token struct {
 	Name    string    `json:"name,omitempty"`
 	Created time.Time `json:"created"`
 	Hash    string    `json:"sha256"`
+	E2B     bool      `json:"e2b,omitempty"` // its secret has the form of E2B's keys
 	Rights
 
 	life   context.Context
@@ -90,8 +91,16 @@ func hash(secret string) string {
 
 // Create makes a token. Its secret cannot be had again.
 func (s *Store) Create(name string, rights Rights) (t *Token, secret string, err error) {
-	secret = NewSecret()
-	t = &Token{ID: strings.ToLower(rand.Text()[:12]), Name: name, Created: time.Now().UTC(), Hash: hash(secret), Rights: rights}
+	return s.add(&Token{Name: name, Rights: rights}, NewSecret())
+}
+
+// CreateE2B is Create for E2B's SDKs, which refuse a key that is not "e2b_" and hex digits.
+func (s *Store) CreateE2B(name string, rights Rights) (t *Token, secret string, err error) {
+	return s.add(&Token{Name: name, Rights: rights, E2B: true}, "e2b_"+hash(NewSecret())[:40])
+}
+
+func (s *Store) add(t *Token, secret string) (*Token, string, error) {
+	t.ID, t.Created, t.Hash = strings.ToLower(rand.Text()[:12]), time.Now().UTC(), hash(secret)
 	t.life, t.revoke = context.WithCancel(context.Background())
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -23,6 +23,7 @@ import (
 	"harness/mountd/internal/login"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
+	"harness/mountd/internal/view/web"
 )
 
 // Config is what a Server is made of.
@@ -52,9 +53,10 @@ func (l Limits) withDefaults() Limits {
 // A Server is the API of one daemon, on any number of listeners and links.
 type Server struct {
 	Config
+	Rates *web.Rates // which the other views of HTTP count toward too
+
 	mux       *http.ServeMux
 	gate      *login.Gate
-	rates     *rates
 	links     tally            // of open connections, by guest
 	sockets   tally            // of open WebSockets, by guest
 	bulkCalls keyed.Semaphores // by account
@@ -72,7 +74,7 @@ type Server struct {
 // New returns a server that is not yet listening.
 func New(config Config) *Server {
 	config.Limits = config.Limits.withDefaults()
-	s := &Server{Config: config, mux: http.NewServeMux(), rates: newRates(config.Limits.Rate),
+	s := &Server{Config: config, mux: http.NewServeMux(), Rates: web.NewRates(config.Limits.Rate),
 		gate: login.NewGate(config.Operators, config.Limits.Sessions)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.Metrics.watch(s.Host)

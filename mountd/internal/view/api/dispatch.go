@@ -177,10 +177,9 @@ func (q *request) admit(welcome bool) error {
 	if q.unknown != nil && !welcome {
 		return q.refused(q.unknown)
 	}
-	if wait := q.rates.take(q.caller.account); wait > 0 {
+	if wait, err := q.Rates.Take(q.caller.account); err != nil {
 		q.retryAfter(wait)
-		return statusError{http.StatusTooManyRequests, fs.Errorf(syscall.EAGAIN,
-			"the request rate is over the limit of %d a second; slow down, or raise limits.rate in config.toml", q.Limits.Rate)}
+		return statusError{http.StatusTooManyRequests, err}
 	}
 	return nil
 }

@@ -6,11 +6,11 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"syscall"
 	"time"
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/view/web"
 	"harness/mountd/wire"
 )
 
@@ -88,7 +88,7 @@ func (q *request) refuse(err error) {
 	if retry, ok := errors.AsType[sandbox.RetryError](err); ok {
 		q.retryAfter(retry.After)
 	}
-	status := statusOf(fs.Errno(err))
+	status := web.StatusOf(fs.Errno(err))
 	if chosen, ok := errors.AsType[statusError](err); ok {
 		status = chosen.status
 	}
@@ -100,34 +100,4 @@ func (q *request) refuse(err error) {
 	}
 	q.w.Header().Del("Content-Length")
 	sendJSON(q.w, status, wire.ErrorOf(err))
-}
-
-func statusOf(kind syscall.Errno) int {
-	switch kind {
-	case syscall.EINVAL, syscall.ENAMETOOLONG, syscall.ENOTDIR, syscall.EISDIR, syscall.ELOOP:
-		return http.StatusBadRequest
-	case syscall.EPERM, syscall.EACCES, syscall.EROFS:
-		return http.StatusForbidden
-	case syscall.ENOENT, syscall.ESRCH:
-		return http.StatusNotFound
-	case syscall.EEXIST, syscall.EBUSY, syscall.ENOTEMPTY, syscall.EHOSTDOWN, syscall.ECANCELED:
-		return http.StatusConflict
-	case syscall.ESTALE:
-		return http.StatusPreconditionFailed
-	case syscall.EFBIG, syscall.E2BIG:
-		return http.StatusRequestEntityTooLarge
-	case syscall.ENOTSUP, syscall.ENOEXEC:
-		return http.StatusUnprocessableEntity
-	case syscall.EDQUOT:
-		return http.StatusTooManyRequests
-	case syscall.EAGAIN, syscall.ESHUTDOWN:
-		return http.StatusServiceUnavailable
-	case syscall.EHOSTUNREACH, syscall.ENXIO:
-		return http.StatusBadGateway
-	case syscall.ETIMEDOUT:
-		return http.StatusGatewayTimeout
-	case syscall.ENOSPC:
-		return http.StatusInsufficientStorage
-	}
-	return http.StatusInternalServerError
 }

@@ -15,6 +15,7 @@ import (
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/token"
+	"harness/mountd/internal/view/web"
 	"harness/mountd/wire"
 )
 
@@ -153,7 +154,7 @@ func FuzzExecBody(f *testing.F) {
 	f.Add([]byte(`{"command":["a","b"],"env":{"A":"b"},"env_json":"{\"C\":\"d\"}","cwd":"/","timeout_ms":1}`))
 	f.Add([]byte(`{"command":{"a":1}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if err := decodeBody(text, new(wire.Exec)); err != nil && statusOf(fs.Errno(err))/100 != 4 {
+		if err := decodeBody(text, new(wire.Exec)); err != nil && web.StatusOf(fs.Errno(err))/100 != 4 {
 			t.Errorf("the client is not blamed for %v", err)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/view/web"
 	"harness/mountd/wire"
 )
 
@@ -46,7 +47,7 @@ func shutDown(q *request) error {
 	q.Shutdown()
 	status, answer := http.StatusOK, []byte(`{"ok":true}`)
 	if err := q.saveAll(); err != nil {
-		status = statusOf(fs.Errno(err))
+		status = web.StatusOf(fs.Errno(err))
 		answer, _ = json.Marshal(wire.ErrorOf(err)) // strings always encode
 	}
 	control := http.NewResponseController(q.w)

@@ -1,11 +1,14 @@
-package api
+package web
 
 import (
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"golang.org/x/time/rate"
+
+	"harness/fs"
 )
 
 const (
@@ -13,23 +16,24 @@ const (
 	burstSeconds = 2
 )
 
-// rates holds a bucket of requests for each account.
-type rates struct {
+// Rates holds a bucket of requests for each account.
+type Rates struct {
 	perSecond int
 
 	mu      sync.Mutex
 	buckets *simplelru.LRU[string, *rate.Limiter]
 }
 
-func newRates(perSecond int) *rates {
+// NewRates lets each account make that many requests a second.
+func NewRates(perSecond int) *Rates {
 	buckets, _ := simplelru.NewLRU[string, *rate.Limiter](maxAccounts, nil) // fails only for a size below 1
-	return &rates{perSecond: perSecond, buckets: buckets}
+	return &Rates{perSecond: perSecond, buckets: buckets}
 }
 
-// take counts a request, or returns how long the account should wait.
-func (r *rates) take(account string) time.Duration {
+// Take counts a request, or refuses it and says how long the account should wait.
+func (r *Rates) Take(account string) (time.Duration, error) {
 	if account == "" {
-		return 0
+		return 0, nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -39,7 +43,8 @@ func (r *rates) take(account string) time.Duration {
 		r.buckets.Add(account, bucket)
 	}
 	if bucket.Allow() {
-		return 0
+		return 0, nil
 	}
-	return max(1, time.Second/time.Duration(r.perSecond))
+	return max(1, time.Second/time.Duration(r.perSecond)), fs.Errorf(syscall.EAGAIN,
+		"the request rate is over the limit of %d a second; slow down, or raise limits.rate in config.toml", r.perSecond)
 }
