@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -57,11 +58,19 @@ func makeSandbox(c *call, name string, ask func(session, context.Context, wire.C
 
 func listCommand() command {
 	return command{name: "ls", aliases: []string{"list"}, run: list,
-		flags:   outputFlags("their names", switchFlag("removed", "", "list those that harness restore can bring back")),
-		summary: "list the sandboxes", about: "A star marks the current one. A fork's parent is the sandbox that it was forked from.", examples: "harness ls\nharness ls --json\nharness ls --removed"}
+		flags:   outputFlags("their names", switchFlag("removed", "", "list those that harness restore can bring back"), labelFlag()),
+		summary: "list the sandboxes", about: "A star marks the current one. A fork's parent is the sandbox that it was forked from.\nENDS says when its ttl removes or pauses it.",
+		examples: "harness ls\nharness ls --label run=42 -q\nharness ls --json\nharness ls --removed"}
+}
+
+func labelFlag() cli.Flag {
+	return &cli.GenericFlag{Name: "label", Usage: "only those with the label `KEY[=VALUE]`; may be repeated", Value: new(repeated)}
 }
 
 func list(c *call) error {
+	if c.Bool("removed") && c.IsSet("label") {
+		return c.misuse("--label does not go with --removed")
+	}
 	s, err := c.connect()
 	if err != nil {
 		return err
@@ -69,7 +78,7 @@ func list(c *call) error {
 	if c.Bool("removed") {
 		return listRemoved(c, s)
 	}
-	sandboxes, err := s.Sandboxes(c.ctx())
+	sandboxes, err := s.Sandboxes(c.ctx(), c.all("label")...)
 	if err != nil {
 		return err
 	}
@@ -79,11 +88,27 @@ func list(c *call) error {
 		}
 	}
 	current, _ := c.sandbox("")
-	return printList(c, sandboxes, func(box wire.Sandbox) string { return box.Name }, table(sandboxes,
-		[]string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY", "BACKEND", "AGE", "PARENT"}, func(box wire.Sandbox) []string {
-			return []string{marked(box.Name == current, box.Name), box.Status, box.State, box.Branch, shortID(box.Head),
-				box.Image, humanize.IBytes(uint64(box.Memory)), box.Backend, formatAge(time.Since(box.CreatedAt)), parentOf(box, sandboxes)}
-		}))
+	all := sandboxes // a parent may lack the labels
+	if c.IsSet("label") {
+		if all, err = s.Sandboxes(c.ctx()); err != nil {
+			return err
+		}
+	}
+	heading := []string{"  NAME", "STATUS", "STATE", "BRANCH", "HEAD", "IMAGE", "MEMORY", "BACKEND", "AGE", "PARENT"}
+	if slices.ContainsFunc(sandboxes, func(box wire.Sandbox) bool { return !box.ExpiresAt.IsZero() }) {
+		heading = append(heading, "ENDS")
+	}
+	return printList(c, sandboxes, func(box wire.Sandbox) string { return box.Name }, table(sandboxes, heading, func(box wire.Sandbox) []string {
+		return []string{marked(box.Name == current, box.Name), box.Status, box.State, box.Branch, shortID(box.Head), box.Image,
+			humanize.IBytes(uint64(box.Memory)), box.Backend, formatAge(time.Since(box.CreatedAt)), parentOf(box, all), endOf(box)}[:len(heading)]
+	}))
+}
+
+func endOf(box wire.Sandbox) string {
+	if box.ExpiresAt.IsZero() {
+		return ""
+	}
+	return box.OnTTL + " in " + formatAge(time.Until(box.ExpiresAt))
 }
 
 // parentOf marks a parent that is gone, as another sandbox may have its name.
@@ -154,6 +179,13 @@ func get(c *call) error {
 			{"created", box.CreatedAt.UTC().Format(time.RFC3339)}, {"error", box.Error}, {"crashed", box.Crash.String()},
 			{"parent", box.Parent}} {
 			fmt.Fprintln(out, pair[0], oneLine(cmp.Or(pair[1], "-")))
+		}
+		if !box.ExpiresAt.IsZero() {
+			fmt.Fprintln(out, "expires", box.ExpiresAt.UTC().Format(time.RFC3339))
+			fmt.Fprintln(out, "on_ttl", oneLine(box.OnTTL))
+		}
+		for _, key := range slices.Sorted(maps.Keys(box.Labels)) {
+			fmt.Fprintln(out, "label", oneLine(key+"="+box.Labels[key]))
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"harness/mountd/wire"
@@ -19,9 +20,14 @@ func (c *Client) Open(ctx context.Context, request wire.Open) (wire.Sandbox, err
 	return ask[wire.Sandbox](ctx, c, http.MethodPost, "/open", request)
 }
 
-// Sandboxes lists them by name.
-func (c *Client) Sandboxes(ctx context.Context) ([]wire.Sandbox, error) {
-	return ask[[]wire.Sandbox](ctx, c, http.MethodGet, "/sandboxes", nil)
+// Sandboxes lists them by name. With labels, it lists those that have them all:
+// each is a KEY=VALUE, or a KEY with any value.
+func (c *Client) Sandboxes(ctx context.Context, labels ...string) ([]wire.Sandbox, error) {
+	return ask[[]wire.Sandbox](ctx, c, http.MethodGet, withLabels("/sandboxes", labels), nil)
+}
+
+func withLabels(path string, labels []string) string {
+	return strings.TrimSuffix(path+"?"+url.Values{"label": labels}.Encode(), "?")
 }
 
 // Sandbox describes one.

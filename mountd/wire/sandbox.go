@@ -66,6 +66,11 @@ type Sandbox struct {
 	Error      string    `json:"error,omitempty"` // why the status is error
 	Crash      *Crash    `json:"crash,omitempty"` // the last since a checkout or a stop
 
+	Labels    map[string]string `json:"labels"`
+	TTLMS     int64             `json:"ttl_ms"`              // 0 for none
+	OnTTL     string            `json:"on_ttl,omitempty"`    // remove or pause
+	ExpiresAt time.Time         `json:"expires_at,omitzero"` // when that happens
+
 	// Parent names the sandbox that it was forked from, if the caller may know that. It may be removed by now.
 	Parent   string `json:"parent,omitempty"`
 	ParentID string `json:"parent_id,omitempty"`

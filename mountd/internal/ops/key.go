@@ -60,6 +60,7 @@ type draft struct {
 	workspace workspace.Plan
 	agent     wire.AgentSettings
 	existing  *sandbox.Sandbox // nil under create
+	by        string           // the caller, as a removal would remember them
 }
 
 // shown is a sandbox at the instant that its ctl is read.
@@ -70,7 +71,7 @@ type shown struct {
 
 // keyTable is in the order of ctl's lines.
 func keyTable() []key {
-	return slices.Concat(stateKeys(), shapeKeys(), settingKeys(), workspaceKeys(), attachmentKeys(), agentKeys())
+	return slices.Concat(stateKeys(), shapeKeys(), settingKeys(), ttlKeys(), workspaceKeys(), attachmentKeys(), agentKeys())
 }
 
 // Keys describes those that create or set takes, for help and for flags.
@@ -132,6 +133,7 @@ func (c *call) errUnknownKey(name string, where use) error {
 
 // applyKeys takes keys that have been checked.
 func (c *call) applyKeys(d *draft, given wire.Keys) error {
+	d.by = c.remover()
 	for _, k := range c.keys {
 		if k.use == 0 { // "branch" is both a line of ctl and, apart from that, a key of create
 			continue

@@ -87,6 +87,7 @@ func settingKeys() []key {
 			},
 			show: func(s *shown) []string { return s.Settings.Env }},
 		guestKey(),
+		labelKey(),
 	}
 }
 

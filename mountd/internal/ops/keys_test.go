@@ -43,7 +43,7 @@ func (u user) wantShown(name string, want map[string]string) {
 
 // To open a key to tokens for named sandboxes takes a change here too.
 func TestWhoMayGiveWhichKey(t *testing.T) {
-	toSet := strings.Fields("cpus memory disk user autocommit idle timeout")
+	toSet := strings.Fields("cpus memory disk user autocommit idle timeout ttl on_ttl label")
 	toCreate := append(strings.Fields(`backend image capabilities env setup persist guest_api
 		harness model system approval deny-tool deny-command network guards`), toSet...)
 	env := opstest.New(t, ops.Limits{})

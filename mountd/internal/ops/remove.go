@@ -172,6 +172,9 @@ func (r Restore) run(c *call) (wire.Sandbox, error) {
 		return wire.Sandbox{}, err
 	}
 	c.restoreForks(removed)
+	if removed.HadTTL {
+		c.notes = append(c.notes, "its ttl is off now; set ttl gives it a new one")
+	}
 	if removed.Unflushed {
 		c.notes = append(c.notes, "its guest had not written out its cache, so its disk is as after a power cut")
 	}

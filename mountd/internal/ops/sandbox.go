@@ -3,6 +3,7 @@ package ops
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"harness/cas"
@@ -31,6 +32,9 @@ func (c *call) describeSandbox(s *sandbox.Sandbox) wire.Sandbox {
 		Capabilities: append([]string{}, info.Shape.Capabilities...), User: cmp.Or(info.Shape.User, "root"), WorkDir: info.Shape.StartDir(), Home: info.Shape.HomeDir(),
 		Autocommit: info.Settings.Autocommit, IdleMS: info.Settings.Idle.Milliseconds(),
 		CreatedAt: info.Created.UTC(), LastUsedAt: info.LastUsed.UTC()}
+	described.Labels = map[string]string{}
+	maps.Copy(described.Labels, info.Settings.Labels)
+	describeTTL(&described, info.Settings.TTL)
 	described.Crash = describeCrash(info.Crash)
 	if parent := s.Parent(); c.caller.seesAll() || c.seesID(parent.ID) {
 		described.Parent, described.ParentID = parent.Name, parent.ID
@@ -71,16 +75,18 @@ func idText(id cas.Hash) string { return when(!id.IsZero(), id.String()) }
 type Sandboxes struct {
 	Global
 	Unmade bool `json:"unmade,omitempty"` // only those that are still being made
+	// Labels keeps to those that have all of these: each a KEY=VALUE, or a KEY with any value.
+	Labels []string `json:"label,omitempty"`
 }
 
 func (r Sandboxes) run(c *call) ([]wire.Sandbox, error) {
-	all := c.visible()
+	all, err := c.labelled(r.Labels)
 	if r.Unmade {
 		noWait, cancel := context.WithCancel(c.ctx)
 		cancel()
 		all = slices.DeleteFunc(all, func(s *sandbox.Sandbox) bool { return s.AwaitCreation(noWait) == nil })
 	}
-	return describeAll(all, c.describeSandbox), nil
+	return describeAll(all, c.describeSandbox), err
 }
 
 // Sandbox describes one.

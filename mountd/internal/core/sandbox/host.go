@@ -133,6 +133,7 @@ func (h *Host) Start(all ...Extension) error {
 	}
 	for _, s := range h.List() {
 		s.startIfOwed()
+		s.watchDeadline()
 	}
 	h.background.Go(h.keepHouse)
 	h.noteGarbage()

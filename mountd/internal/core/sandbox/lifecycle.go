@@ -107,5 +107,6 @@ func (s *Sandbox) retire(final state, why error) error {
 	s.mu.Lock()
 	s.checkIdleIn(0)
 	s.mu.Unlock()
+	defer s.watchDeadline()
 	return s.enter(final, why)
 }

@@ -170,6 +170,7 @@ func (c *change) apply() error {
 	}
 	c.expireAutomatic()
 	c.settleMakers()
+	c.record.settleDeadline()
 	c.record.Overlays = c.record.neededOverlays()
 	for name, id := range c.refs {
 		if id.IsZero() {
@@ -207,6 +208,7 @@ func (c *change) apply() error {
 	}
 	c.tellHistory()
 	c.show(showDropped, reflog)
+	s.watchDeadline()
 	s.host.historyMoved()
 	return nil
 }

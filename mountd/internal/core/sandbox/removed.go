@@ -36,12 +36,13 @@ type Removed struct {
 	Image     string
 	Workspace string
 	Commits   int
+	HadTTL    bool      // one that removes, which a restore turns off
 	Until     time.Time // it can be restored; zero if it is gone for good
 }
 
 func (h *Host) describeRemoved(r record, mark removalMark, commits int) Removed {
 	return Removed{removalMark: mark, ID: r.ID, Name: r.Name, Created: r.Created, Dir: h.sandboxDir(r.ID), Image: r.Shape.Image,
-		Workspace: r.Settings.Workspace, Commits: commits, Until: mark.Time.Add(h.KeepRemoved)}
+		Workspace: r.Settings.Workspace, Commits: commits, HadTTL: r.Settings.TTL.Removes(), Until: mark.Time.Add(h.KeepRemoved)}
 }
 
 // ListRemoved returns those that can be restored, the last removed first.

@@ -96,6 +96,10 @@ func (s *Sandbox) relist() error {
 		if r.Removed.ByGuest {
 			r.Makers.Sandbox = ""
 		}
+		// Whoever brings it back wants to keep it.
+		if r.Settings.TTL.Removes() {
+			r.Settings.TTL = TTL{}
+		}
 		r.Removed = nil
 	})
 }

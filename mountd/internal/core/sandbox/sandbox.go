@@ -65,12 +65,14 @@ type Sandbox struct {
 
 	added    atomic.Int64 // bytes that its changes have put in the store, under this daemon
 	starts   atomic.Int64 // of its service, under this daemon
+	expiring atomic.Bool  // its TTL is being acted on
 	forkedBy atomic.Pointer[[]string]
 
 	// These need mu alone.
 	users    int // calls under way in the guest
 	lastUsed time.Time
 	idle     *time.Timer
+	deadline *time.Timer
 }
 
 func (h *Host) newSandbox(r record, first state) (*Sandbox, error) {

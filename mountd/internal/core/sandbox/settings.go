@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"syscall"
@@ -71,7 +72,7 @@ func (s Settings) check() error {
 			return fs.Errorf(syscall.E2BIG, "a sandbox's env holds at most %s; put more in a file", FormatSize(maxEnv))
 		}
 	}
-	return nil
+	return cmp.Or(s.TTL.check(), s.Labels.check())
 }
 
 // IsVariable reports whether a shell would take name for a variable's.
@@ -122,6 +123,8 @@ type Settings struct {
 	Env        []string      `json:"env,omitempty"`     // KEY=VALUE, over the image's
 	GuestAPI   GuestAPI      `json:"guest_api,omitempty"`
 	Agent      Agent         `json:"agent,omitzero"`
+	TTL        TTL           `json:"ttl,omitzero"`
+	Labels     Labels        `json:"labels,omitempty"`
 	// Bare marks a temporary sandbox that is to get no secrets and no kernel modules.
 	Bare bool `json:"-"`
 	Attachments

@@ -38,7 +38,7 @@ func sandboxRoutes() []route {
 	return []route{
 		{"POST /sandboxes", "Make a running sandbox", asks(ops.Create{}).creating()},
 		{"POST /open", "Make or resume the sandbox of a key", asks(ops.Open{})},
-		{"GET /sandboxes", "List the sandboxes", asks(ops.Sandboxes{})},
+		{"GET /sandboxes", "List the sandboxes", asks(ops.Sandboxes{}).with(labelParameter())},
 		{"GET /sandboxes/{id}", "Describe a sandbox", asks(ops.Sandbox{})},
 		{"DELETE /sandboxes/{id}", "Remove a sandbox, until it is restored", asks(ops.Remove{})},
 		{"POST /sandboxes/{id}/rename", "Give a sandbox another name", asks(ops.Rename{})},
@@ -49,6 +49,10 @@ func sandboxRoutes() []route {
 		{"POST /sandboxes/{id}/resize", "Size the sandbox's terminal", asks(ops.Resize{})},
 		{"GET /sandboxes/{id}/console", "Read the last words of the guest's kernel", asksThen(ops.Console{}, (*request).sendText).sending(plainText)},
 	}
+}
+
+func labelParameter() parameter {
+	return parameter{"label", "only those with this KEY=VALUE, or with this KEY; may be repeated"}
 }
 
 func settingRoutes() []route {

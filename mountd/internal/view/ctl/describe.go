@@ -13,7 +13,7 @@ import (
 func Text(lines []ops.Line) string {
 	var text strings.Builder
 	for _, line := range lines {
-		if line.Key == "env" {
+		if line.Key == "env" || line.Key == "label" {
 			line.Value = showVariable(line.Value)
 		}
 		fmt.Fprintln(&text, line.Key, OneLine(line.Value))
