@@ -9,7 +9,7 @@ export RAPID_SEED ?= 1
 
 PREFIX ?= /usr/local
 
-.PHONY: test-dev test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
+.PHONY: test-clients test-dev test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -35,7 +35,7 @@ deps:
 test-deps:
 	@sh .ci/deps test
 
-# The image dev takes minutes, and only test-dev and test-agents need it.
+# The image dev takes minutes, and only test-dev, test-clients and test-agents need it.
 setup: deps build
 	bin/harness setup debian busybox
 
@@ -101,6 +101,11 @@ test-tools: test-deps setup
 test-dev: test-deps setup
 	bin/harness setup dev
 	$(TEST_ENV) go test -tags dev ./cmd/harness -run '^TestDev$$' -count 1 -timeout 60m -v
+
+# Other people's clients, with what is too slow for make test. CLIENTS=e2b runs one.
+test-clients: test-deps setup
+	bin/harness setup dev
+	$(TEST_ENV) HARNESS_TEST_SLOW=4 go test ./cmd/harness -run 'TestClients/$(CLIENTS)' -count 1 -timeout 2h -v -slow-clients
 
 # It fetches the five agents, about 1.5 GB, with npm and micromamba. AGENTS=codex runs one.
 test-agents: test-deps setup
