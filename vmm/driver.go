@@ -14,9 +14,13 @@ type Driver struct {
 	Aliases []string
 	Modes   []Mode
 
-	// SharesKernel marks a back end that isolates less than a VM. It runs only
-	// what names it, and only for callers without limits.
+	// ByName marks a back end that is never chosen as the best that works.
+	ByName bool
+	// SharesKernel marks one of those that is no security boundary. It can't be
+	// the default either, and is only for callers without limits.
 	SharesKernel bool
+	// MountsDisk marks a Mounter. Its machines may write to their disks until Kill returns.
+	MountsDisk bool
 	// DiskOnly marks one whose captures hold no memory or device state.
 	DiskOnly bool
 
@@ -83,8 +87,14 @@ func Lookup(name string) (Driver, bool) {
 }
 
 // DiskOnly reports that captures hold no memory or device state, so that going
-// back to one is a boot. Such a machine may write to its disk until Kill returns.
+// back to one is a boot.
 func (p Platform) DiskOnly() bool {
 	d, _ := Lookup(p.VMM)
 	return d.DiskOnly
+}
+
+// MountsDisk reports that the back end is a Mounter.
+func (p Platform) MountsDisk() bool {
+	d, _ := Lookup(p.VMM)
+	return d.MountsDisk
 }

@@ -47,8 +47,10 @@ type Spec struct {
 	CPUs       int
 	MemorySize int64
 	Memory     string // never written; the VMM maps it privately
-	Disk       string // a raw image, the guest's /dev/vda
-	Sink       Sink
+	// Content reads the same bytes as Memory, concurrently and with no mount, until the machine has started.
+	Content io.ReaderAt
+	Disk    string // a raw image, the guest's /dev/vda
+	Sink    Sink
 	// Prefetch lists memory that the guest is likely to touch at once. A back end may ignore it.
 	Prefetch []Extent
 }

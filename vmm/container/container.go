@@ -9,7 +9,6 @@ package container
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -18,6 +17,7 @@ import (
 
 	"harness/vmm"
 	"harness/vmm/internal/host"
+	"harness/vmm/internal/rebuild"
 	"harness/vmm/internal/supervisor"
 )
 
@@ -27,18 +27,19 @@ type Config struct {
 }
 
 type backend struct {
-	runtime, mke2fs string
-	platform        vmm.Platform
-	cgroups         supervisor.Cgroups
+	rebuild.Copier
+	runtime  string
+	platform vmm.Platform
+	cgroups  supervisor.Cgroups
 }
+
+var _ vmm.Mounter = (*backend)(nil)
 
 // New checks that the host has what containers need. Only a boot shows that it allows them.
 func New(ctx context.Context, config Config) (vmm.Backend, error) {
-	if os.Geteuid() != 0 {
-		return nil, fmt.Errorf("mounting a container's disk needs root; run the daemon as root: %w", syscall.EPERM)
-	}
-	if _, err := os.Stat("/dev/loop-control"); err != nil {
-		return nil, fmt.Errorf("this host has no loop devices; run modprobe loop: %w", syscall.ENODEV)
+	copier, err := rebuild.New()
+	if err != nil {
+		return nil, err
 	}
 	runtimes := []string{"crun", "runc"}
 	if config.Runtime != "" {
@@ -48,14 +49,11 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{platform: vmm.Platform{VMM: driverName, Accel: vmm.Native, CPU: machine.CPU, HostKernel: machine.Kernel}}
-	if b.runtime, err = findProgram("crun", runtimes...); err != nil {
+	b := &backend{Copier: copier, platform: vmm.Platform{VMM: driverName, Accel: vmm.Native, CPU: machine.CPU, HostKernel: machine.Kernel}}
+	if b.runtime, err = host.FindProgram("crun", runtimes...); err != nil {
 		return nil, err
 	}
 	if b.platform.Version, err = askVersion(ctx, b.runtime); err != nil {
-		return nil, err
-	}
-	if b.mke2fs, err = findProgram("e2fsprogs", "mke2fs"); err != nil {
 		return nil, err
 	}
 	if b.cgroups, err = supervisor.FindCgroups(); err != nil {
@@ -63,18 +61,6 @@ func New(ctx context.Context, config Config) (vmm.Backend, error) {
 	}
 	b.cgroups.Sweep()
 	return b, nil
-}
-
-// findProgram also looks in the sbin folders, which a service's PATH may lack.
-func findProgram(debianPackage string, names ...string) (string, error) {
-	for _, name := range names {
-		for _, prefix := range []string{"", "/usr/sbin/", "/sbin/"} {
-			if path, err := exec.LookPath(prefix + name); err == nil {
-				return filepath.Abs(path)
-			}
-		}
-	}
-	return "", fmt.Errorf("%s was not found; apt-get install %s: %w", strings.Join(names, " or "), debianPackage, syscall.ENOENT)
 }
 
 var versionLine = regexp.MustCompile(`^(crun|runc) version (\S+)`)

@@ -13,7 +13,9 @@ func init() {
 		Name:         driverName,
 		Aliases:      []string{"docker"},
 		Modes:        []vmm.Mode{{Accel: vmm.Native, Title: "a container", Rank: 40}},
+		ByName:       true,
 		SharesKernel: true,
+		MountsDisk:   true,
 		DiskOnly:     true,
 		Setting:      "container_runtime",
 		Open: func(ctx context.Context, program, _ string) (vmm.Backend, error) {

@@ -10,6 +10,7 @@ import (
 	// Each of these registers a vmm.Driver. No other file names a back end.
 	_ "harness/vmm/container"
 	_ "harness/vmm/firecracker"
+	_ "harness/vmm/gvisor"
 	_ "harness/vmm/qemu"
 )
 
@@ -58,7 +59,7 @@ func (k kind) String() string { return k.mode().Title }
 
 // kinds are those that may be chosen without being named, in order of preference.
 func kinds() []kind {
-	return kindsOf(slices.DeleteFunc(vmm.Drivers(), func(d vmm.Driver) bool { return d.SharesKernel })...)
+	return kindsOf(slices.DeleteFunc(vmm.Drivers(), func(d vmm.Driver) bool { return d.ByName })...)
 }
 
 func kindsOf(drivers ...vmm.Driver) (all []kind) {

@@ -11,7 +11,7 @@ import (
 // This is all that a new back end does to be found. It runs only when it is
 // named, so that the other tests do not meet it.
 func init() {
-	vmm.Register(vmm.Driver{Name: "novel", Modes: []vmm.Mode{{Accel: vmm.Native, Title: "Novel", Rank: 99}}, SharesKernel: true,
+	vmm.Register(vmm.Driver{Name: "novel", Modes: []vmm.Mode{{Accel: vmm.Native, Title: "Novel", Rank: 99}}, ByName: true,
 		Setting: "novel_program", Program: "novel", Missing: "novel is not installed",
 		Open: func(_ context.Context, program, accel string) (vmm.Backend, error) {
 			return madeUpBackend{platform: vmm.Platform{VMM: "novel", Accel: accel, Version: program}}, nil

@@ -1,4 +1,6 @@
-package container
+// Package rebuild copies the files of a disk that may be hostile to a fresh one,
+// which the host's kernel may mount.
+package rebuild
 
 import (
 	"context"
@@ -15,7 +17,7 @@ import (
 
 	"harness/fs"
 	"harness/fs/ext4"
-	"harness/vmm"
+	"harness/vmm/internal/host"
 	"harness/vmm/internal/loop"
 )
 
@@ -31,10 +33,23 @@ const (
 	largeJournal   = 32 << 20
 )
 
-var _ vmm.Mounter = (*backend)(nil)
+// A Copier is a vmm.Mounter.
+type Copier struct{ mke2fs string }
+
+// New checks that this process can mount disks, and format them.
+func New() (c Copier, err error) {
+	if os.Geteuid() != 0 {
+		return c, fmt.Errorf("mounting a sandbox's disk needs root; run the daemon as root: %w", syscall.EPERM)
+	}
+	if _, err := os.Stat("/dev/loop-control"); err != nil {
+		return c, fmt.Errorf("this host has no loop devices; run modprobe loop: %w", syscall.ENODEV)
+	}
+	c.mke2fs, err = host.FindProgram("e2fsprogs", "mke2fs")
+	return c, err
+}
 
 // Rebuild reads the old disk with package ext4 alone, and has the kernel write the new one.
-func (b *backend) Rebuild(ctx context.Context, from io.ReaderAt, size int64, path string) error {
+func (c Copier) Rebuild(ctx context.Context, from io.ReaderAt, size int64, path string) error {
 	old, err := ext4.Open(from, size)
 	if err != nil {
 		return notCopied(err)
@@ -52,13 +67,13 @@ func (b *backend) Rebuild(ctx context.Context, from io.ReaderAt, size int64, pat
 		return err
 	}
 	defer file.Close()
-	if err := b.format(ctx, file, size, min(journal, size/4)); err != nil {
+	if err := c.format(ctx, file, size, min(journal, size/4)); err != nil {
 		return err
 	}
 	return fill(ctx, file, old)
 }
 
-func (b *backend) format(ctx context.Context, file *os.File, size, journal int64) error {
+func (c Copier) format(ctx context.Context, file *os.File, size, journal int64) error {
 	if err := file.Truncate(size); err != nil {
 		return err
 	}
@@ -67,7 +82,7 @@ func (b *backend) format(ctx context.Context, file *os.File, size, journal int64
 		options += fmt.Sprint(",resize=", maxDisk/loop.BlockSize)
 	}
 	// Discarding the file tells mke2fs that the inode tables hold zeros, so it writes none.
-	command := exec.CommandContext(ctx, b.mke2fs, "-q", "-F", "-m", "0", "-O", features, "-b", fmt.Sprint(loop.BlockSize), "-I", "256",
+	command := exec.CommandContext(ctx, c.mke2fs, "-q", "-F", "-m", "0", "-O", features, "-b", fmt.Sprint(loop.BlockSize), "-I", "256",
 		"-N", fmt.Sprint((size+groupSize-1)/groupSize*inodesPerGroup), "-J", fmt.Sprint("size=", journal>>20),
 		"-E", options, file.Name())
 	command.Env = []string{"MKE2FS_CONFIG=" + os.DevNull, "EXT2FS_NO_MTAB_OK=1"}
