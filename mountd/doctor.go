@@ -52,18 +52,21 @@ func Doctor(ctx context.Context, home Home, again bool, report, progress io.Writ
 		check("backend", describePlatform(chosen.Platform())+", the first above that works", nil)
 	}
 	for _, driver := range vmm.Drivers() {
-		if !driver.SharesKernel {
+		if !driver.ByName {
 			continue
 		}
-		if runtime, err := chooser.TryOnce(ctx, driver.Name); err != nil {
+		switch version, err := chooser.TryOnce(ctx, driver.Name); {
+		case err != nil:
 			check(driver.Name, "unusable: "+err.Error(), nil)
-		} else {
-			check(driver.Name, "starts under "+runtime+"; it shares the host's kernel, so only backend="+driver.Name+" gives one", nil)
+		case driver.SharesKernel:
+			check(driver.Name, "starts under "+version+"; it shares the host's kernel, so only backend="+driver.Name+" gives one", nil)
+		default:
+			check(driver.Name, version+" boots, captures and restores; backend="+driver.Name+" gives one", nil)
 		}
 	}
 	check("confinement", vmm.Confinement(), nil)
-	if err == nil && chosen.Platform().Accel != vmm.KVM {
-		check("note", "QEMU does not treat software emulation as a security boundary; run hostile code on a host with KVM", nil)
+	if err == nil && chosen.Platform().Accel == vmm.Emulated {
+		check("note", chooser.Advice(chosen.Platform()), nil)
 	}
 	if !healthy {
 		return errors.New("sandboxes cannot run here until what fails above is mended")
@@ -96,10 +99,8 @@ func describeBuild() string {
 }
 
 func describePlatform(p vmm.Platform) string {
-	if p.Accel == vmm.KVM {
-		return fmt.Sprintf("%s %s with KVM", p.VMM, p.Version)
-	}
-	return fmt.Sprintf("%s %s, emulated", p.VMM, p.Version)
+	how := map[string]string{vmm.KVM: " with KVM", vmm.Emulated: ", emulated"}
+	return p.VMM + " " + p.Version + how[p.Accel]
 }
 
 func checkFUSE() error {

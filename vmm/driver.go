@@ -19,6 +19,8 @@ type Driver struct {
 	// SharesKernel marks one of those that is no security boundary. It can't be
 	// the default either, and is only for callers without limits.
 	SharesKernel bool
+	// BeatsEmulation marks one of those that harness recommends where there is no KVM.
+	BeatsEmulation bool
 	// MountsDisk marks a Mounter. Its machines may write to their disks until Kill returns.
 	MountsDisk bool
 	// DiskOnly marks one whose captures hold no memory or device state.
@@ -55,7 +57,9 @@ type Release struct {
 	Version string
 	// Setting is the key of config.toml that names a mirror.
 	Setting string
-	// Fetch leaves the verified program in dir, and returns its path. The mirror may be "".
+	// InFolder says that the release is a folder, which has the Driver's Program.
+	InFolder bool
+	// Fetch leaves the verified release in dir, and returns its path. The mirror may be "".
 	Fetch func(ctx context.Context, mirror, dir string) (string, error)
 }
 

@@ -104,12 +104,12 @@ func (c *checkup) usableBackends(ctx context.Context) (usable []vmm.Backend) {
 	}
 	for _, driver := range vmm.Drivers() {
 		b, err := c.Chooser.Backend(ctx, driver.Name)
-		if err == nil && driver.SharesKernel {
+		if err == nil && driver.ByName {
 			_, err = c.Chooser.TryOnce(ctx, driver.Name)
 		}
 		if err == nil {
 			usable = append(usable, b)
-		} else if driver.SharesKernel && ctx.Err() == nil {
+		} else if driver.ByName && ctx.Err() == nil {
 			c.line(driver.Name, "unusable: "+c.censor(err.Error()))
 		}
 	}

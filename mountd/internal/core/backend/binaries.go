@@ -28,6 +28,14 @@ func (c *Chooser) installed(d vmm.Driver, version string) string {
 	return filepath.Join(c.opts.Home, "vmm", d.Name+"-"+version)
 }
 
+// programOf returns the program of the release at that path.
+func programOf(d vmm.Driver, release string) string {
+	if d.Release.InFolder {
+		return filepath.Join(release, d.Program)
+	}
+	return release
+}
+
 func (c *Chooser) configured(d vmm.Driver) string { return c.opts.Settings[d.Setting] }
 
 // binaries lists where a back end's program may be. A configured one has no fallback.
@@ -44,12 +52,12 @@ func (c *Chooser) unconfigured(d vmm.Driver) []string {
 		return []string{d.Program}
 	}
 	pinned := c.installed(d, d.Release.Version)
-	paths := []string{d.Program, pinned}
+	paths := []string{d.Program, programOf(d, pinned)}
 	entries, _ := os.ReadDir(filepath.Dir(pinned))
 	for _, entry := range slices.Backward(entries) {
 		path := filepath.Join(filepath.Dir(pinned), entry.Name())
 		if strings.HasPrefix(entry.Name(), d.Name+"-") && path != pinned {
-			paths = append(paths, path)
+			paths = append(paths, programOf(d, path))
 		}
 	}
 	return paths

@@ -21,6 +21,7 @@ type host interface {
 	openKVM() error
 	assistsVirtualization() bool
 	busy() bool
+	mayMount() bool
 	open(ctx context.Context, k kind, binary string) (vmm.Backend, error)
 	// try boots, captures and restores a guest. For one that stays silent, its
 	// error is context.DeadlineExceeded. After the boot it is a lateError too.
@@ -63,6 +64,8 @@ func (realHost) busy() bool {
 	_, err := fmt.Sscan(string(loads), &load)
 	return err != nil || load-1 > float64(runtime.NumCPU())
 }
+
+func (realHost) mayMount() bool { return os.Geteuid() == 0 }
 
 func (realHost) open(ctx context.Context, k kind, binary string) (vmm.Backend, error) {
 	return k.driver().Open(ctx, binary, k.accel)

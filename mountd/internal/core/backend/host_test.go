@@ -18,6 +18,7 @@ type madeUpHost struct {
 	kvm        error
 	unassisted bool
 	loaded     bool
+	root       bool
 	outcomes   map[kind]error
 
 	mu     sync.Mutex
@@ -34,6 +35,7 @@ func (b madeUpBackend) Platform() vmm.Platform { return b.platform }
 
 func (h *madeUpHost) openKVM() error              { return h.kvm }
 func (h *madeUpHost) assistsVirtualization() bool { return !h.unassisted }
+func (h *madeUpHost) mayMount() bool              { return h.root }
 func (h *madeUpHost) busy() bool                  { return h.loaded }
 
 func (h *madeUpHost) open(_ context.Context, k kind, binary string) (vmm.Backend, error) {
@@ -73,7 +75,7 @@ func newWorld(t *testing.T) *world {
 	w := &world{
 		madeUpHost: &madeUpHost{},
 		// Nothing listens on port 0, so a stray download goes nowhere.
-		opts: Options{Home: t.TempDir(), Cache: image.Cache{Dir: t.TempDir()}, Settings: map[string]string{"firecracker_releases": "http://127.0.0.1:0"}},
+		opts: Options{Home: t.TempDir(), Cache: image.Cache{Dir: t.TempDir()}, Settings: map[string]string{"firecracker_releases": "http://127.0.0.1:0", "runsc_releases": "http://127.0.0.1:0"}},
 		path: t.TempDir(),
 	}
 	t.Setenv("PATH", w.path)

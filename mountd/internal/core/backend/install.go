@@ -39,6 +39,10 @@ func (c *Chooser) install(ctx context.Context, k kind, progress io.Writer) error
 		fmt.Fprintf(progress, "%v is not needed: %v\n", k, err)
 		return nil
 	}
+	if d.MountsDisk && !c.host.mayMount() {
+		fmt.Fprintf(progress, "%v is not installed, as it needs root\n", k)
+		return nil
+	}
 	found, err := c.find(ctx, k)
 	if err == nil {
 		fmt.Fprintf(progress, "%v %s is at %s\n", k, found.backend.Platform().Version, found.binary)
@@ -69,7 +73,7 @@ func (c *Chooser) announcedDownload(ctx context.Context, k kind, progress io.Wri
 	if err := c.download(ctx, k); err != nil {
 		return fmt.Errorf("could not install %v %s: %w; run harness setup to try again, or put %s on PATH", k, version, err, d.Program)
 	}
-	fmt.Fprintf(progress, "%v %s is at %s\n", k, version, c.installed(d, version))
+	fmt.Fprintf(progress, "%v %s is at %s\n", k, version, programOf(d, c.installed(d, version)))
 	return nil
 }
 
@@ -94,7 +98,7 @@ func (c *Chooser) kvmFailure(ctx context.Context, wanted kind) string {
 	return ""
 }
 
-// download gives the binary its name only when it is verified, durable and runs.
+// download gives the release its name only when it is verified, durable and runs.
 func (c *Chooser) download(ctx context.Context, k kind) error {
 	release := k.driver().Release
 	target := c.installed(k.driver(), release.Version)
@@ -106,16 +110,16 @@ func (c *Chooser) download(ctx context.Context, k kind) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	binary, err := release.Fetch(ctx, c.opts.Settings[release.Setting], dir)
+	fetched, err := release.Fetch(ctx, c.opts.Settings[release.Setting], dir)
 	if err != nil {
 		return err
 	}
-	opened, err := c.host.open(ctx, k, binary)
+	opened, err := c.host.open(ctx, k, programOf(k.driver(), fetched))
 	if err != nil {
 		return err
 	}
 	if got := opened.Platform().Version; got != release.Version {
 		return fmt.Errorf("the release holds version %s", got)
 	}
-	return os.Rename(binary, target)
+	return os.Rename(fetched, target)
 }

@@ -57,7 +57,7 @@ func (w *world) serve(t *testing.T, files map[string][]byte) *atomic.Int32 {
 		}
 	}))
 	t.Cleanup(server.Close)
-	w.opts.Settings["firecracker_releases"] = server.URL
+	w.opts.Settings["firecracker_releases"], w.opts.Settings["runsc_releases"] = server.URL, server.URL
 	return &requests
 }
 

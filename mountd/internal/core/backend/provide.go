@@ -52,7 +52,7 @@ func (c *Chooser) Provide(ctx context.Context, name string) {
 }
 
 func (c *Chooser) worthDownloading(ctx context.Context, k kind) bool {
-	if k.accel == vmm.KVM && c.host.openKVM() != nil {
+	if k.accel == vmm.KVM && c.host.openKVM() != nil || k.driver().MountsDisk && !c.host.mayMount() {
 		return false
 	}
 	if _, err := c.find(ctx, k); err == nil {

@@ -8,6 +8,7 @@ import (
 	"harness/mountd/internal/core/coretest"
 	"harness/mountd/internal/core/machine"
 	"harness/mountd/internal/core/sandbox"
+	"harness/vmm"
 )
 
 // A provider notes which back ends it was asked to fetch.
@@ -17,6 +18,7 @@ type provider struct {
 }
 
 func (p *provider) Provide(_ context.Context, name string) { p.asked = append(p.asked, name) }
+func (p *provider) FirstAdvice(vmm.Platform) string        { return "" }
 
 func TestEveryWayToCreateMayFetchItsBackEnd(t *testing.T) {
 	inWorld(t, coretest.Options{}, func(t *testing.T, w world) {
