@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/keyed"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/e2b/call"
@@ -38,8 +39,10 @@ type Config struct {
 // A Server is E2B's API for one daemon.
 type Server struct {
 	Config
-	rest *http.ServeMux
-	envd http.Handler
+	rest     *http.ServeMux
+	envd     http.Handler
+	requests keyed.Semaphores // of creations, by Idempotency-Key
+	turns    keyed.Semaphores // by sandbox
 
 	// Closing an http.Server leaves its WebSockets open; ending their context does not.
 	ctx    context.Context

@@ -72,13 +72,14 @@ func (s *Server) serveGuest(c *call.Call, to destination) error {
 		return err
 	}
 	described, err := call.Ask(c, ops.Sandbox{On: c.On()})
+	if err == nil && isPaused(described) {
+		err = s.autoResume(c, described)
+	}
 	switch {
 	case err != nil:
 		return err
-	case isPaused(described) && !wakesOnUse(described):
-		return call.ErrNotRunning(to.sandbox)
 	case to.port != envdPort:
-		return proxy(c, to.port, networkOf(described).MaskRequestHost)
+		return proxy(c, to.port, described.Labels[hostMaskLabel])
 	case c.R.URL.Path == "/health":
 		return c.Send(http.StatusNoContent, nil)
 	}

@@ -73,7 +73,12 @@ func (c *Call) Read(body any) error {
 	if err != nil || len(bytes.TrimSpace(text)) == 0 {
 		return err
 	}
-	err = json.Unmarshal(text, body)
+	return Decode(text, body)
+}
+
+// Decode is Read for a body that has been read already.
+func Decode(text []byte, body any) error {
+	err := json.Unmarshal(text, body)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
 		return fs.Errorf(syscall.EINVAL, "%.80s cannot be a JSON %.40s", mistyped.Field, mistyped.Value)
 	}
