@@ -48,6 +48,7 @@ type Limits struct {
 	Sessions     int   `toml:"sessions"`
 	Sandboxes    int   `toml:"sandboxes"`
 	Memory       Bytes `toml:"memory"`
+	Starts       int   `toml:"starts"`
 	GuestForks   int   `toml:"guest_forks"`
 	GuestCommits int   `toml:"guest_commits"`
 }
@@ -88,14 +89,14 @@ func (l Limits) ofOps() ops.Limits {
 }
 
 func (l Limits) ofCore() sandbox.Limits {
-	return sandbox.Limits{Sandboxes: l.Sandboxes, Memory: int64(l.Memory)}
+	return sandbox.Limits{Sandboxes: l.Sandboxes, Memory: int64(l.Memory), Starts: l.Starts}
 }
 
 const maxCount = 1_000_000_000
 
 // check refuses a zero that was written, which could mean "none" or "no limit".
 func (l Limits) check(meta toml.MetaData) error {
-	for key, count := range map[string]int{"rate": l.Rate, "sessions": l.Sessions, "sandboxes": l.Sandboxes,
+	for key, count := range map[string]int{"rate": l.Rate, "sessions": l.Sessions, "sandboxes": l.Sandboxes, "starts": l.Starts,
 		"guest_forks": l.GuestForks, "guest_commits": l.GuestCommits} {
 		if count < 0 || count > maxCount || count == 0 && meta.IsDefined("limits", key) {
 			return fmt.Errorf("limits.%s is %d; give 1 to %d, or remove it for the default", key, count, maxCount)

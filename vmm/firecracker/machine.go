@@ -15,6 +15,7 @@ type process interface {
 	Done() <-chan struct{}
 	Err() error
 	Output() string
+	vmm.Meter
 	// DialUnix waits until the VMM listens.
 	DialUnix(ctx context.Context, name string) (net.Conn, error)
 }

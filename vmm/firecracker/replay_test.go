@@ -51,6 +51,8 @@ func (r *replay) Done() <-chan struct{} { return nil }
 func (r *replay) Err() error            { return nil }
 func (r *replay) Output() string        { return "" }
 
+func (r *replay) Usage() (vmm.Usage, error) { return vmm.Usage{}, nil }
+
 func (r *replay) DialUnix(_ context.Context, name string) (net.Conn, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -54,6 +54,7 @@ type portConn struct {
 
 func (c portConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
+	c.s.Traffic().Sent.Add(int64(n))
 	c.s.mu.Lock()
 	defer c.s.mu.Unlock()
 	c.s.lastUsed = time.Now()
@@ -67,7 +68,9 @@ func (c portConn) Write(p []byte) (int, error) {
 	}
 	// A server that does not read must not hold up a pause.
 	release()
-	return c.Conn.Write(p)
+	n, err := c.Conn.Write(p)
+	c.s.Traffic().Received.Add(int64(n))
+	return n, err
 }
 
 func (c portConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }

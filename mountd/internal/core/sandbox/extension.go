@@ -66,6 +66,7 @@ type Handle interface {
 	ForkedBy() []string
 	Kept(cas.Hash) *Commit
 	Jobs() *job.Table
+	Traffic() *Traffic
 	Report(error)
 }
 

@@ -67,6 +67,7 @@ type Host struct {
 	background sync.WaitGroup
 	garbage    atomic.Bool // there may be more than at the last look
 	budget     *budget
+	starts     startQueue
 	gauge      gauge
 	watcher    atomic.Pointer[func()]
 
@@ -88,6 +89,7 @@ func Open(config Config) (*Host, error) {
 	h.Backlog.outer = true
 	h.Limits = h.Limits.withDefaults()
 	h.budget = newBudget(h.Limits.Memory)
+	h.starts = startQueue{limit: h.Limits.Starts, underWay: map[string]int{}}
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	repos, err := h.Store.Repos()
 	if err != nil {

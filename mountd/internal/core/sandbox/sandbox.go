@@ -34,6 +34,7 @@ type Sandbox struct {
 	jobs     *job.Table
 	commands ticketLock // the command lock
 	console  console
+	meter    meter
 	made     chan struct{} // closed when creation has succeeded or failed
 
 	// These belong to whoever holds the command lock.

@@ -57,6 +57,7 @@ func (s *Sandbox) saveLive(ctx context.Context, c *change, edit func(snapshot) e
 	if err := s.host.Store.Room(); err != nil {
 		return err
 	}
+	s.meter.note()
 	settleCtx, cancel := context.WithTimeout(ctx, settleTime)
 	defer cancel()
 	s.jobs.Settle(settleCtx)

@@ -24,9 +24,11 @@ const (
 // attend follows a machine until it ends: what it prints, and whether it answers.
 func (s *Sandbox) attend(m *machine.Machine) {
 	s.console.follow(m)
+	s.meter.follow(m)
 	s.endIfRefused(m)
 	go func() {
 		defer s.console.leave(m)
+		defer s.meter.leave(m)
 		for asked := time.Now(); ; {
 			select {
 			case <-m.Done():

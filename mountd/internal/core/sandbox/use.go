@@ -56,6 +56,7 @@ const drainTime = 2 * time.Second
 
 // halt closes the guest to use, and lets the calls under way finish.
 func (s *Sandbox) halt() error {
+	s.meter.note()
 	if err := s.enter(halting, nil); err != nil {
 		return err
 	}

@@ -86,6 +86,7 @@ func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapsho
 }
 
 func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snapshot, stage *machine.Stage) (err error) {
+	defer s.awaitStart()()
 	if err := s.openDisk(); err != nil {
 		return err
 	}
@@ -117,6 +118,7 @@ func (s *Sandbox) boot(ctx context.Context) error {
 }
 
 func (s *Sandbox) tryBoot(ctx context.Context) error {
+	defer s.awaitStart()()
 	if err := s.host.Store.Room(); err != nil {
 		return err // its writes would wait until its time was over
 	}
@@ -201,6 +203,7 @@ func (s *Sandbox) noticeCrash() {
 
 // dropMachine ends the VMM and the link, if there are any, without saving.
 func (s *Sandbox) dropMachine() {
+	s.meter.note()
 	if s.state.hasGuest() {
 		_ = s.enter(halting, nil) // the table allows it from both
 	}

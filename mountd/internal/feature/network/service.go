@@ -104,7 +104,7 @@ func (v *Service) listenAgain(s *sandbox.Sandbox) {
 func (v *Service) Connect(_ context.Context, s sandbox.Handle, client *guest.Client) {
 	v.Enforce(s)
 	network := v.endpointsOf(s).network
-	go func() { _ = network.Serve(context.Background(), client.Packets()) }() // it ends with the link
+	go func() { _ = network.Serve(context.Background(), countedPackets{client.Packets(), s.Traffic()}) }() // it ends with the link
 }
 
 // Removed implements sandbox.Extension.
