@@ -20,7 +20,7 @@ type testCase struct {
 
 // Run checks all that the vmm package promises of a back end.
 func Run(t *testing.T, b vmm.Backend) {
-	run(t, b, append(commonCases(), testCase{"FreedMemoryComesBack", freedMemoryComesBack}))
+	run(t, b, append(commonCases(), testCase{"FreedMemoryComesBack", freedMemoryComesBack}, testCase{"UsageFollowsTheGuest", usageFollowsTheGuest}))
 }
 
 // RunInProcess is Run for a back end that starts no process, and whose guest

@@ -35,6 +35,7 @@ func RunDiskOnly(t *testing.T, b vmm.Backend) {
 		{"KillEndsAnInitThatWaitsForItself", killEndsAnInitThatWaitsForItself},
 		{"JobsAreConfined", jobsAreConfined},
 		{"MemoryIsLimited", memoryIsLimited},
+		{"UsageFollowsTheGuest", usageFollowsTheGuest},
 		{"ProcessesAreLimited", processesAreLimited},
 	})
 }

@@ -13,9 +13,10 @@ import (
 	"harness/vmm/internal/launch"
 )
 
-// Usage is that of all the processes in a container's cgroups. Its memory leaves
+// Usage implements vmm.Meter, for all the processes in its cgroups. Its memory leaves
 // out the cached files that the kernel would drop first.
-func (c Cgroups) Usage() (launch.Usage, error) {
+func (p *Process) Usage() (launch.Usage, error) {
+	c := p.cgroups
 	dir, total, inactive := c.Unified, "memory.current", "inactive_file"
 	if legacy, ok := c.Legacy["memory"]; ok {
 		dir, total, inactive = legacy, "memory.usage_in_bytes", "total_inactive_file"
