@@ -12,18 +12,23 @@ import (
 )
 
 func imagesCommand() command {
-	return command{name: "images", args: "[rm IMAGE…]", most: -1, run: images, flags: outputFlags("their names"), suggest: []suggester{oneOf("rm"), oneOf()},
-		summary:  "list the images, or remove some",
+	return command{name: "images", args: "[rm IMAGE… | tag IMAGE NAME]", most: -1, run: images, flags: outputFlags("their names"), suggest: []suggester{oneOf("rm", "tag"), oneOf()},
+		summary:  "list the images, remove some, or give one another name",
 		about:    "Sandboxes keep their disks. Unless it came from harness build, a removed image is\nfetched or made again at its next use.",
-		examples: "harness images\nharness images rm ubuntu:24.04"}
+		examples: "harness images\nharness images rm ubuntu:24.04\nharness images tag app app:stable"}
 }
 
 func images(c *call) error {
-	if len(c.args) > 0 && (c.arg(0) != "rm" || len(c.args) == 1) {
-		return c.misuse("give no argument, or rm and images")
+	tags := c.arg(0) == "tag" && len(c.args) == 3
+	if len(c.args) > 0 && !tags && (c.arg(0) != "rm" || len(c.args) == 1) {
+		return c.misuse("give no argument, or rm and images, or tag, an image and a name")
 	}
 	s, err := c.connect()
 	if err != nil {
+		return err
+	}
+	if tags {
+		_, err := s.TagImage(c.ctx(), c.arg(1), c.arg(2))
 		return err
 	}
 	if len(c.args) > 0 {

@@ -27,6 +27,11 @@ func (c *Client) Images(ctx context.Context) ([]wire.Image, error) {
 	return ask[[]wire.Image](ctx, c, http.MethodGet, "/images", nil)
 }
 
+// TagImage gives a built image another name.
+func (c *Client) TagImage(ctx context.Context, name, as string) (wire.Image, error) {
+	return ask[wire.Image](ctx, c, http.MethodPost, "/images/"+segment(name)+"/tags", wire.Tag{As: as})
+}
+
 // RemoveImage takes one out of the daemon's cache.
 func (c *Client) RemoveImage(ctx context.Context, name string) error {
 	return c.tell(ctx, http.MethodDelete, "/images/"+segment(name), nil)

@@ -47,6 +47,7 @@ func recipes() []recipe {
 	return []recipe{
 		debianRecipe("debian", "debian13b", debianSystem()),
 		debianRecipe(Dev, "dev13", devSystem()),
+		debianRecipe(Interpreter, "jupyter13", jupyterSystem()),
 		debianRecipe("debian12", "debian", system{release: debian12()}),
 		{name: "busybox", entry: "busybox", env: []string{guestPath, "HOME=/root"}, write: writeBusybox},
 	}

@@ -9,3 +9,8 @@ type Image struct {
 	Size   int64     `json:"size"`
 	Made   time.Time `json:"created_at"`
 }
+
+// A Tag is another name for a built image.
+type Tag struct {
+	As string `json:"as"`
+}

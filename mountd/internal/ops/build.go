@@ -13,19 +13,27 @@ import (
 
 	"harness/fs"
 	"harness/mountd/buildcontext"
+	"harness/mountd/image"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/build"
+	"harness/mountd/internal/feature/build/dockerfile"
 	"harness/mountd/wire"
 )
 
-func buildRows() []Operation { return []Operation{row(Build{}, Managing)} }
+func buildRows() []Operation {
+	return []Operation{row(Build{}, Managing), row(BuiltImages{}, Inspecting), row(TagImage{}, Administering)}
+}
 
 const usualReadyTimeout = 5 * time.Minute
 
-// Build makes an image from a Dockerfile.
+// Build makes an image from a Dockerfile, or from a recipe.
 type Build struct {
 	Global
 	wire.Build
+	// These are as in a build.Order.
+	Recipe *dockerfile.Recipe `json:"-"`
+	Also   []string           `json:"-"`
+	ID     string             `json:"-"`
 }
 
 // A Builder does the work. It reads the context from tar, unless the request
@@ -33,7 +41,7 @@ type Build struct {
 type Builder func(tar io.Reader, report func(wire.BuildEvent)) (wire.Image, error)
 
 func (r Build) run(c *call) (Builder, error) {
-	order, err := c.buildOrder(r.Build)
+	order, err := c.buildOrder(r)
 	if err != nil {
 		return nil, err
 	}
@@ -55,22 +63,51 @@ func (r Build) run(c *call) (Builder, error) {
 	}, nil
 }
 
+// BuiltImages lists those that the caller may use, with all that is known of them.
+type BuiltImages struct{ Global }
+
+func (BuiltImages) run(c *call) ([]sandbox.Built, error) {
+	return slices.DeleteFunc(c.host.ListBuilt(), func(b sandbox.Built) bool { return c.checkBuilt(b) != nil }), nil
+}
+
+// TagImage gives a built image another name.
+type TagImage struct {
+	Global
+	Name string `json:"name"`
+	wire.Tag
+}
+
+func (r TagImage) run(c *call) (wire.Image, error) {
+	if r.As == "" {
+		return wire.Image{}, errMissing("as")
+	}
+	if err := build.CheckName(r.As); err != nil {
+		return wire.Image{}, err
+	}
+	built, err := c.features.Builds.Tag(r.Name, r.As)
+	return describeBuilt(built), err
+}
+
 func describeBuilt(b sandbox.Built) wire.Image {
 	return wire.Image{Name: b.Name, Digest: b.Digest(), Size: b.Size, Made: b.Made}
 }
 
-func (c *call) buildOrder(body wire.Build) (order build.Order, err error) {
+func (c *call) buildOrder(r Build) (order build.Order, err error) {
+	body := r.Build
 	if body.Name == "" {
 		return order, errMissing("name")
 	}
-	if err := cmp.Or(build.CheckName(body.Name), c.checkBuiltName(body.Name)); err != nil {
-		return order, err
+	for _, name := range append([]string{body.Name}, r.Also...) {
+		if err := cmp.Or(build.CheckName(name), c.checkBuiltName(name)); err != nil {
+			return order, err
+		}
 	}
 	d, err := c.buildDraft(body.Keys)
 	if err != nil {
 		return order, err
 	}
-	order = build.Order{Name: body.Name, File: body.File, Target: body.Target, NoCache: body.NoCache, Args: map[string]string{},
+	order = build.Order{Name: body.Name, Also: r.Also, ID: r.ID, Recipe: r.Recipe,
+		File: body.File, Target: body.Target, NoCache: body.NoCache, Args: map[string]string{},
 		Shape: d.Shape, DiskGiven: len(body.Keys["disk"]) > 0, Backend: d.Backend, Net: d.Settings.Net,
 		Maker: strings.Join(slices.Sorted(slices.Values(c.caller.Rights.Sandboxes)), ","), MayUse: c.checkBase, By: c.who(c.caller)}
 	for _, pair := range body.Args {
@@ -80,7 +117,7 @@ func (c *call) buildOrder(body wire.Build) (order build.Order, err error) {
 		}
 		order.Args[name] = value
 	}
-	order.Service, err = serviceOf(body)
+	order.Service, err = serviceOf(r)
 	return order, err
 }
 
@@ -100,12 +137,12 @@ func (c *call) buildDraft(keys wire.Keys) (d *draft, err error) {
 	return d, err
 }
 
-func serviceOf(body wire.Build) (service sandbox.Service, err error) {
+func serviceOf(body Build) (service sandbox.Service, err error) {
 	service = sandbox.Service{Start: strings.TrimSpace(body.Start), Ready: strings.TrimSpace(body.Ready), Patience: usualReadyTimeout}
 	switch {
 	case service.Start == "" && service.Ready == "" && body.ReadyTimeout == "":
 		return sandbox.Service{}, nil
-	case service.Start == "":
+	case service.Start == "" && body.Recipe == nil:
 		return service, fs.Errorf(syscall.EINVAL, "a readiness check needs a start command")
 	case len(service.Start)+len(service.Ready) > maxService || strings.Contains(service.Start+service.Ready, "\x00"):
 		return service, fs.Errorf(syscall.EINVAL, "start and ready have at most %s between them, and no NUL byte; put more in a script of the image",
@@ -133,8 +170,8 @@ func (c *call) checkBuiltName(name string) error {
 
 // checkBase lets a Dockerfile name the images that its caller could make a sandbox from.
 func (c *call) checkBase(name string) error {
-	if _, isBuilt := c.host.FindBuilt(name); isBuilt {
-		return c.checkBuiltName(name)
+	if built, isBuilt := c.host.FindBuilt(name); isBuilt {
+		return c.checkBuilt(built)
 	}
 	return c.checkKeys(wire.Keys{"image": {name}}, atCreate)
 }
@@ -156,7 +193,24 @@ func (c *call) takeBuiltSize(d *draft, keys wire.Keys) error {
 	if len(keys["disk"]) == 0 {
 		d.Shape.Disk = built.Shape.Disk
 	}
+	return c.checkBuilt(built)
+}
+
+// checkBuilt lets everybody use what harness has built for itself.
+func (c *call) checkBuilt(built sandbox.Built) error {
+	if built.BuiltIn != "" {
+		return nil
+	}
 	return c.checkBuiltName(built.Name)
+}
+
+// provideImage builds the built-in running template, if the draft asks for that.
+func (c *call) provideImage(d *draft) error {
+	if d.Shape.Image != image.Interpreter {
+		return nil
+	}
+	d.NotBuilt = false
+	return c.features.Builds.Provide(c.ctx, d.Shape.Image, d.Backend, c.who(c.caller))
 }
 
 func (c *call) openContext(dir, file string) (folder buildcontext.Folder, err error) {

@@ -103,6 +103,9 @@ func (c *call) create(d *draft, secrets []firstSecret) (*sandbox.Sandbox, error)
 	if err := c.features.Workspace.Plan(&d.Order, d.workspace); err != nil {
 		return nil, err
 	}
+	if err := c.provideImage(d); err != nil {
+		return nil, err
+	}
 	if rest := d.Provision; len(secrets) > 0 {
 		// They come first, as a clone or a setup script may need them.
 		d.Provision = func(ctx context.Context, s *sandbox.Sandbox) error {

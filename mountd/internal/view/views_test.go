@@ -32,8 +32,12 @@ func forOtherServersClients() exception {
 	return exception{"these suit the clients of other servers, and other operations do the same", "MakeWorkspace Workspaces Workspace CommitAndPush Capabilities Agent"}
 }
 
+func forE2B() exception {
+	return exception{"E2B's API needs more than another operation tells", "BuiltImages"}
+}
+
 func TestTheTreeHasEveryOperation(t *testing.T) {
-	check(t, namesUsed(t, "harness/mountd/internal/ops", "./tree", "./ctl"), forOtherServersClients(),
+	check(t, namesUsed(t, "harness/mountd/internal/ops", "./tree", "./ctl"), forE2B(), forOtherServersClients(),
 		exception{"a file shows it, straight from the core", `Sandboxes Sandbox Console Commits Resolve Branches Branch Jobs Job WaitJob JobOutput
 			Sessions Session Conversation CommitFiles`},
 		exception{"a ctl shows it", "Settings Ports SSHKeys Remotes"},
@@ -45,7 +49,7 @@ func TestTheTreeHasEveryOperation(t *testing.T) {
 }
 
 func TestTheAPIHasEveryOperation(t *testing.T) {
-	check(t, namesUsed(t, "harness/mountd/internal/ops", "./api"), ofTheTreeAlone())
+	check(t, namesUsed(t, "harness/mountd/internal/ops", "./api"), ofTheTreeAlone(), forE2B())
 }
 
 func TestTheClientHasEveryOperation(t *testing.T) {
@@ -53,11 +57,11 @@ func TestTheClientHasEveryOperation(t *testing.T) {
 	for method := range reflect.TypeFor[*client.Client]().Methods() {
 		methods[method.Name] = true
 	}
-	check(t, methods, ofTheTreeAlone(), exception{"only a guest asks", "CheckToolCall"})
+	check(t, methods, ofTheTreeAlone(), forE2B(), exception{"only a guest asks", "CheckToolCall"})
 }
 
 func TestTheCLIHasEveryOperation(t *testing.T) {
-	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness"), ofTheTreeAlone(), forOtherServersClients(),
+	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness"), ofTheTreeAlone(), forE2B(), forOtherServersClients(),
 		exception{"only a guest asks", "CheckToolCall"},
 		exception{"sync prints its own result", "LastSync"},
 		exception{"a list shows it", "Resolve Branch Session Ports"},
@@ -68,8 +72,8 @@ func TestTheCLIHasEveryOperation(t *testing.T) {
 }
 
 func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
-	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness/internal/mcp"), ofTheTreeAlone(), forOtherServersClients(),
-		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Build Images RemoveImage GC Space Check Backup DescribeHost Tokens CreateToken RevokeToken
+	check(t, namesUsed(t, "harness/mountd/client", "harness/cmd/harness/internal/mcp"), ofTheTreeAlone(), forE2B(), forOtherServersClients(),
+		exception{"an agent may not reach the host", `Sync LastSync UndoSync Close Share Unshare Build Images TagImage RemoveImage GC Space Check Backup DescribeHost Tokens CreateToken RevokeToken
 			Remotes AddRemote RemoveRemote RemoteSandboxes Push Pull Clone Fetch Export Import Download Upload CommitFiles`},
 		exception{"an agent may not loosen what holds it in", `Open Describe Trail Settings Set Env Allow Deny Netlog Ports Forward Unforward Proxy
 			Secrets SetSecret RemoveSecret SSHKeys Authorize Unauthorize DialSSH`},

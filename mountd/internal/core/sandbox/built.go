@@ -37,6 +37,10 @@ type Built struct {
 	Maker string   `json:"maker,omitempty"`
 	Shell []string `json:"shell,omitempty"`
 	Steps []string `json:"steps,omitempty"`
+	// BuildID is what the build's caller knows it by.
+	BuildID string `json:"build_id,omitempty"`
+	// BuiltIn is set if harness built it for itself, and tells one version from another.
+	BuiltIn string `json:"built_in,omitempty"`
 }
 
 // Digest differs between any two that make different sandboxes.

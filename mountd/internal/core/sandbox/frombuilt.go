@@ -49,6 +49,15 @@ func (b Built) wakesAs(shape Shape, backend vmm.Backend) bool {
 	return b.Running != nil && SizeOf(shape) == SizeOf(b.Running.Shape) && backend.Platform().Restores(b.Running.Platform) == nil
 }
 
+// Suits reports whether a back end can wake a running template, or could wake none.
+func (h *Host) Suits(ctx context.Context, b Built, backendName string) (bool, error) {
+	backend, err := h.Backends.Backend(ctx, backendName)
+	if err != nil {
+		return false, err
+	}
+	return backend.Platform().DiskOnly() || b.wakesAs(b.Shape, backend), nil
+}
+
 func (h *Host) checkBuiltWith(asked Shape, b Built) error {
 	for _, c := range h.Images.Capabilities() {
 		if c.Installs && asked.Has(c.ID) && !b.Shape.Has(c.ID) {

@@ -14,8 +14,9 @@ import (
 
 // A base is an image that a stage starts from.
 type base struct {
-	digest string
-	disk   cas.Root // of a built one
+	digest  string
+	disk    cas.Root        // of a built one
+	service sandbox.Service // of a built one
 	// shape is what its sandboxes are made of, with the build's sizes.
 	shape sandbox.Shape
 }
@@ -33,9 +34,15 @@ func (b *build) findBase(ctx context.Context, name string, ofResult bool) (docke
 	if !ofResult {
 		shape.Capabilities = nil
 	}
-	// Here any name may be a registry's, which a limited token must not hide from those who can pull it.
-	if built, found := b.host.HoldBuilt(name, b.pin); found && (built.Maker == "" || b.Maker != "") {
-		return b.useBuilt(built, baseName{name, ofResult}, shape)
+	// The built-in running template starts from the image of its own name in the cache.
+	if b.builtIn == "" {
+		if err := b.Provide(ctx, name, b.Backend, b.By); err != nil {
+			return dockerfile.Config{}, err
+		}
+		// Here any name may be a registry's, which a limited token must not hide from those who can pull it.
+		if built, found := b.host.HoldBuilt(name, b.pin); found && (built.Maker == "" || b.Maker != "") {
+			return b.useBuilt(built, baseName{name, ofResult}, shape)
+		}
 	}
 	// Whoever wrote the Dockerfile must not choose a path of the host, or a sandbox.
 	if strings.HasPrefix(name, "/") || strings.HasPrefix(name, ".") || sandbox.IsCommit(name) {
@@ -69,6 +76,6 @@ func (b *build) useBuilt(built sandbox.Built, name baseName, shape sandbox.Shape
 		shape.Disk = built.Disk.Size
 	}
 	shape.Capabilities, shape.Start = built.Shape.Capabilities, built.Shape.Start
-	b.bases[name] = &base{digest: built.Disk.Hash.String(), disk: built.Disk, shape: shape}
+	b.bases[name] = &base{digest: built.Disk.Hash.String(), disk: built.Disk, service: built.Shape.Service, shape: shape}
 	return dockerfile.Config{Env: built.Shape.Env, WorkDir: built.Shape.WorkDir, User: built.Shape.User, Shell: built.Shell}, nil
 }

@@ -95,8 +95,12 @@ func (b *build) runJob(ctx context.Context, step dockerfile.Step) error {
 	if script == "" {
 		script = shellquote.Join(step.Run.Args...) + "\n"
 	}
+	dir := dirOf(step.Config)
+	if step.Run.AtHome {
+		dir = ""
+	}
 	var output *follower
-	j, err := b.box.Run(map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte(dirOf(step.Config))},
+	j, err := b.box.Run(map[job.Input][]byte{job.Cmd: []byte(script), job.Dir: []byte(dir)},
 		job.Options{Args: step.Run.Args, Env: slices.Concat(dockerfile.Proxies(b.Args), step.Vars), User: userOf(step.Config), By: b.By},
 		func(j *job.Job) { output = b.follow(ctx, j) })
 	if output != nil {

@@ -61,7 +61,7 @@ func (b *build) run(ctx context.Context) (sandbox.Built, error) {
 
 func (b *build) mayReplace(old sandbox.Built) error {
 	if b.Maker != "" && old.Maker != b.Maker {
-		return fs.Errorf(syscall.EPERM, "the image %s was built with other rights, and replacing it needs an unlimited token", b.Name)
+		return fs.Errorf(syscall.EPERM, "the image %s was built with other rights, and replacing it needs an unlimited token", old.Name)
 	}
 	return nil
 }
@@ -81,8 +81,12 @@ func (b *build) prepare(ctx context.Context) (plan dockerfile.Plan, err error) {
 		return plan, err
 	}
 	b.setting = keyOf(b.Maker, backend, b.network.PolicyOf(b.settings()).String())
-	plan, err = dockerfile.Parse(text, dockerfile.Options{Target: b.Target, Args: b.Args,
-		Image: func(name string, ofResult bool) (dockerfile.Config, error) { return b.findBase(ctx, name, ofResult) }})
+	findBase := func(name string, ofResult bool) (dockerfile.Config, error) { return b.findBase(ctx, name, ofResult) }
+	if b.Recipe != nil {
+		plan, err = b.Recipe.Plan(findBase)
+	} else {
+		plan, err = dockerfile.Parse(text, dockerfile.Options{Target: b.Target, Args: b.Args, Image: findBase})
+	}
 	b.disks, b.digests = map[*dockerfile.Stage]cas.Root{}, map[*dockerfile.Copy][]string{}
 	for _, stage := range plan.Stages {
 		for _, step := range stage.Steps {
@@ -107,6 +111,9 @@ func (b *build) readContext(ctx context.Context) (text []byte, err error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the context: %w", err)
+	}
+	if b.Recipe != nil {
+		return nil, b.files.MakeContext(func(string) (bool, error) { return false, nil })
 	}
 	file := cmp.Or(b.File, buildcontext.UsualFile)
 	if text, err = b.readText(ctx, file); errors.Is(err, syscall.ENOENT) {
@@ -144,21 +151,27 @@ func (b *build) finish(ctx context.Context, last *dockerfile.Stage) (_ sandbox.B
 	configure(&shape, last.Config)
 	shape.Home = b.homeOf(ctx, disk, shape.User)
 	var running *sandbox.Commit
-	shape.Service = b.Order.Service
+	shape.Service = b.serviceOf(last)
 	if shape.Service.Start != "" {
-		shape.Service.Dir, shape.Service.User = dirOf(last.Config), userOf(last.Config)
 		if running, err = b.runService(ctx, shape, disk, last.Config); err != nil {
 			return sandbox.Built{}, err
 		}
-	} else {
+	} else if b.Recipe == nil {
 		usual := sandbox.DefaultShape()
 		shape.CPUs, shape.Memory = usual.CPUs, usual.Memory
 	}
 	if err := ctx.Err(); err != nil {
 		return sandbox.Built{}, err
 	}
-	return b.host.SaveBuilt(sandbox.Built{Name: b.Name, Shape: shape, Disk: disk, Maker: b.Maker, Shell: last.Config.Shell, Steps: b.keys},
-		running, b.mayReplace)
+	built := sandbox.Built{Shape: shape, Disk: disk, Maker: b.Maker, Shell: last.Config.Shell, Steps: b.keys, BuildID: b.ID, BuiltIn: b.builtIn}
+	for _, name := range b.Also {
+		built.Name = sandbox.BuiltName(name)
+		if _, err := b.host.SaveBuilt(built, running, b.mayReplace); err != nil {
+			return sandbox.Built{}, err
+		}
+	}
+	built.Name = b.Name
+	return b.host.SaveBuilt(built, running, b.mayReplace)
 }
 
 func configure(shape *sandbox.Shape, config dockerfile.Config) {
@@ -187,7 +200,8 @@ func (b *build) homeOf(ctx context.Context, disk cas.Root, user string) string {
 }
 
 func (b *build) runService(ctx context.Context, shape sandbox.Shape, disk cas.Root, config dockerfile.Config) (*sandbox.Commit, error) {
-	b.Report(wire.BuildEvent{Step: "START " + dockerfile.Instruction{Text: shape.Service.Start}.Brief()})
+	// A recipe's own script has the values of its variables in it.
+	b.Report(wire.BuildEvent{Step: "START " + dockerfile.Instruction{Text: cmp.Or(b.Order.Service.Start, "as in the base")}.Brief()})
 	settings := b.settings()
 	settings.Bare = false // the server must find what it will find in any sandbox
 	if err := b.openBox(shape, settings, disk, "the built disk"); err != nil {

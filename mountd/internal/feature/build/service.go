@@ -16,9 +16,13 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
+	"harness/cas"
 	"harness/fs"
 	"harness/mountd/image"
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/build/dockerfile"
 	"harness/mountd/internal/feature/network"
 	"harness/mountd/internal/hostdir"
 	"harness/mountd/wire"
@@ -26,13 +30,18 @@ import (
 
 // An Order describes a build.
 type Order struct {
-	Name    string
+	Name string
+	Also []string // more names for the image
+	ID   string   // that the image keeps, for a caller that tells its builds apart
+	// Recipe, if set, stands in for the Dockerfile. Its image always keeps the build's
+	// sizes, and has its base's service unless the order has a start command.
+	Recipe  *dockerfile.Recipe
 	Context io.Reader // a tar
 	File    string    // in the context
 	Target  string
 	Args    map[string]string
 	NoCache bool
-	Service sandbox.Service // without its Dir and User
+	Service sandbox.Service // without its Dir; only a recipe's may have a User
 
 	Shape     sandbox.Shape // its sizes and capabilities
 	DiskGiven bool          // else a built base keeps its own size
@@ -47,6 +56,8 @@ type Order struct {
 	By     string // as the audit trail names them
 	// Report hears of the progress, one event at a time.
 	Report func(wire.BuildEvent)
+
+	builtIn string // a digest of all that harness itself puts in the image
 }
 
 // A Service runs the builds of one daemon.
@@ -57,6 +68,8 @@ type Service struct {
 	host    *sandbox.Host
 	network *network.Service
 	steps   *stepCache
+	// providing has one call for each back end.
+	providing singleflight.Group
 
 	mu     sync.Mutex
 	busy   map[string]chan struct{} // by image; closed when its build ends
@@ -148,6 +161,20 @@ func (v *Service) warnIf(err error, what string) {
 	if err != nil && !errors.Is(err, syscall.ESHUTDOWN) {
 		v.host.Log.Warn(what, "error", err)
 	}
+}
+
+// Tag gives a built image another name, in place of any image that had it.
+func (v *Service) Tag(name, as string) (sandbox.Built, error) {
+	var unpins []func()
+	built, found := v.host.HoldBuilt(name, func(root cas.Root) { unpins = append(unpins, v.host.Pin(root)) })
+	for _, unpin := range unpins {
+		defer unpin()
+	}
+	if !found {
+		return built, fs.Errorf(syscall.ENOENT, "there is no built image %.200q; only those can take another name", name)
+	}
+	built.Name, built.Maker, built.BuiltIn = sandbox.BuiltName(as), "", ""
+	return v.host.SaveBuilt(built, nil, func(sandbox.Built) error { return nil })
 }
 
 // Remove forgets a built image, and the steps that no other has.

@@ -54,7 +54,7 @@ func (b *build) runStep(ctx context.Context, stage *dockerfile.Stage, step docke
 	key := keyOf(b.setting, base.digest, base.shape.Disk, before, inputs)
 	b.keys = append(b.keys, key)
 	disk, cached := cas.Root{}, false
-	if b.box == nil && !b.NoCache {
+	if b.box == nil && !b.NoCache && !step.Fresh {
 		disk, cached = b.steps.find(key, b.pin)
 	}
 	if step.Instruction != stage.Instruction {
@@ -109,7 +109,11 @@ func (b *build) perform(ctx context.Context, step dockerfile.Step) error {
 	if step.Copy == nil {
 		return b.makeFolder(ctx, step.Config.WorkDir, step.Config.User)
 	}
-	to, err := b.destination(ctx, step.Copy.To, step.Copy.Chown)
+	target, err := b.targetOf(ctx, step.Copy)
+	if err != nil {
+		return err
+	}
+	to, err := b.destination(ctx, target, step.Copy.Chown)
 	if err != nil {
 		return err
 	}

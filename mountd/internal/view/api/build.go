@@ -19,8 +19,11 @@ func buildRoutes() []route {
 	for _, key := range wire.BuildKeys() {
 		query = append(query, parameter{key, "as in create"})
 	}
-	return []route{{"POST /build", "Build an image from a tar that holds a Dockerfile",
-		handles(ops.Build{}, serveBuild).receiving(tarFile).sending(jsonLines).with(query...)}}
+	return []route{
+		{"POST /build", "Build an image from a tar that holds a Dockerfile",
+			handles(ops.Build{}, serveBuild).receiving(tarFile).sending(jsonLines).with(query...)},
+		{"POST /images/{name}/tags", "Give a built image another name", asks(ops.TagImage{})},
+	}
 }
 
 // serveBuild answers with a status until the first step begins, and after that with events.

@@ -36,6 +36,11 @@ func rootVerbs() []verb {
 		secretVerb(),
 		rootSyncVerb(),
 		buildVerb(),
+		{usage: "tag IMAGE NAME",
+			about: "give a built image another name",
+			least: 2, most: 2, request: func(c call) (ops.Request, error) {
+				return ops.TagImage{Name: c.words[0], Tag: wire.Tag{As: c.words[1]}}, nil
+			}},
 		{usage: "rmi IMAGE",
 			about: "remove an image; .images lists them",
 			least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.RemoveImage{Name: c.words[0]}, nil }},

@@ -62,6 +62,8 @@ type Stage struct {
 type Instruction struct {
 	Line int
 	Text string // as it was written, so with no argument's value in it
+
+	listed bool // in a Recipe, which has no lines
 }
 
 // Blame says where an error comes from.
@@ -77,7 +79,13 @@ type lineError struct {
 	err error
 }
 
-func (e lineError) Error() string { return fmt.Sprintf("line %d, %s: %v", e.Line, e.Brief(), e.err) }
+func (e lineError) Error() string {
+	if e.listed {
+		return fmt.Sprintf("%s: %v", e.Brief(), e.err)
+	}
+	return fmt.Sprintf("line %d, %s: %v", e.Line, e.Brief(), e.err)
+}
+
 func (e lineError) Unwrap() error { return e.err }
 
 // Brief is the text on one short line.
@@ -191,7 +199,7 @@ func firstLine(location []parser.Range) int {
 
 func (p *planner) at(location []parser.Range) Instruction {
 	line := firstLine(location)
-	return Instruction{line, p.nodes[line].Original}
+	return Instruction{Line: line, Text: p.nodes[line].Original}
 }
 
 // stage plans one, after those that it needs.
@@ -273,7 +281,7 @@ func (p *planner) source(name string, by Instruction) (*Stage, error) {
 	}
 	stage, err := p.image(name, false)
 	if err == nil {
-		stage.Instruction, p.Stages = Instruction{by.Line, "FROM " + name}, append(p.Stages, stage)
+		stage.Instruction, p.Stages = Instruction{Line: by.Line, Text: "FROM " + name}, append(p.Stages, stage)
 	}
 	return stage, err
 }

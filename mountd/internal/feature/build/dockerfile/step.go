@@ -24,6 +24,7 @@ type Step struct {
 	Vars   []string // Config.Env and the arguments
 	Run    *Run
 	Copy   *Copy
+	Fresh  bool // it runs even if it is cached
 }
 
 // A Run is a program and its arguments, or else a script with a #! line.
@@ -31,6 +32,7 @@ type Run struct {
 	Args    []string
 	Script  string
 	Offline bool
+	AtHome  bool `json:",omitempty"` // it starts in its user's home
 }
 
 // A Copy is a COPY or an ADD.
@@ -41,6 +43,8 @@ type Copy struct {
 	To           string // absolute; a slash at its end makes it a folder
 	Chown, Chmod string
 	Unpack       bool
+	// HomeOf, if set, is a user, and To starts at their home.
+	HomeOf string `json:",omitempty"`
 }
 
 // An Inline is a file from a heredoc.

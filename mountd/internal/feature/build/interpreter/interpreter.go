@@ -1,0 +1,44 @@
+// Package interpreter holds the server that runs in the built-in template of the
+// SDK e2b-code-interpreter. The server is Python, on the image's Jupyter.
+package interpreter
+
+import (
+	"archive/tar"
+	"bytes"
+	"embed"
+	"errors"
+	"time"
+
+	"harness/mountd/image"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/feature/build/dockerfile"
+)
+
+const module = "harness_interpreter"
+
+//go:embed harness_interpreter/*.py
+var files embed.FS
+
+// Context returns the server's files, as a tar.
+func Context() ([]byte, error) {
+	var packed bytes.Buffer
+	archive := tar.NewWriter(&packed)
+	err := errors.Join(archive.AddFS(files), archive.Close())
+	return packed.Bytes(), err
+}
+
+// Recipe adds the server to the image of the same name in the cache.
+func Recipe() *dockerfile.Recipe {
+	return &dockerfile.Recipe{From: image.Interpreter, Shell: []string{"/bin/sh", "-c"}, Items: []dockerfile.Item{
+		{Text: "COPY the server", Copy: &dockerfile.Copy{Sources: []string{module}, To: "/usr/lib/python3/dist-packages/" + module}},
+		{User: "user"},
+	}}
+}
+
+// Service runs cells as root, as E2B does: they often install packages.
+func Service() sandbox.Service {
+	return sandbox.Service{
+		Start: "exec /usr/bin/python3 -P -m " + module, User: "root",
+		Ready: "curl --fail --silent --noproxy '*' http://127.0.0.1:49999/health", Patience: 10 * time.Minute,
+	}
+}
