@@ -1,0 +1,177 @@
+package templates
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/view/e2b/call"
+)
+
+const (
+	uploadPath = "/template-files/"
+	uploadLife = time.Hour // from its last use
+	maxUploads = 1024
+	// largestShare is how many uploads of the largest size there is room for.
+	largestShare = 4
+)
+
+// uploads holds the archives that COPY steps will need, in scratch files.
+type uploads struct {
+	dir  string
+	room int64
+
+	mu       sync.Mutex
+	kept     []*upload // the one used last is at the end
+	taken    int64     // by those, and by the ones that are arriving
+	arriving int
+}
+
+// An upload is known only to its key, as nothing can check the hash that the SDK gives.
+type upload struct {
+	key, hash string
+	path      string
+	size      int64
+	expiry    *time.Timer
+}
+
+func newUploads(config call.Config) *uploads {
+	return &uploads{dir: config.Host.ScratchDir(), room: config.Upload}
+}
+
+var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func checkHash(hash string) error {
+	if !hashPattern.MatchString(hash) {
+		return fs.Errorf(syscall.EINVAL, "%.80q is no hash of files; give a SHA-256 in hexadecimal", hash)
+	}
+	return nil
+}
+
+// use returns nil if there is no such upload. The caller holds mu.
+func (u *uploads) use(key, hash string) *upload {
+	at := slices.IndexFunc(u.kept, func(up *upload) bool { return up.key == key && up.hash == hash })
+	if at < 0 {
+		return nil
+	}
+	up := u.kept[at]
+	up.expiry.Reset(uploadLife)
+	u.kept = append(slices.Delete(u.kept, at, at+1), up)
+	return up
+}
+
+// drop does not disturb a build that has opened the file. The caller holds mu.
+func (u *uploads) drop(up *upload) {
+	if at := slices.Index(u.kept, up); at >= 0 {
+		up.expiry.Stop()
+		u.kept, u.taken = slices.Delete(u.kept, at, at+1), u.taken-up.size
+		_ = os.Remove(up.path) // the next daemon clears the folder
+	}
+}
+
+func (u *uploads) describe(c *call.Call) error {
+	hash := c.R.PathValue("hash")
+	if err := checkHash(hash); err != nil {
+		return err
+	}
+	u.mu.Lock()
+	present := u.use(c.Key.ID, hash) != nil
+	u.mu.Unlock()
+	return c.Send(http.StatusCreated, map[string]any{"present": present, "url": c.SignedURL(http.MethodPut, uploadPath+hash, uploadLife)})
+}
+
+func (u *uploads) receive(c *call.Call) error {
+	up, most := &upload{key: c.Key.ID, hash: c.R.PathValue("hash")}, c.R.ContentLength
+	switch largest := u.room / largestShare; {
+	case most > largest:
+		return &http.MaxBytesError{Limit: largest}
+	case most < 0:
+		most = largest
+	}
+	if err := errors.Join(checkHash(up.hash), c.Host.Store.Room()); err != nil {
+		return err
+	}
+	if err := u.reserve(most); err != nil {
+		return err
+	}
+	err := up.fill(u.dir, http.MaxBytesReader(c.W, c.R.Body, most))
+	u.mu.Lock()
+	u.taken, u.arriving = u.taken-most, u.arriving-1
+	if err == nil {
+		u.keep(up)
+	}
+	u.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return c.Send(http.StatusOK, nil)
+}
+
+// reserve makes room by dropping the uploads that were used longest ago.
+func (u *uploads) reserve(size int64) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for u.taken+size > u.room || len(u.kept)+u.arriving >= maxUploads {
+		if len(u.kept) == 0 {
+			return call.WithStatus(http.StatusTooManyRequests,
+				fs.Errorf(syscall.EAGAIN, "other uploads are taking all %s of their room; try again when they are done", sandbox.FormatSize(u.room)))
+		}
+		u.drop(u.kept[0])
+	}
+	u.taken, u.arriving = u.taken+size, u.arriving+1
+	return nil
+}
+
+// keep takes the place of an older upload of the hash. The caller holds mu.
+func (u *uploads) keep(up *upload) {
+	u.drop(u.use(up.key, up.hash))
+	up.expiry = time.AfterFunc(uploadLife, func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.drop(up)
+	})
+	u.kept, u.taken = append(u.kept, up), u.taken+up.size
+}
+
+func (up *upload) fill(dir string, body io.Reader) error {
+	file, err := os.CreateTemp(dir, "upload")
+	if err != nil {
+		return err
+	}
+	up.path = file.Name()
+	up.size, err = io.Copy(file, body)
+	if err = errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(up.path) // the first error matters more
+	}
+	return err
+}
+
+// open returns the files of a key's uploads.
+func (u *uploads) open(key string, hashes []string) (archives, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	opened := archives{}
+	for _, hash := range hashes {
+		up := u.use(key, hash)
+		if up == nil {
+			opened.close()
+			return nil, fs.Errorf(syscall.ENOENT, "the files of a COPY, with the hash %s, were not uploaded or have made way for others: all uploads together may have %s",
+				hash, sandbox.FormatSize(u.room))
+		}
+		file, err := os.Open(up.path)
+		if err != nil {
+			opened.close()
+			return nil, err
+		}
+		opened[hash] = file
+	}
+	return opened, nil
+}
