@@ -14,7 +14,7 @@ import (
 
 func imageCache(progress io.Writer) (image.Cache, error) {
 	dir, err := image.DefaultDir()
-	return image.Cache{Dir: dir, Progress: progress}, err
+	return image.Cache{Dir: dir, Progress: progress, Memo: &image.Memo{}}, err
 }
 
 // backends is the chooser, with the home's setting in place of "the best".

@@ -34,6 +34,8 @@ type Cache struct {
 	Init string
 	// Progress, if not nil, gets a line for each step of a build.
 	Progress io.Writer
+	// Memo, if not nil, makes repeated calls of Kernel quick.
+	Memo *Memo
 }
 
 // DefaultDir returns $HARNESS_CACHE, or else harness in the user's cache folder.

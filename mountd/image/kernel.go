@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -37,7 +38,7 @@ type Kernel struct {
 // cache's init. It builds a kernel only if there is none, so that a host whose
 // sandboxes booted before an upgrade needs no network to boot them after it.
 func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
-	initFiles, err := c.initFiles(ctx)
+	program, err := c.initProgram(ctx)
 	if err != nil {
 		return Kernel{}, err
 	}
@@ -45,12 +46,12 @@ func (c Cache) Kernel(ctx context.Context) (Kernel, error) {
 	if err != nil {
 		return Kernel{}, err
 	}
-	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: digestFiles(fmt.Sprint(rec.Digest, guestModules()), initFiles)}
+	k := Kernel{Version: rec.Version, Image: filepath.Join(e.dir, "vmlinux"), Digest: program.digest(fmt.Sprint(rec.Digest, guestModules()))}
 	k.Modules = filepath.Join(e.dir, moduleRoot, rec.Version)
 	k.Initrd = filepath.Join(filepath.Dir(e.dir), "initramfs", k.Digest+".cpio")
 	err = ensureInitramfs(ctx, k.Initrd, func() ([]file, error) {
 		modules, err := loadModules(k.Modules, guestModules())
-		return append(initFiles, modules...), err
+		return slices.Concat(program.files, modules), err
 	})
 	return k, err
 }

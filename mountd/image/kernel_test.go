@@ -105,6 +105,30 @@ func TestDigestFollowsTheInit(t *testing.T) {
 	}
 }
 
+func TestMemoNoticesARewrittenInit(t *testing.T) {
+	static, err := exec.LookPath("busybox")
+	check(t, err)
+	program, err := os.ReadFile(static)
+	check(t, err)
+	c := kernelCache(t)
+	c.Init = filepath.Join(t.TempDir(), "init")
+	remembering := c
+	remembering.Memo = &Memo{}
+	for range 2 {
+		program = append(program, 0)
+		check(t, os.WriteFile(c.Init, program, 0o755))
+		want, err := c.Kernel(t.Context())
+		check(t, err)
+		for range 2 {
+			check(t, os.Remove(want.Initrd))
+			got, err := remembering.Kernel(t.Context())
+			if _, missing := os.Stat(got.Initrd); got != want || err != nil || missing != nil {
+				t.Fatalf("got %v (%v, %v), and without a memo %v", got, err, missing, want)
+			}
+		}
+	}
+}
+
 func TestUnusableInitIsRefusedBeforeAnyDownload(t *testing.T) {
 	c := Cache{Dir: t.TempDir()}
 	t.Setenv("PATH", t.TempDir())

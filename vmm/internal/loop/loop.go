@@ -58,6 +58,17 @@ func Attach(file *os.File) (*Device, error) {
 // MountDetached mounts a filesystem on no folder, so that it goes with the file
 // that is returned, or with this process. The source may be empty.
 func MountDetached(kind, source string, options ...string) (*os.File, error) {
+	mount, err := NewMount(kind, source, unix.MOUNT_ATTR_NOEXEC, options...)
+	if err != nil {
+		return nil, err
+	}
+	defer mount.Close()
+	return OpenTop(mount)
+}
+
+// NewMount returns a mount that is on no folder yet. It honours no device or
+// set-ID file, whatever other attributes it has.
+func NewMount(kind, source string, attributes int, options ...string) (*os.File, error) {
 	config, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("fsopen", err)
@@ -74,17 +85,21 @@ func MountDetached(kind, source string, options ...string) (*os.File, error) {
 	if err = cmp.Or(err, unix.FsconfigCreate(config)); err != nil {
 		return nil, fmt.Errorf("%s could not be mounted: %w", kind, err)
 	}
-	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC | unix.MOUNT_ATTR_NOATIME
-	mount, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, inert)
+	const inert = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOATIME
+	mount, err := unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, inert|attributes)
 	if err != nil {
 		return nil, os.NewSyscallError("fsmount", err)
 	}
-	defer unix.Close(mount)
-	top, err := unix.Openat(mount, ".", unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return os.NewFile(uintptr(mount), kind), nil
+}
+
+// OpenTop opens a mount's top folder.
+func OpenTop(mount *os.File) (*os.File, error) {
+	top, err := unix.Openat(int(mount.Fd()), ".", unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, os.NewSyscallError("openat", err)
 	}
-	return os.NewFile(uintptr(top), kind), nil
+	return os.NewFile(uintptr(top), mount.Name()), nil
 }
 
 // Finish writes out all of a detached ext4, and leaves it clean and read-only.

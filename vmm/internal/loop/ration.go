@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +21,7 @@ type Ration struct {
 	name    string // of the device
 	least   int64  // the blocks that are held back however much room there is
 	held    int64
+	surplus int64 // the host's free bytes, beyond those that the whole filesystem could take
 }
 
 // NewRation rations the filesystem at top, which is on the device, by the room
@@ -58,6 +60,7 @@ func (r *Ration) Adjust() (spent bool, err error) {
 	if err := errors.Join(statErr, delayedErr, flightErr, roomErr); err != nil {
 		return false, err
 	}
+	r.surplus = left - int64(inside.Blocks)*BlockSize
 	left /= BlockSize
 	// Delayed blocks count as taken in statfs, and have yet to take the host's room.
 	hold := max(r.least, min(int64(inside.Bfree)+delayed-left, int64(inside.Blocks)))
@@ -69,6 +72,13 @@ func (r *Ration) Adjust() (spent bool, err error) {
 		r.held = hold
 	}
 	return delayed > 0 && left-delayed < littleRoom/BlockSize, nil
+}
+
+// GoodFor says when to adjust again. While the host has room for the whole
+// filesystem there is nothing to do, and hundreds of idle ones should cost little.
+func (r *Ration) GoodFor() time.Duration {
+	const fastestFill = 4 << 30 // bytes a second
+	return min(max(time.Duration(r.surplus/fastestFill)*time.Second, 250*time.Millisecond), 5*time.Second)
 }
 
 // Limits reports whether the host has less room than the filesystem.

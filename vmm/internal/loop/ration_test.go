@@ -6,6 +6,7 @@ import (
 	"os"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -45,6 +46,10 @@ func TestRationGivesOnlyTheHostsRoom(t *testing.T) {
 	ration, err := NewRation(device, top, hostDir, true)
 	must(t, err)
 	defer ration.Close()
+
+	if got := ration.GoodFor(); got > time.Second/4 {
+		t.Errorf("with less room than the filesystem, the next look is in %v", got)
+	}
 
 	big := fmt.Sprintf("/proc/self/fd/%d/big", top.Fd())
 	if err := os.WriteFile(big, make([]byte, 2*spare), 0o600); !errors.Is(err, syscall.ENOSPC) {

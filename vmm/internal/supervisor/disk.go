@@ -3,6 +3,9 @@ package supervisor
 import (
 	"fmt"
 	"os"
+	"runtime"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -12,7 +15,6 @@ import (
 )
 
 const (
-	rationInterval  = 250 * time.Millisecond
 	ioctlCheckpoint = 0x4004662b // EXT4_IOC_CHECKPOINT
 
 	// A container's users are userCount of the host's, from a range that is given
@@ -22,7 +24,7 @@ const (
 	userCount = 1 << 16
 
 	// The last option overrides a superblock that asks for a panic.
-	mountOptions = "discard,noinit_itable,errors=remount-ro"
+	mountOptions = "discard,noinit_itable,no_prefetch_block_bitmaps,errors=remount-ro"
 )
 
 // A disk is a file on a loop device, which the kernel frees after its last use.
@@ -52,35 +54,36 @@ func attach(path string) (*disk, error) {
 // mount shows the disk at dir with its owners shifted to the container's users.
 // What is on the disk keeps the numbers that a VM would see.
 func (d *disk) mount(dir string) (err error) {
-	if err := unix.Mount(d.loop.Name(), dir, "ext4", unix.MS_NOATIME|unix.MS_NODEV|unix.MS_NOSUID, mountOptions); err != nil {
-		return fmt.Errorf("the disk could not be mounted as ext4: %w", err)
+	// Mounting mostly waits for the daemon, so the namespace is made meanwhile.
+	var users *os.File
+	var usersErr error
+	var making sync.WaitGroup
+	making.Go(func() { users, usersErr = userNamespace(d.root) })
+	mount, err := loop.NewMount("ext4", d.loop.Name(), 0, strings.Split(mountOptions, ",")...)
+	making.Wait()
+	defer users.Close()
+	defer mount.Close()
+	if err != nil {
+		return fmt.Errorf("the disk could not be mounted: %w", err)
 	}
-	if d.top, err = os.Open(dir); err != nil {
+	if usersErr != nil {
+		return fmt.Errorf("no user namespace could be made; see the sysctl user.max_user_namespaces: %w", usersErr)
+	}
+	if d.top, err = loop.OpenTop(mount); err != nil {
 		return err
 	}
-	users, err := userNamespace(d.root)
-	if err != nil {
-		return fmt.Errorf("no user namespace could be made; see the sysctl user.max_user_namespaces: %w", err)
-	}
-	defer users.Close()
-	shifted, err := unix.OpenTree(unix.AT_FDCWD, dir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-	if err != nil {
-		return os.NewSyscallError("open_tree", err)
-	}
-	defer unix.Close(shifted)
-	err = unix.MountSetattr(shifted, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(users.Fd())})
+	err = unix.MountSetattr(int(mount.Fd()), "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(users.Fd())})
 	if err != nil {
 		return fmt.Errorf("the disk's owners could not be mapped: %w", err)
 	}
-	if err := unix.Unmount(dir, unix.MNT_DETACH); err != nil {
-		return os.NewSyscallError("umount", err)
-	}
-	return os.NewSyscallError("move_mount", unix.MoveMount(shifted, "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH))
+	return os.NewSyscallError("move_mount", unix.MoveMount(int(mount.Fd()), "", unix.AT_FDCWD, dir, unix.MOVE_MOUNT_F_EMPTY_PATH))
 }
 
 // userNamespace borrows one from a child which, being traced, never runs.
 func userNamespace(root int) (*os.File, error) {
 	users := []syscall.SysProcIDMap{{HostID: root, Size: userCount}}
+	runtime.LockOSThread() // the thread that starts it is its tracer
+	defer runtime.UnlockOSThread()
 	child, err := os.StartProcess("/proc/self/exe", []string{"harness", Flag}, &os.ProcAttr{Sys: &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER, UidMappings: users, GidMappings: users, Ptrace: true}})
 	if err != nil {
@@ -114,7 +117,8 @@ func (d *disk) ration() error {
 		return err
 	}
 	go func() {
-		for range time.Tick(rationInterval) {
+		for {
+			time.Sleep(ration.GoodFor())
 			// Once the writes have reached the host, the daemon too sees that it is full.
 			if spent, _ := ration.Adjust(); spent {
 				_ = unix.Syncfs(int(d.top.Fd())) // if that fails, the daemon ends the container

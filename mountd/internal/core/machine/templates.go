@@ -4,11 +4,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
+
+	"harness/mountd/internal/lazy"
 )
 
 // keptTemplates is how many of the most recently used are kept. Forgetting one
@@ -78,13 +79,13 @@ func (p *Pool) DropTemplates(image string) {
 
 // templateKey stands for an image, whose name may hold any character, in a repo's name.
 func templateKey(image string) string {
-	if plainName.MatchString(image) {
+	if plainName().MatchString(image) {
 		return image
 	}
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(image)))
 }
 
-var plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+var plainName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // Damaged drops the template that a repo of the store holds, if it holds one.
 func (p *Pool) Damaged(repo string) {

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -12,6 +11,7 @@ import (
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/agent/catalog"
 	"harness/mountd/internal/feature/agent/guard"
+	"harness/mountd/internal/lazy"
 	"harness/mountd/wire"
 )
 
@@ -22,10 +22,10 @@ const maxSystemPrompt = 256 << 10
 
 func harnessID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
 
-var modelPattern = regexp.MustCompile(`^(\w[\w.:/@\[\]+-]{0,199})?$`)
+var modelPattern = lazy.Regexp(`^(\w[\w.:/@\[\]+-]{0,199})?$`)
 
 func checkModel(model string) error {
-	if !modelPattern.MatchString(model) {
+	if !modelPattern().MatchString(model) {
 		return fs.Errorf(syscall.EINVAL, "%.80q is not a model's name; give it as the agent's --model takes it", model)
 	}
 	return nil

@@ -2,9 +2,10 @@ package trail
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+
+	"harness/mountd/internal/lazy"
 )
 
 // maxScanned is how much of a command is looked at.
@@ -12,16 +13,16 @@ const maxScanned = 2 << 10
 
 var (
 	// A token is an operator, a comment, or a word with its quoted parts, of which the last may be open.
-	shellToken = regexp.MustCompile(`(?s)<<|[0-9]?[<>]+&?[0-9]?|[;|&()\n]+|#[^\n]*|(?:[^\s;|&()<>'"\\]|\\.?|'[^']*'?|"(?:[^"\\]|\\.?)*"?)+`)
+	shellToken = lazy.Regexp(`(?s)<<|[0-9]?[<>]+&?[0-9]?|[;|&()\n]+|#[^\n]*|(?:[^\s;|&()<>'"\\]|\\.?|'[^']*'?|"(?:[^"\\]|\\.?)*"?)+`)
 
-	assignment  = regexp.MustCompile(`^(-{0,2}[A-Za-z_][A-Za-z_-]{0,30}[0-9]?)=`)
-	option      = regexp.MustCompile(`^(-[A-Za-z]{1,4}|-[0-9]{0,2}|--[a-z-]{0,30})$`)
-	program     = regexp.MustCompile(`^([a-z][a-z0-9_.+-]{0,15}|[\[\]{}:!])$`)
-	plainWord   = regexp.MustCompile(`^(([A-Z]?[a-z]{1,14}|[0-9]{1,3})?([/._*~+-]+|$)){1,8}$|^\$[A-Z_?!@]{1,30}$`)
-	plainPath   = regexp.MustCompile(`^[.~]{0,2}/(([A-Z]?[a-z]{1,14}[0-9]{0,3}|[A-Z]{1,10}|[0-9]{1,5})?([/._*-]+|$))*$`)
-	urlStart    = regexp.MustCompile(`^([a-z+]{2,10}://)(?:.*@)?([a-z0-9.-]{1,60}(?::[0-9]{1,5})?)(?:[/?#]|$)`)
-	aboutSecret = regexp.MustCompile(`(?i)pass|pwd.|secret|token|key|auth|cred|bearer|login|user|^-[a-z]{0,2}[pu]$|^-[awk]$`)
-	shellOption = regexp.MustCompile(`^-[a-z]{0,3}c$`)
+	assignment  = lazy.Regexp(`^(-{0,2}[A-Za-z_][A-Za-z_-]{0,30}[0-9]?)=`)
+	option      = lazy.Regexp(`^(-[A-Za-z]{1,4}|-[0-9]{0,2}|--[a-z-]{0,30})$`)
+	program     = lazy.Regexp(`^([a-z][a-z0-9_.+-]{0,15}|[\[\]{}:!])$`)
+	plainWord   = lazy.Regexp(`^(([A-Z]?[a-z]{1,14}|[0-9]{1,3})?([/._*~+-]+|$)){1,8}$|^\$[A-Z_?!@]{1,30}$`)
+	plainPath   = lazy.Regexp(`^[.~]{0,2}/(([A-Z]?[a-z]{1,14}[0-9]{0,3}|[A-Z]{1,10}|[0-9]{1,5})?([/._*-]+|$))*$`)
+	urlStart    = lazy.Regexp(`^([a-z+]{2,10}://)(?:.*@)?([a-z0-9.-]{1,60}(?::[0-9]{1,5})?)(?:[/?#]|$)`)
+	aboutSecret = lazy.Regexp(`(?i)pass|pwd.|secret|token|key|auth|cred|bearer|login|user|^-[a-z]{0,2}[pu]$|^-[awk]$`)
+	shellOption = lazy.Regexp(`^-[a-z]{0,3}c$`)
 )
 
 // outline shows a command without what could be a secret or a file's content.
@@ -54,7 +55,7 @@ func (o *outliner) script(text string, depth int) {
 	const longestKnown = 128 << 10
 	text = hideKnown(text[:min(len(text), maxScanned+longestKnown)], o.known)
 	cut := len(text) > maxScanned
-	tokens := shellToken.FindAllString(text[:min(len(text), maxScanned)], -1)
+	tokens := shellToken().FindAllString(text[:min(len(text), maxScanned)], -1)
 	if at := slices.Index(tokens, "<<"); at >= 0 { // the rest may be a file
 		tokens, cut = tokens[:at+1], true
 	} else if cut && len(tokens) > 0 {
@@ -90,9 +91,9 @@ func (o *outliner) script(text string, depth int) {
 	}
 }
 
-var operator = regexp.MustCompile(`^([0-9]?[<>]+&?[0-9]?|[;|&()\n]+)$`)
+var operator = lazy.Regexp(`^([0-9]?[<>]+&?[0-9]?|[;|&()\n]+)$`)
 
-func isOperator(token string) bool { return operator.MatchString(token) }
+func isOperator(token string) bool { return operator().MatchString(token) }
 
 // unquote is only good enough to judge a word by.
 func unquote(word string) string {
@@ -107,7 +108,7 @@ func (o *outliner) simple(words []string, feeds bool, depth int) {
 	const maxDepth = 2
 	var named, wary, shell bool // the program has been named; plain words may be secrets; it runs scripts
 	for i, word := range words {
-		if shell && depth < maxDepth && shellOption.MatchString(words[i-1]) {
+		if shell && depth < maxDepth && shellOption().MatchString(words[i-1]) {
 			o.show("{")
 			o.script(word, depth+1)
 			o.show("}")
@@ -117,21 +118,21 @@ func (o *outliner) simple(words []string, feeds bool, depth int) {
 			word = hidden
 		}
 		word = hideKnown(word, o.known)
-		name := assignment.FindStringSubmatch(word)
-		switch url := urlStart.FindStringSubmatch(word); {
+		name := assignment().FindStringSubmatch(word)
+		switch url := urlStart().FindStringSubmatch(word); {
 		case name != nil:
 			o.show(name[1] + "=" + hidden)
 			continue
 		case url != nil:
 			o.show(url[1] + url[2] + "/" + hidden)
-		case isOperator(word), option.MatchString(word), plainPath.MatchString(word),
-			!named && program.MatchString(word), !wary && word != "" && word[0] != '-' && plainWord.MatchString(word):
+		case isOperator(word), option().MatchString(word), plainPath().MatchString(word),
+			!named && program().MatchString(word), !wary && word != "" && word[0] != '-' && plainWord().MatchString(word):
 			o.show(word)
 		default:
 			o.show(hidden)
 		}
 		base := path.Base(word)
 		named, shell = true, shell || base == "sh" || base == "bash"
-		wary = wary || aboutSecret.MatchString(word) || feeds && (base == "echo" || base == "printf")
+		wary = wary || aboutSecret().MatchString(word) || feeds && (base == "echo" || base == "printf")
 	}
 }

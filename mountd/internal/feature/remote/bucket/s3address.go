@@ -2,13 +2,13 @@ package bucket
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"harness/fs"
+	"harness/mountd/internal/lazy"
 )
 
 type s3Bucket struct {
@@ -18,12 +18,12 @@ type s3Bucket struct {
 	clients      s3Clients
 }
 
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,254}$`)
+var bucketName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{1,254}$`)
 
 // openS3 never quotes the address, which someone may have put a password in.
 func openS3(address string) (Bucket, string, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.User != nil || u.Fragment != "" || !bucketName.MatchString(u.Host) {
+	if err != nil || u.User != nil || u.Fragment != "" || !bucketName().MatchString(u.Host) {
 		return nil, "", fs.Errorf(syscall.EINVAL, "an S3 remote is s3://BUCKET/PREFIX, with no port or password; "+
 			"a server of your own goes in ?endpoint=URL, and credentials in the usual AWS settings")
 	}

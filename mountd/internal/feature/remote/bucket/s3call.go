@@ -83,5 +83,5 @@ func (b *s3Bucket) regionAfter(ctx context.Context, client s3Client, refused ref
 	if err != nil {
 		return refusalOf(err).region()
 	}
-	return regionName.FindString(aws.ToString(out.BucketRegion))
+	return regionName().FindString(aws.ToString(out.BucketRegion))
 }

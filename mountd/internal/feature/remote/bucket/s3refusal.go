@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"harness/fs"
+	"harness/mountd/internal/lazy"
 )
 
 // A refusal is a server's answer to a request that failed. Its status is 0 if there was none.
@@ -61,12 +61,12 @@ func (r refusal) misdirected() bool {
 }
 
 // A region becomes part of a host name.
-var regionName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
+var regionName = lazy.Regexp(`^[a-z0-9][a-z0-9-]{0,62}$`)
 
 // region is where the server says that the bucket is, in this answer or a redirect that led to it.
 func (r refusal) region() string {
 	for response := r.response; response != nil; response = response.Request.Response {
-		if region := response.Header.Get("X-Amz-Bucket-Region"); regionName.MatchString(region) {
+		if region := response.Header.Get("X-Amz-Bucket-Region"); regionName().MatchString(region) {
 			return region
 		}
 		if response.Request == nil {
