@@ -43,7 +43,9 @@ type Platform struct {
 // may be on a FUSE mount that this process serves, so a back end never opens
 // them itself.
 type Spec struct {
-	Dir        string // an empty folder for the VMM's sockets and logs, of any path length
+	Dir string // an empty folder for the VMM's sockets and logs, of any path length
+	// Shared is a private folder, made when needed, for files that many machines can use. It may be "".
+	Shared     string
 	CPUs       int
 	MemorySize int64
 	Memory     string // never written; the VMM maps it privately

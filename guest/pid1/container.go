@@ -25,7 +25,15 @@ func contained() bool { return len(os.Args) == 2 && os.Args[1] == "--container" 
 // bootContainer is boot where a runtime has mounted the disk and all the rest.
 func bootContainer() (*local.Root, error) {
 	unix.CloseOnExec(doorFD)
-	keepThreads()
+	// Each thread must do this itself, so it comes before there are many. init keeps what it has.
+	for _, capability := range []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE} {
+		if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno != 0 {
+			return nil, failed("drop its jobs' capabilities, which an init built with cgo can't do", errno)
+		}
+	}
+	var threads sync.WaitGroup
+	threads.Go(keepThreads) // while the rest waits for the disk
+	defer threads.Wait()
 	// This limit is the user namespace's own. In a new one a job would have every capability.
 	if err := os.WriteFile("/proc/sys/user/max_user_namespaces", []byte("0"), 0); err != nil {
 		return nil, failed("forbid user namespaces", err)
@@ -77,8 +85,7 @@ func keepThreads() {
 	locked.Wait()
 }
 
-// confineJobs leaves to init alone what it has opened, and its power over
-// the container's mounts, network and limits.
+// confineJobs leaves to init alone what it has opened.
 func confineJobs() error {
 	for _, dir := range []string{"/proc/sys", cgroupRoot, "/dev"} {
 		err := unix.Mount(dir, dir, "", unix.MS_BIND|unix.MS_REC, "")
@@ -87,11 +94,6 @@ func confineJobs() error {
 		}
 		if err != nil {
 			return failed("make "+dir+" read-only", err)
-		}
-	}
-	for _, capability := range []uintptr{unix.CAP_NET_ADMIN, unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE} {
-		if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno != 0 {
-			return failed("drop its jobs' capabilities, which an init built with cgo can't do", errno)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@
 package container
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -85,6 +86,9 @@ func (b *backend) Boot(ctx context.Context, spec vmm.Spec, kernel vmm.Kernel) (v
 		CPUs: spec.CPUs, Memory: spec.MemorySize, Cgroups: b.cgroups.NewChild()}
 	var err error
 	if plan.Initrd, err = filepath.Abs(kernel.Initrd); err != nil {
+		return nil, err
+	}
+	if plan.Shared, err = filepath.Abs(cmp.Or(spec.Shared, spec.Dir)); err != nil {
 		return nil, err
 	}
 	if plan.Disk, err = filepath.Abs(spec.Disk); err != nil {

@@ -63,7 +63,8 @@ func (d *daemon) census() census {
 	for _, dir := range []string{"scratch", "sandboxes"} {
 		entries, err := os.ReadDir(filepath.Join(d.home, dir))
 		must(d.t, err)
-		c["names in "+dir] = len(entries)
+		// What containers share is made for the first, and stays.
+		c["names in "+dir] = len(slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Name() == "shared" }))
 	}
 	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", d.process.Pid))
 	for _, descriptor := range descriptors {

@@ -37,7 +37,7 @@ func devices() []device { return []device{{"/dev/fuse", 229}, {"/dev/net/tun", 2
 func (d device) source() string { return filepath.Join(bundle, filepath.Base(d.path)) }
 
 func (s *supervisor) makeBundle() error {
-	initrd, err := os.ReadFile(s.Initrd)
+	program, err := s.borrowInit() // before /run is covered, as the home may be there
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (s *supervisor) makeBundle() error {
 		err = errors.Join(err, unix.Mknod(d.source(), unix.S_IFCHR|0o600, int(unix.Mkdev(miscMajor, uint32(d.minor)))), os.Chown(d.source(), root, root))
 	}
 	config, encodeErr := json.Marshal(s.containerSpec(root))
-	err = errors.Join(err, encodeErr, os.WriteFile(bundle+"/config.json", config, 0o644), unpackInit(initrd, rootfs), s.cgroups.delegate(root))
+	err = errors.Join(err, encodeErr, os.WriteFile(bundle+"/config.json", config, 0o644), program.mount(rootfs), s.cgroups.delegate(root))
 	if err != nil {
 		return err
 	}
@@ -79,8 +79,14 @@ func (s *supervisor) startInit() (int, error) {
 	runtime := exec.Command(s.Runtime, "--root", bundle+"/state", "run", "--detach", "--preserve-fds", "1",
 		"--bundle", bundle, "--pid-file", pidFile, "guest")
 	runtime.Dir, runtime.Stdout, runtime.Stderr, runtime.ExtraFiles = bundle, os.Stderr, os.Stderr, []*os.File{door}
-	if err := runtime.Run(); err != nil {
-		return 0, fmt.Errorf("%s failed (%w)", filepath.Base(s.Runtime), err)
+	err := s.cgroups.inLegacy(func() error {
+		if err := runtime.Run(); err != nil {
+			return fmt.Errorf("%s failed (%w)", filepath.Base(s.Runtime), err)
+		}
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
 	text, err := os.ReadFile(pidFile)
 	if err != nil {

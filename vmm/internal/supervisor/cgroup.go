@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -81,12 +82,28 @@ func (c *openCgroups) limitLegacy(cpus int, memory int64) error {
 	return err
 }
 
-// admit puts init under the limits that the runtime can't see.
-func (c *openCgroups) admit(initPID int) (err error) {
-	for _, group := range c.legacy {
-		err = errors.Join(err, set(group, "cgroup.procs", int64(initPID)))
-	}
-	return err
+// inLegacy calls start on a thread of its own, whose children are under the limits
+// that the runtime can't see. A thread moves itself at once, where moving another
+// process waits for every CPU to pass through the scheduler.
+func (c *openCgroups) inLegacy(start func() error) error {
+	ended := make(chan error)
+	go func() {
+		runtime.LockOSThread() // the thread then ends with this goroutine
+		if unix.Gettid() == unix.Getpid() {
+			// This one can't end, and would take the process's memory along.
+			defer runtime.UnlockOSThread()
+			ended <- c.inLegacy(start)
+			return
+		}
+		for _, group := range c.legacy {
+			if err := set(group, "tasks", 0); err != nil {
+				ended <- fmt.Errorf("its limits could not be set: %w", err)
+				return
+			}
+		}
+		ended <- start()
+	}()
+	return <-ended
 }
 
 // delegate lets init make cgroups for its jobs. The limits stay the host's.

@@ -34,6 +34,7 @@ type Plan struct {
 	Runtime string
 	Runc    bool // else it is crun
 	Initrd  string
+	Shared  string // as in vmm.Spec
 	Disk    string // only this host has written it
 	CPUs    int
 	Memory  int64
@@ -128,10 +129,6 @@ func (s *supervisor) start() (err error) {
 	}
 	if s.initPID, err = s.startInit(); err != nil {
 		return err
-	}
-	// No job runs before the parent hears that all is ready.
-	if err := s.cgroups.admit(s.initPID); err != nil {
-		return fmt.Errorf("its limits could not be set: %w", err)
 	}
 	return leaveHostMounts()
 }

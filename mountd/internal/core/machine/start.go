@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"sync"
 
 	"harness/cas"
@@ -26,7 +27,7 @@ func (p *Pool) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	if err != nil {
 		return nil, err
 	}
-	spec := vmm.Spec{Dir: dir, CPUs: shape.CPUs, MemorySize: shape.Memory}
+	spec := vmm.Spec{Dir: dir, Shared: filepath.Join(p.config.Scratch, "shared"), CPUs: shape.CPUs, MemorySize: shape.Memory}
 	release, err := p.config.Files.Serve(&spec, memory, disk)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
