@@ -54,7 +54,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 		inspecting = `Trail Jobs Job WaitJob Removed Reflog BuiltImages `
 		acting     = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork Merge Remove Exec Run
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
-		managing = `Build Create Open MakeWorkspace Settings Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
+		managing = `Build CommitImage Create Open MakeWorkspace Settings Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
 			Agent MakeSession SetSession RemoveSession Prompt Answer CancelTurn Restore Undrop `
 	)
 	env := opstest.New(t, ops.Limits{})

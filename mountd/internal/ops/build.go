@@ -21,7 +21,7 @@ import (
 )
 
 func buildRows() []Operation {
-	return []Operation{row(Build{}, Managing), row(BuiltImages{}, Inspecting), row(TagImage{}, Administering)}
+	return []Operation{row(Build{}, Managing), row(CommitImage{}, Managing), row(BuiltImages{}, Inspecting), row(TagImage{}, Administering)}
 }
 
 const usualReadyTimeout = 5 * time.Minute
@@ -109,7 +109,7 @@ func (c *call) buildOrder(r Build) (order build.Order, err error) {
 	order = build.Order{Name: body.Name, Also: r.Also, ID: r.ID, Recipe: r.Recipe,
 		File: body.File, Target: body.Target, NoCache: body.NoCache, Args: map[string]string{},
 		Shape: d.Shape, DiskGiven: len(body.Keys["disk"]) > 0, Backend: d.Backend, Net: d.Settings.Net,
-		Maker: strings.Join(slices.Sorted(slices.Values(c.caller.Rights.Sandboxes)), ","), MayUse: c.checkBase, By: c.who(c.caller)}
+		Maker: c.maker(), MayUse: c.checkBase, By: c.who(c.caller)}
 	for _, pair := range body.Args {
 		name, value, isPair := strings.Cut(pair, "=")
 		if !isPair || name == "" || strings.Contains(pair, "\x00") || !utf8.ValidString(pair) {
@@ -119,6 +119,11 @@ func (c *call) buildOrder(r Build) (order build.Order, err error) {
 	}
 	order.Service, err = serviceOf(r)
 	return order, err
+}
+
+// maker is how an image remembers the caller's rights. It is empty if they cover every name.
+func (c *call) maker() string {
+	return strings.Join(slices.Sorted(slices.Values(c.caller.Rights.Sandboxes)), ",")
 }
 
 func (c *call) buildDraft(keys wire.Keys) (d *draft, err error) {
@@ -176,7 +181,8 @@ func (c *call) checkBase(name string) error {
 	return c.checkKeys(wire.Keys{"image": {name}}, atCreate)
 }
 
-// takeBuiltSize gives a draft the sizes of its image, if that is a built one, unless keys gave others.
+// takeBuiltSize gives a draft the sizes of its image, if that is a built one, unless keys gave
+// others, and any variables that it came with.
 func (c *call) takeBuiltSize(d *draft, keys wire.Keys) error {
 	built, isBuilt := c.host.FindBuilt(d.Shape.Image)
 	// With its tag the name is also a registry's, which a limited token's image does not hide.
@@ -193,6 +199,7 @@ func (c *call) takeBuiltSize(d *draft, keys wire.Keys) error {
 	if len(keys["disk"]) == 0 {
 		d.Shape.Disk = built.Shape.Disk
 	}
+	inheritEnv(d, built)
 	return c.checkBuilt(built)
 }
 

@@ -33,7 +33,7 @@ func forOtherServersClients() exception {
 }
 
 func forE2B() exception {
-	return exception{"E2B's API needs more than another operation tells", "BuiltImages"}
+	return exception{"E2B's API needs more than another operation tells or does", "BuiltImages CommitImage"}
 }
 
 func TestTheTreeHasEveryOperation(t *testing.T) {

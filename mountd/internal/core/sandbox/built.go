@@ -32,6 +32,8 @@ type Built struct {
 	Disk   cas.Root  `json:"disk"`
 	// Running is the machine with its service ready. Disk is from before that started.
 	Running *snapshot `json:"running,omitempty"`
+	// Origin is set if it is a sandbox's commit. Then Disk and Running are of one instant.
+	Origin *Origin `json:"origin,omitempty"`
 
 	// The core only keeps these.
 	Maker string   `json:"maker,omitempty"`

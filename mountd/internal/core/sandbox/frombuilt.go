@@ -27,8 +27,9 @@ func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
 	}
 	shape := b.Shape
 	shape.CPUs, shape.Memory, shape.Disk = asked.CPUs, asked.Memory, asked.Disk
-	// A server that is running already would not see the order's variables.
-	if b.wakesAs(shape, backend) && len(order.Settings.Env) == 0 {
+	// A server that is running already would not see the order's variables, so it starts
+	// anew. Nothing could start the processes of a commit again.
+	if b.wakesAs(shape, backend) && (len(order.Settings.Env) == 0 || b.Origin != nil) {
 		return *b.Running, nil
 	}
 	disk, err := c.fit(ctx, backend, shape, b.Disk)

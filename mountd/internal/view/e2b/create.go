@@ -81,9 +81,6 @@ func (s *Server) create(c *call.Call) error {
 	box, err := underFreeName(c, func(name string) (wire.Sandbox, error) {
 		return call.Ask(c, ops.Create{Create: wire.Create{Name: name, Keys: keys, Env: body.EnvVars}})
 	})
-	if errors.Is(err, syscall.ENOENT) && body.TemplateID == "mcp-gateway" {
-		return call.Lacks("the template mcp-gateway")
-	}
 	if err == nil && isNotFalse(body.Network.AllowPublicTraffic) {
 		err = publish(c, box)
 	}
@@ -102,6 +99,9 @@ func (s *Server) keysOf(c *call.Call, body newSandbox) (wire.Keys, error) {
 		return nil, fs.Errorf(syscall.EINVAL, "templateID is missing; give base, or the name of an image")
 	}
 	keys, err := templates.Resolve(c, template)
+	if errors.Is(err, syscall.ENOENT) && template == "mcp-gateway" {
+		return nil, call.Lacks("the template mcp-gateway")
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,11 +6,9 @@ import (
 
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/e2b/call"
+	"harness/mountd/internal/view/e2b/templates"
 	"harness/mountd/wire"
 )
-
-// envdVersion is the first that turns on all of the SDKs' features.
-const envdVersion = "0.6.4"
 
 // An identity is in every description of a sandbox.
 type identity struct {
@@ -22,7 +20,7 @@ type identity struct {
 }
 
 func identityOf(box wire.Sandbox) identity {
-	return identity{SandboxID: box.ID, TemplateID: templateOf(box), Alias: templateOf(box), ClientID: "harness", EnvdVersion: envdVersion}
+	return identity{SandboxID: box.ID, TemplateID: templateOf(box), Alias: templateOf(box), ClientID: "harness", EnvdVersion: templates.EnvdVersion}
 }
 
 // An access is how an SDK reaches a sandbox's guest.

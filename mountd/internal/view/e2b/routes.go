@@ -21,6 +21,8 @@ func (s *Server) routes() (routes []call.Route) {
 		"POST /sandboxes/{id}/timeout":    s.inTurn(setTimeout),
 		"POST /sandboxes/{id}/refreshes":  s.inTurn(refresh),
 		"PUT /sandboxes/{id}/network":     s.updateNetwork,
+		"POST /sandboxes/{id}/snapshots":  createSnapshot,
+		"GET /snapshots":                  listSnapshots,
 	} {
 		routes = append(routes, call.Route{Pattern: pattern, Serve: serve})
 	}

@@ -143,6 +143,7 @@ func TestNoOptionIsPassedOver(t *testing.T) {
 		"egress proxy":         {"network": object{"egressProxy": object{"address": "a.test:1"}}},
 		"exposeLocalhostPorts": {"network": object{"exposeLocalhostPorts": false}},
 		"network.allowUDP":     {"network": object{"allowUDP": false}},
+		"mcp-gateway":          {"templateID": "mcp-gateway", "mcp": object{"a": object{}}},
 		"readOnly":             {"readOnly": true},
 	} {
 		s.refused(http.StatusNotImplemented, words, "POST", "/v2/sandboxes", small(options))

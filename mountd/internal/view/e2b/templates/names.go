@@ -55,6 +55,22 @@ func split(reference string) (name, tag string) {
 	return strings.ToLower(name), tag
 }
 
+// ImageFor names the image that is to hold a new template, which is NAME or NAME:TAG.
+func ImageFor(reference string) (string, error) {
+	name, tag := split(reference)
+	images, err := imagesOf(name, []string{cmp.Or(tag, defaultTag)})
+	if err != nil {
+		return "", err
+	}
+	return images[0], nil
+}
+
+// Reference returns an image's NAME:TAG as a template.
+func Reference(image string) string {
+	name, tag := templateOf(image)
+	return name + ":" + tag
+}
+
 // imagesOf names the images for the tags of a template that is to be written.
 func imagesOf(name string, tags []string) (images []string, err error) {
 	const mostTags = 64
