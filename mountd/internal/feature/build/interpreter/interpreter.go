@@ -27,9 +27,19 @@ func Context() ([]byte, error) {
 	return packed.Bytes(), err
 }
 
+// An image's ldconfig runs outside its tree, where it takes the links of Debian's
+// alternatives for stale and removes them. The import has Matplotlib list the fonts.
+const prepareLibraries = `set -e
+for library in libblas.so.3 liblapack.so.3 libopenblas.so.0; do
+	update-alternatives --quiet --auto $library-x86_64-linux-gnu
+done
+ldconfig
+python3 -c 'import matplotlib.font_manager'`
+
 // Recipe adds the server to the image of the same name in the cache.
 func Recipe() *dockerfile.Recipe {
 	return &dockerfile.Recipe{From: image.Interpreter, Shell: []string{"/bin/sh", "-c"}, Items: []dockerfile.Item{
+		{Text: "RUN prepare the libraries", Script: prepareLibraries},
 		{Text: "COPY the server", Copy: &dockerfile.Copy{Sources: []string{module}, To: "/usr/lib/python3/dist-packages/" + module}},
 		{User: "user"},
 	}}
