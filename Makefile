@@ -104,7 +104,7 @@ test-dev: test-deps setup
 
 # Other people's clients, with what is too slow for make test. CLIENTS=e2b runs one.
 test-clients: test-deps setup
-	bin/harness setup dev
+	bin/harness setup dev code-interpreter-v1
 	$(TEST_ENV) HARNESS_TEST_SLOW=4 go test ./cmd/harness -run 'TestClients/$(CLIENTS)' -count 1 -timeout 2h -v -slow-clients
 
 # It fetches the five agents, about 1.5 GB, with npm and micromamba. AGENTS=codex runs one.
