@@ -39,6 +39,9 @@ func Setup(ctx context.Context, home Home, images []string, progress io.Writer) 
 		return err
 	}
 	fmt.Fprintf(progress, "sandboxes will run on %s; harness doctor says why\n", describePlatform(chosen.Platform()))
+	if advice := chooser.Advice(chosen.Platform()); advice != "" {
+		fmt.Fprintln(progress, advice)
+	}
 	return nil
 }
 

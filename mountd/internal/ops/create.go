@@ -123,6 +123,11 @@ func (c *call) create(d *draft, secrets []firstSecret) (*sandbox.Sandbox, error)
 	if d.Shape.User == "" && c.features.Images.UserUnknown(d.Shape.Image) {
 		c.notes = append(c.notes, "its commands run as root, as the image's registry could not be asked for its USER; set user chooses another")
 	}
+	if d.Backend == "" && c.caller.unlimited() {
+		if advice := c.host.Advice(c.ctx); advice != "" {
+			c.notes = append(c.notes, advice)
+		}
+	}
 	return s, nil
 }
 

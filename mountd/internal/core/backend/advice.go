@@ -35,5 +35,6 @@ func (c *Chooser) FirstAdvice(chosen vmm.Platform) string {
 		return ""
 	}
 	_ = given.Close()
+	c.opts.Log.Warn(advice) // a write to ctl has no answer that could carry it
 	return advice
 }
