@@ -24,6 +24,7 @@ type Command struct {
 	Terminal *Size         // if set, it is the job's stdin, stdout and stderr
 	Stdin    bool          // if false, stdin is /dev/null
 	Merge    bool          // stderr is the same pipe as stdout
+	NeedsPID bool          // it is refused if init would not tell its PID
 }
 
 // A Size is a terminal's, in characters.
@@ -34,6 +35,9 @@ type Size struct{ Cols, Rows uint16 }
 // stderr. If ctx ends first, the job does not start or is killed.
 func (c *Client) Start(ctx context.Context, cmd Command) (*Job, error) {
 	if err := cmp.Or(cmd.check(), c.checkUser(cmd.User)); err != nil {
+		return nil, err
+	}
+	if err := c.need(protocol.FeaturePIDs); err != nil && cmd.NeedsPID {
 		return nil, err
 	}
 	start := protocol.Start{

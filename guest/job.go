@@ -26,6 +26,7 @@ type Job struct {
 	messages    protocol.Reader
 	from        protocol.Offsets
 	inputOffset int64
+	pid         uint32
 
 	writing sync.Mutex // keeps each Write whole, and guards inputClosed
 	// Input has a stream of its own, so that it can back up and block nothing else.
@@ -66,6 +67,7 @@ func (j *Job) awaitReply() error {
 		return j.client.explain(err)
 	}
 	j.name.Token, j.from, j.inputOffset = reply.Token, reply.From, reply.Input
+	j.pid = reply.PID
 	return reply.Err()
 }
 
@@ -170,6 +172,10 @@ func (j *Job) openInput() (protocol.Socket, error) {
 	}
 	return stream, err
 }
+
+// PID is that of the job's first process, in the guest. It is 0 if the program
+// could not be run, or init is too old to tell.
+func (j *Job) PID() int { return int(j.pid) }
 
 // InputOffset is how many bytes of input the guest had taken at Attach.
 func (j *Job) InputOffset() int64 { return j.inputOffset }

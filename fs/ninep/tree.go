@@ -59,6 +59,9 @@ func (t Tree) Sync(ctx context.Context) error {
 	return (*t.sync)(ctx)
 }
 
+// Path returns the names that lead to the node, each after a slash. The root's is empty.
+func (t Tree) Path() string { return t.path }
+
 func (t Tree) tree() Tree { return t }
 
 func (t Tree) child(name string) (Tree, error) {

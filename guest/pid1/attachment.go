@@ -122,7 +122,7 @@ func (j *job) attach(at *attachment, from protocol.Offsets) *protocol.Reply {
 	}
 	j.news.Broadcast()
 	j.room.Broadcast()
-	return &protocol.Reply{Token: j.token, Input: j.inputReceived, From: protocol.Offsets{j.outputs[0].start, j.outputs[1].start}}
+	return &protocol.Reply{Token: j.token, PID: j.first, Input: j.inputReceived, From: protocol.Offsets{j.outputs[0].start, j.outputs[1].start}}
 }
 
 func (j *job) detach(at *attachment) {

@@ -15,6 +15,7 @@ import (
 type job struct {
 	id     string
 	origin origin
+	first  uint32 // the PID of its first process, fixed before any host can attach
 
 	// Guarded by the table's lock.
 	pid      int // 0 once it has ended

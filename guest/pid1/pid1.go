@@ -98,7 +98,7 @@ func about() []byte {
 	var system unix.Utsname
 	_ = unix.Uname(&system) // it fails only on a bad address
 	return protocol.Encode(nil, &protocol.About{
-		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureMounts, protocol.FeatureUsers, protocol.FeatureTrust},
+		Features: []string{"calls", "files", "freeze", "jobs", "terminals", protocol.FeatureNetwork, protocol.FeaturePorts, protocol.FeatureShares, protocol.FeatureWide, protocol.FeatureInterpreters, protocol.FeatureMounts, protocol.FeatureUsers, protocol.FeatureTrust, protocol.FeaturePIDs, protocol.FeatureWatch},
 		Kernel:   unix.ByteSliceToString(system.Release[:]),
 	})
 }

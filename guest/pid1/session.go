@@ -49,6 +49,8 @@ func (s *server) serveStream(h *host, stream *mux.Stream) {
 		servePort(stream, body)
 	case protocol.OpenPut:
 		s.placed.serve(stream, body)
+	case protocol.OpenWatch:
+		serveWatch(stream, body)
 	case protocol.OpenUser:
 		serveUser(stream, body)
 	default:

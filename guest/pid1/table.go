@@ -121,7 +121,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 		return nil
 	}
 	t.running[pid], t.tenants = j, append(t.tenants, tenant{j.id, group, pid, p.script})
-	j.pid, p.script = pid, ""
+	j.pid, j.first, p.script = pid, uint32(pid), ""
 	if request.Timeout > 0 {
 		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
 	}

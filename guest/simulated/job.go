@@ -108,7 +108,7 @@ func (j *job) attach(s *stream, from protocol.Offsets) {
 		j.Outputs[i].forget(from[i])
 		s.Sent[i] = j.Outputs[i].Start
 	}
-	s.send(protocol.Answer, &protocol.Reply{Token: j.Token, Input: j.InputReceived, From: s.Sent})
+	s.send(protocol.Answer, &protocol.Reply{Token: j.Token, PID: uint32(j.Number), Input: j.InputReceived, From: s.Sent})
 }
 
 func (g *Guest) tellJob(s *stream, kind protocol.Kind, body []byte) {

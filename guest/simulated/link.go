@@ -83,7 +83,7 @@ func (g *Guest) greet(hello []byte) {
 		w.tag, w.next, w.told = bytes.Clone(nonce[:tagSize]), received, g.Link.Received
 		w.tag[0] |= 0x80
 	}
-	about := protocol.Encode(nil, &protocol.About{Features: []string{"freeze", "jobs"}, Kernel: "simulated"})
+	about := protocol.Encode(nil, &protocol.About{Features: []string{"freeze", "jobs", protocol.FeaturePIDs}, Kernel: "simulated"})
 	w.out = binary.LittleEndian.AppendUint32(append(w.out, nonce...), g.Link.Received)
 	w.out = binary.LittleEndian.AppendUint16(w.out, linkVersion)
 	w.out = binary.LittleEndian.AppendUint16(w.out, uint16(len(about)))

@@ -51,6 +51,9 @@ func (r *Request) fields(c *codec) {
 	}
 }
 
+// FeaturePIDs is that of an init whose Reply about a job has its PID.
+const FeaturePIDs = "pids"
+
 // A Reply answers a Request, a Start or an Attach.
 type Reply struct {
 	Call     uint64
@@ -61,6 +64,7 @@ type Reply struct {
 	Input    int64    // Attach: bytes of input taken so far
 	From     Offsets  // Attach: where the output resumes
 	Lacks    []string // Wake: the Label of each file to send
+	PID      uint32   // Start, Attach: of the job's first process, with FeaturePIDs; 0 if it could not be run
 }
 
 func (r *Reply) fields(c *codec) {
@@ -71,8 +75,11 @@ func (r *Reply) fields(c *codec) {
 	number(c, &r.Token)
 	number(c, &r.Input)
 	r.From.fields(c)
-	if c.later(len(r.Lacks) > 0) {
+	if c.later(len(r.Lacks) > 0 || r.PID != 0) {
 		c.strings(&r.Lacks)
+	}
+	if c.later(r.PID != 0) {
+		number(c, &r.PID)
 	}
 }
 

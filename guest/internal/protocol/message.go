@@ -26,6 +26,7 @@ const (
 	OpenUser    Kind = 8  // a User; then a Reply, and the User in full
 	OpenView    Kind = 9  // then 9P2000.L, across mounts
 	OpenMounts  Kind = 10 // then a Reply, and the Mounts
+	OpenWatch   Kind = 11 // a Watch; then a Reply, and a watch's messages
 )
 
 // Messages that open a stream from the guest.
@@ -60,6 +61,12 @@ const (
 	Abandon  Kind = 37 // the host gave up waiting for the start, or has closed a Pipe
 	Input    Kind = 38 // bytes
 	InputEnd Kind = 39
+)
+
+// Messages about a watch.
+const (
+	PollWatch Kind = 40 // a Poll; answered by a Reply, and unless that is a failure by Changed
+	Changed   Kind = 41 // Changes
 )
 
 // Limits, in bytes.

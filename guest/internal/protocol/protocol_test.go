@@ -18,7 +18,7 @@ func samples() []Body {
 	return []Body{
 		&About{Features: []string{"a", "b"}, Kernel: "6.1"},
 		&Request{Call: 1, Clock: 300, Seed: []byte{9}, Hostname: "h", Job: "j", Signal: 15, Serial: 2, Cause: 4, Shares: []string{"/"}, Files: []string{"f"}},
-		&Reply{Call: 1, Errno: 2, Sentence: "s", Jobs: []string{"j"}, Token: 3, Input: 4, From: Offsets{5, 6}, Lacks: []string{"f"}},
+		&Reply{Call: 1, Errno: 2, Sentence: "s", Jobs: []string{"j"}, Token: 3, Input: 4, From: Offsets{5, 6}, Lacks: []string{"f"}, PID: 7},
 		&Start{
 			ID: "j", Serial: 1, Args: []string{"a", ""}, Env: []string{"e"}, Dir: "d", Script: []byte("s"),
 			Timeout: time.Microsecond, Stdin: true, Terminal: true, Size: Size{80, 24}, User: "u",
@@ -29,17 +29,20 @@ func samples() []Body {
 		&Share{Name: "/d"},
 		&Port{Number: 128},
 		&Put{Name: "n", Data: []byte("d"), Remove: true},
+		&Watch{Path: "/d", Recursive: true},
+		&Poll{Wait: true},
+		&Changes{Kinds: []byte{Removed}, Names: []string{"n"}},
 	}
 }
 
 func blank(like Body) Body { return reflect.New(reflect.TypeOf(like).Elem()).Interface().(Body) }
 
-// Inits in old commits speak this encoding for good. The oldest stop at the bar.
+// Inits in old commits speak this encoding for good. Older ones stop at a bar.
 func TestEncodingIsFixed(t *testing.T) {
 	for i, want := range []string{
 		"\x02\x01a\x01b\x036.1",
 		"\x01\xac\x02\x01\x09\x01h\x01j\x0f\x02\x04|\x01\x01/\x01\x01f",
-		"\x01\x02\x01s\x01\x01j\x03\x04\x05\x06|\x01\x01f",
+		"\x01\x02\x01s\x01\x01j\x03\x04\x05\x06|\x01\x01f|\x07",
 		"\x01j\x01\x02\x01a\x00\x01\x01e\x01d\x01s\xe8\x07\x01\x00\x01\x50\x18|\x01u",
 		"\x01j\x01\x02",
 		"\x01j\x01",
@@ -47,9 +50,15 @@ func TestEncodingIsFixed(t *testing.T) {
 		"\x02/d",
 		"\x80\x01",
 		"\x01n\x01d\x01",
+		"\x02/d\x01",
+		"\x01",
+		"\x01\x03\x01\x01n",
 	} {
-		body, oldest := samples()[i], strings.Index(want, "|")
-		want = strings.Replace(want, "|", "", 1)
+		body, ends := samples()[i], map[int]bool{}
+		for strings.Contains(want, "|") {
+			ends[strings.Index(want, "|")] = true
+			want = strings.Replace(want, "|", "", 1)
+		}
 		if got := Encode(nil, body); string(got) != want {
 			t.Errorf("%T is encoded as %q", body, got)
 		}
@@ -57,7 +66,7 @@ func TestEncodingIsFixed(t *testing.T) {
 			t.Errorf("%T is decoded as %+v", body, got)
 		}
 		for cut := range len(want) {
-			if err := Decode([]byte(want[:cut]), blank(body)); errors.Is(err, syscall.EPROTO) == (cut == oldest) {
+			if err := Decode([]byte(want[:cut]), blank(body)); errors.Is(err, syscall.EPROTO) == ends[cut] {
 				t.Errorf("%T cut at %d gave %v", body, cut, err)
 			}
 		}

@@ -28,13 +28,29 @@ func (t *Semaphores) TakeOneOf(ctx context.Context, key string, most int) (relea
 	q := t.join(key, most)
 	select {
 	case q.holders <- struct{}{}:
-		return func() {
-			<-q.holders
-			t.leave(key)
-		}, nil
+		return t.releaser(q, key), nil
 	case <-ctx.Done():
 		t.leave(key)
 		return nil, ctx.Err()
+	}
+}
+
+// TryOneOf is TakeOneOf for a caller who does not wait.
+func (t *Semaphores) TryOneOf(key string, most int) (release func(), ok bool) {
+	q := t.join(key, most)
+	select {
+	case q.holders <- struct{}{}:
+		return t.releaser(q, key), true
+	default:
+		t.leave(key)
+		return nil, false
+	}
+}
+
+func (t *Semaphores) releaser(q *queue, key string) func() {
+	return func() {
+		<-q.holders
+		t.leave(key)
 	}
 }
 

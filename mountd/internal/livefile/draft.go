@@ -73,16 +73,9 @@ func (d *Draft) Publish(ctx context.Context, to *Place) error {
 	if err := d.node.SetAttr(ctx, change); err != nil {
 		return err
 	}
-	folder := to.folder
-	for _, name := range to.missing {
-		made, err := folder.Make(ctx, name, fs.Spec{Mode: syscall.S_IFDIR | 0o755})
-		if errors.Is(err, syscall.EEXIST) {
-			made, _, err = folder.Lookup(ctx, name)
-		}
-		if err != nil {
-			return err
-		}
-		folder = made.(ninep.Tree)
+	folder, err := to.makeWay(ctx)
+	if err != nil {
+		return err
 	}
 	if err := d.folder.Rename(ctx, d.name, folder, to.name); err != nil {
 		return err

@@ -51,9 +51,11 @@ func actionOf(name string) string {
 // recordsAll reports whether a request is recorded even if it is not refused.
 func (c *call) recordsAll(request Request, err error) bool {
 	switch request.(type) {
-	case Exec, Run, Script, StartJob: // the core tells of the job, if there is one
+	case Exec, Run, Script, StartJob, StartProcess: // the core tells of the job, if there is one
 		return err != nil && c.ctx.Err() == nil && !errors.Is(err, syscall.ECANCELED)
-	case Type, Resize, Proxy, CheckToolCall: // there may be many each second
+	case Type, Resize, FeedProcess, ResizeProcess, Proxy, CheckToolCall: // there may be many each second
+		return false
+	case Processes, FollowProcess, WatchFolder:
 		return false
 	case Settings, Secrets, Tokens, Netlog, Ports, SSHKeys, JobOutput, Images, Remotes, RemoteSandboxes, LastSync, Agent, Space:
 		return false

@@ -127,7 +127,7 @@ func (o Operation) orAll() Operation {
 // Operations returns the table.
 func Operations() []Operation {
 	return slices.Concat(createRows(), sandboxRows(), renameRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), removeRows(), dropRows(), syncRows(), execRows(), jobRows(),
-		fileRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
+		processRows(), fileRows(), entryRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
 		hostRows(), buildRows(), backupRows(), tokenRows(), trailRows())
 }
 

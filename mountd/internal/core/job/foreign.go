@@ -2,6 +2,7 @@ package job
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 
@@ -61,6 +62,7 @@ func CheckSaved(all []Saved, trees map[string]cas.Root, validSize func(guest.Siz
 func (r record) valid(validSize func(guest.Size) bool) bool {
 	badResize := func(r resize) bool { return r.Offset < 0 || r.Offset > maxOffset || !validSize(r.Size) }
 	return slices.Contains([]Phase{Running, Exited, Signaled, TimedOut, Lost, Failed}, r.Status.Phase) &&
+		(r.Options.Process == nil || len(r.Options.Process.Tag) <= MaxTag) && r.PID >= 0 && r.PID <= math.MaxUint32 &&
 		len(r.GuestID) <= 256 && r.Earlier >= 0 && r.Earlier <= maxOffset && r.Options.Timeout >= 0 &&
 		(r.ID != terminalID || len(r.Resizes) > 0) && len(r.Resizes) <= 2*keptResizes && !slices.ContainsFunc(r.Resizes, badResize)
 }

@@ -106,7 +106,7 @@ func (j *Job) command(options Options) (guest.Command, error) {
 		return guest.Command{}, err
 	}
 	command := guest.Command{Args: options.Args, Dir: strings.TrimSpace(string(dir)), User: cmp.Or(options.User, strings.TrimSpace(string(user))),
-		Timeout: options.Timeout, Terminal: options.Terminal, Merge: options.Exec}
+		Timeout: options.Timeout, Terminal: options.Terminal, Merge: options.Exec, NeedsPID: options.Process != nil}
 	if err := guest.CheckUser(command.User); err != nil {
 		return command, err
 	}

@@ -33,7 +33,8 @@ type Options struct {
 	Terminal *guest.Size `json:"terminal,omitempty"`
 	Guest    Guest       `json:"guest,omitzero"`
 	// Service marks an image's server, which has no time limit and keeps no sandbox busy.
-	Service bool `json:"service,omitempty"`
+	Service bool     `json:"service,omitempty"`
+	Process *Process `json:"process,omitempty"`
 }
 
 // Guest is the zero value unless a guest started the job, through the API.
@@ -55,6 +56,9 @@ type record struct {
 	// Earlier is how much of stdout the terminal's previous shells printed.
 	Earlier int64    `json:"earlier,omitempty"`
 	Resizes []resize `json:"resizes,omitempty"`
+	// These are a process's.
+	PID         int  `json:"pid,omitempty"`
+	InputClosed bool `json:"input_closed,omitempty"`
 }
 
 const recordFile = "job.json"
@@ -64,6 +68,7 @@ type Job struct {
 	LastRefusal
 	Stdout, Stderr *Output
 	dir            string
+	feeding        chan struct{} // held while Feed writes
 
 	mu       sync.Mutex
 	record   record
@@ -80,7 +85,7 @@ type Job struct {
 }
 
 func blankJob(dir string, r record) *Job {
-	return &Job{dir: dir, record: r, changed: make(chan struct{}),
+	return &Job{dir: dir, record: r, changed: make(chan struct{}), feeding: make(chan struct{}, 1),
 		Stdout: blankOutput(filepath.Join(dir, "stdout"), OutputLimit),
 		Stderr: blankOutput(filepath.Join(dir, "stderr"), OutputLimit)}
 }

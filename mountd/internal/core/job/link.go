@@ -102,13 +102,22 @@ func (t *Table) run(l *link, j *Job, open func() (*guest.Job, error)) {
 	j.update(func() { j.starting = true })
 	l.pumps.Go(func() {
 		process, err := open()
-		j.update(func() { j.process, j.starting = process, false })
+		isProcess := err == nil && j.Process() != nil
+		j.update(func() {
+			j.process, j.starting = process, false
+			if isProcess {
+				j.record.PID = process.PID()
+			}
+		})
 		defer j.update(func() { j.process = nil })
 		if err != nil {
 			if l.ctx.Err() == nil {
 				t.Fail(j, err)
 			}
 			return
+		}
+		if isProcess {
+			t.persist(j)
 		}
 		go j.feed(process)
 		exit, err := process.Copy(outputWriter{l.ctx, j.Stdout, t.store.Room}, outputWriter{l.ctx, j.Stderr, t.store.Room})
@@ -125,7 +134,7 @@ func (t *Table) run(l *link, j *Job, open func() (*guest.Job, error)) {
 // the job has closed its input or the link is gone, and neither is a failure.
 func (j *Job) feed(process *guest.Job) {
 	j.mu.Lock()
-	options, client := j.record.Options, j.client
+	options, client := j.record.Options, j.client || j.record.Options.Process != nil && !j.record.InputClosed
 	j.mu.Unlock()
 	if client || options.Terminal != nil {
 		return
