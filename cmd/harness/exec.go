@@ -21,15 +21,32 @@ are streamed, and signals are passed on. The exit code is the command's: 127 if 
 was not found, 128+N for a signal, 124 for a timeout, and 125 if harness itself
 failed. With --pty and no command, it is a login shell.`,
 		examples: "harness exec -- uname -a\nharness exec --pty -- /bin/bash\nharness exec --user root -- apt-get update\nharness exec box --cwd /root/project -e CI=1 --timeout 10m -- make test",
-		flags: []cli.Flag{switchFlag("pty", "t", "give it a terminal, which is hung up if harness ends first"),
-			&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "the workspace, the image's WORKDIR or the user's home"},
-			userFlag("run it as"),
-			&cli.GenericFlag{Name: "env", Aliases: []string{"e"}, Value: new(repeated), Usage: "set `KEY=VALUE`, or pass on KEY from here; may be repeated"},
-			&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}}
+		flags:    append([]cli.Flag{switchFlag("pty", "t", "give it a terminal, which is hung up if harness ends first")}, jobFlags()...)}
+}
+
+// jobFlags say how a command is run.
+func jobFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringFlag{Name: "cwd", Aliases: []string{"C"}, Usage: "run it in `DIR`", DefaultText: "the workspace, the image's WORKDIR or the user's home"},
+		userFlag("run it as"),
+		&cli.GenericFlag{Name: "env", Aliases: []string{"e"}, Value: new(repeated), Usage: "set `KEY=VALUE`, or pass on KEY from here; may be repeated"},
+		&cli.DurationFlag{Name: "timeout", Usage: "end it after `TIME`, such as 30s", DefaultText: "the sandbox's"}}
+}
+
+func (c *call) variables() map[string]string {
+	env := map[string]string{}
+	for _, pair := range c.all("env") {
+		if key, value, given := strings.Cut(pair, "="); given {
+			env[key] = value
+		} else if value, set := os.LookupEnv(key); set {
+			env[key] = value
+		}
+	}
+	return env
 }
 
 func execute(c *call) error {
-	command := client.Command{Args: c.args[c.beforeDashes:], User: c.String("user"), Dir: c.String("cwd"), Timeout: c.Duration("timeout"), Env: map[string]string{}}
+	command := client.Command{Args: c.args[c.beforeDashes:], User: c.String("user"), Dir: c.String("cwd"), Timeout: c.Duration("timeout"), Env: c.variables()}
 	name := strings.Join(c.args[:c.beforeDashes], "")
 	switch {
 	case len(command.Args) == 0 && !c.Bool("pty"):
@@ -38,13 +55,6 @@ func execute(c *call) error {
 		return c.misuse("the sandbox's name is empty")
 	case command.Timeout < 0:
 		return c.misuse("--timeout is negative")
-	}
-	for _, pair := range c.all("env") {
-		if key, value, given := strings.Cut(pair, "="); given {
-			command.Env[key] = value
-		} else if value, set := os.LookupEnv(key); set {
-			command.Env[key] = value
-		}
 	}
 	s, err := c.connectTo(name)
 	if err != nil {

@@ -154,32 +154,3 @@ func checkout(c *call) error {
 	printNotes(c, box.Notes...)
 	return err
 }
-
-func forkCommand() command {
-	return command{name: "fork", args: "[NAME [REF]]", most: 2, run: fork, suggest: []suggester{oneOf(), refNames},
-		summary:  "make a new running sandbox from this one",
-		about:    "It starts from REF or from this instant, and its name is printed. The current\nsandbox stays the same.\n\n" + aboutRefs,
-		examples: "harness fork try1\nharness fork try2 HEAD~1\nharness exec \"$(harness fork)\" -- make test",
-		flags: outputFlags("its name, and no progress",
-			&cli.StringFlag{Name: "name", Usage: "call it `NAME`", DefaultText: "generated"},
-			&cli.StringFlag{Name: "ref", Usage: "start from `REF`", DefaultText: "this instant"},
-			&cli.BoolFlag{Name: "no-history", Usage: "give it one first commit, and none of the earlier ones"})}
-}
-
-func fork(c *call) error {
-	if c.IsSet("name") && len(c.args) > 0 || c.IsSet("ref") && len(c.args) > 1 {
-		return c.misuse("the name or the ref is given twice")
-	}
-	s, err := c.connectTo("")
-	if err != nil {
-		return err
-	}
-	progress := c.progress("forking")
-	made, err := s.Fork(c.ctx(), s.sandbox, wire.Fork{Name: c.String("name") + c.arg(0), Ref: c.String("ref") + c.arg(1), NoHistory: c.Bool("no-history")})
-	progress.stop()
-	if err != nil {
-		return err
-	}
-	printNotes(c, made.Notes...)
-	return printResult(c, made, made.Name)
-}

@@ -42,6 +42,7 @@ func commands() []command {
 		grouped("Workspaces", workspaceCommands()...),
 		grouped("History", commitCommand(), logCommand(), branchCommand(), branchesCommand(), checkoutCommand(),
 			forkCommand(), mergeCommand(), dropCommand(), pruneCommand(), undropCommand(), reflogCommand()),
+		grouped("Many forks", mapCommand(), bisectCommand()),
 		grouped("Other hosts", remoteCommands()...),
 		grouped("The host", setupCommand(), buildCommand(), imagesCommand(), doctorCommand(), mountCommand(), shutdownCommand(), spaceCommand(), gcCommand(), checkCommand(),
 			backupCommand(), repairCommand(), ctlCommand(), tokenCommand(), completionCommand()),

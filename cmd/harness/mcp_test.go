@@ -19,6 +19,7 @@ func TestMCP(t *testing.T) {
 	t.Run("files", func(t *testing.T) { testMCPFiles(t, s.connectAgent(t, "-s", "box"), s.connectAgent(t, "-s", "box")) })
 	t.Run("history", func(t *testing.T) { testMCPHistory(s.connectAgent(t, "-s", "box")) })
 	t.Run("branch", func(t *testing.T) { testMCPBranch(s.connectAgent(t, "-s", "box")) })
+	t.Run("batches", func(t *testing.T) { testMCPBatches(s.connectAgent(t, "-s", "box")) })
 	t.Run("limits", func(t *testing.T) { testMCPLimits(t, s) })
 }
 
@@ -105,6 +106,19 @@ func testMCPHistory(a outsideAgent) {
 	a.isRefused("checkout", `"ref": "HEAD\nset net public"`, "neither a ref")
 	a.isRefused("remove", `"sandbox": "box"`, "you did not make")
 	a.does("remove", `"sandbox": "try"`)
+}
+
+func testMCPBatches(a outsideAgent) {
+	a.does("map", `"command": "echo \"<$HARNESS_INPUT>\"; test $HARNESS_INDEX = 2", "inputs": ["$(id)", "b"], "parallel": 1`,
+		"1 of 2 passed.\n== 1 failed: exit code 1\n<$(id)>\n== 2 passed")
+	a.does("commit", "")
+	a.does("write", `"path": "broken", "content": ""`)
+	bad := strings.TrimPrefix(a.does("commit", ""), "Committed ")
+	a.does("bisect", `"good": "HEAD~1", "bad": "HEAD", "command": "! ls broken"`, "first bad commit is:\n"+bad)
+	a.isRefused("bisect", `"good": "other@HEAD", "bad": "HEAD", "command": "true"`, "on offer")
+	a.isRefused("fork", `"count": 101`, "at most 100")
+	a.does("fork", `"name": "one", "count": 1`, "one-1: running")
+	a.does("remove", `"sandbox": "one-1"`)
 }
 
 func testMCPLimits(t *testing.T, s site) {

@@ -45,10 +45,14 @@ func printLine(line string) error {
 	return err
 }
 
-func printJSON[T any](value T) error {
+func printJSON[T any](value T) error { return printIndented(value, "  ") }
+
+func printJSONLine[T any](value T) error { return printIndented(value, "") }
+
+func printIndented(value any, indent string) error {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
+	encoder.SetIndent("", indent)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(value); err != nil {
 		return err

@@ -52,3 +52,8 @@ func (c *Client) Checkout(ctx context.Context, sandbox string, request wire.Chec
 func (c *Client) Fork(ctx context.Context, sandbox string, request wire.Fork) (wire.Sandbox, error) {
 	return ask[wire.Sandbox](ctx, c, http.MethodPost, sandboxPath(sandbox, "/forks"), request)
 }
+
+// ForkMany makes numbered forks from one instant or commit: all of them, or none.
+func (c *Client) ForkMany(ctx context.Context, sandbox string, request wire.ForkMany) ([]wire.Sandbox, error) {
+	return ask[[]wire.Sandbox](ctx, c, http.MethodPost, sandboxPath(sandbox, "/forks/batch"), request)
+}

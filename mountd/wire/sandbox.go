@@ -103,6 +103,7 @@ type Fork struct {
 	Ref  string `json:"ref,omitempty"`  // empty for this instant
 	// NoHistory gives the fork one commit, from which no earlier one can be reached.
 	NoHistory bool `json:"no_history,omitempty"`
+	Keys      Keys `json:"keys,omitempty"` // of ForkKeys
 }
 
 // Ctl is the body of POST /ctl and POST /sandboxes/{id}/ctl, which also take

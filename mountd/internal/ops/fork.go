@@ -3,7 +3,9 @@ package ops
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -12,7 +14,9 @@ import (
 	"harness/mountd/wire"
 )
 
-func forkRows() []Operation { return []Operation{row(Fork{}, Writing)} }
+func forkRows() []Operation {
+	return []Operation{row(Fork{}, Writing), row(ForkMany{}, Writing), row(Map{}, Writing), row(Bisect{}, Writing)}
+}
 
 // Fork makes a running copy of a sandbox, as it is now or was at a commit.
 type Fork struct {
@@ -22,24 +26,53 @@ type Fork struct {
 
 func (r Fork) run(c *call) (wire.Sandbox, error) {
 	name := cmp.Or(r.Name, generateName())
-	ref, err := c.checkRef(r.Ref)
+	options, err := c.forkOptions(r.Fork)
 	if err = cmp.Or(err, c.caller.checkNewName(name)); err != nil {
 		return wire.Sandbox{}, err
 	}
-	options := sandbox.ForkOptions{Ref: ref, NoHistory: r.NoHistory, Settings: c.inherit}
-	var fork *sandbox.Sandbox
-	if c.caller.IsGuest() {
-		fork, err = c.forkForGuest(name, options)
-	} else {
-		fork, err = c.sandbox.Fork(c.ctx, name, options)
+	forks, err := c.fork([]string{name}, options)
+	if len(forks) == 0 {
+		return wire.Sandbox{}, err
 	}
 	if err == nil {
-		c.awaitServer(fork, 0)
+		c.awaitServer(forks[0], 0)
 	}
-	return c.withNotes(c.describeMade(fork, err))
+	return c.withNotes(c.describeMade(forks[0], err))
 }
 
-func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.Sandbox, error) {
+// forkOptions checks all of a body but its name.
+func (c *call) forkOptions(body wire.Fork) (options sandbox.ForkOptions, err error) {
+	options = sandbox.ForkOptions{NoHistory: body.NoHistory, Settings: func(settings *sandbox.Settings) error {
+		c.inherit(settings)
+		d := &draft{Order: sandbox.Order{Settings: *settings}}
+		err := c.applyKeys(d, body.Keys)
+		*settings = d.Settings
+		return err
+	}}
+	options.Ref, err = c.checkRef(body.Ref)
+	return options, cmp.Or(err, c.checkForkKeys(body.Keys))
+}
+
+func (c *call) checkForkKeys(keys wire.Keys) error {
+	if len(keys) > 0 && c.caller.IsGuest() {
+		return fs.Errorf(syscall.EPERM, "a guest may not change settings, so its fork takes no keys")
+	}
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		if !slices.Contains(wire.ForkKeys(), name) {
+			return fs.Errorf(syscall.EINVAL, "unknown key %.40q; of the keys of set, a fork takes %s", name, strings.Join(wire.ForkKeys(), ", "))
+		}
+	}
+	if err := c.checkKeys(keys, bySet); err != nil {
+		return err
+	}
+	return c.applyKeys(&draft{}, keys)
+}
+
+// fork is ForkMany of the core, within a guest's quotas.
+func (c *call) fork(names []string, options sandbox.ForkOptions) ([]*sandbox.Sandbox, error) {
+	if !c.caller.IsGuest() {
+		return c.sandbox.ForkMany(c.ctx, names, options)
+	}
 	// Such a fork has one commit more, so a line of them could grow without end.
 	if options.Ref == "" && !options.NoHistory && len(c.sandbox.ForkedBy()) > 0 {
 		if err := c.checkCommitQuota(); err != nil {
@@ -54,15 +87,15 @@ func (c *call) forkForGuest(name string, options sandbox.ForkOptions) (*sandbox.
 	if err != nil {
 		return nil, err
 	}
-	if options.ForkedBy, err = c.guestForks.reserve(c.host, guest, name, c.limits.GuestForks); err != nil {
+	if options.ForkedBy, err = c.guestForks.reserve(c.host, guest, names, c.limits.GuestForks); err != nil {
 		return nil, err
 	}
-	defer c.guestForks.release(name)
-	fork, err := c.sandbox.Fork(c.ctx, name, options)
+	defer c.guestForks.release(names)
+	forks, err := c.sandbox.ForkMany(c.ctx, names, options)
 	if errors.Is(err, syscall.EEXIST) {
-		err = errNameTaken(name)
+		err = errNameTaken(spanOf(names))
 	}
-	return fork, err
+	return forks, err
 }
 
 func errNameTaken(name string) error {
@@ -76,13 +109,15 @@ type pendingForks struct {
 	family map[string]string // by the fork's name: the ID of the first sandbox in its chain
 }
 
-// reserve returns the ForkedBy of a new fork. All that descend from one guest
+// reserve returns the ForkedBy of new forks. All that descend from one guest
 // share its quota, or each fork would bring a fresh one.
-func (p *pendingForks) reserve(host *sandbox.Host, guest *sandbox.Sandbox, name string, quota int) ([]string, error) {
+func (p *pendingForks) reserve(host *sandbox.Host, guest *sandbox.Sandbox, names []string, quota int) ([]string, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if _, err := host.Get(name); err == nil || p.family[name] != "" || name == self {
-		return nil, errNameTaken(name)
+	for _, name := range names[:min(len(names), quota)] { // any more are refused below
+		if _, err := host.Get(name); err == nil || p.family[name] != "" || name == self {
+			return nil, errNameTaken(name)
+		}
 	}
 	chain := append(guest.ForkedBy(), guest.ID())
 	first, members, living := chain[0], 0, map[string]bool{}
@@ -97,19 +132,23 @@ func (p *pendingForks) reserve(host *sandbox.Host, guest *sandbox.Sandbox, name 
 			members++
 		}
 	}
-	if members >= quota {
+	if members+len(names) > quota {
 		return nil, fs.Errorf(syscall.EDQUOT, "a guest and its forks may make %d forks between them; remove one, or raise limits.guest_forks in config.toml", quota)
 	}
 	if p.family == nil {
 		p.family = map[string]string{}
 	}
-	p.family[name] = first
+	for _, name := range names {
+		p.family[name] = first
+	}
 	// The first names the family. The rest matter only while they live.
 	return slices.DeleteFunc(chain, func(id string) bool { return id != first && !living[id] }), nil
 }
 
-func (p *pendingForks) release(name string) {
+func (p *pendingForks) release(names []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	delete(p.family, name)
+	for _, name := range names {
+		delete(p.family, name)
+	}
 }

@@ -40,7 +40,7 @@ func guestRules() map[guestRule][]Request {
 			// These show only what it made.
 			Commits{}, Resolve{}, Branches{}, Branch{}, Diff{}, Download{}, CommitFiles{},
 			// These add, or use and take away only what it made.
-			Commit{}, Fork{}, MakeBranch{}, Checkout{}, Merge{}, Drop{}, Prune{}, DeleteBranch{},
+			Commit{}, Fork{}, ForkMany{}, Map{}, Bisect{}, MakeBranch{}, Checkout{}, Merge{}, Drop{}, Prune{}, DeleteBranch{},
 		},
 		// These would take from the owner: the sandbox, the use of it, or its terminal.
 		onForks: {Remove{}, Stop{}, Resize{}},

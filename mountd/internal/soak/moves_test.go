@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -189,9 +190,14 @@ func (p *player) pause(v view, name string, _ *box) move {
 
 func (p *player) collect(v view, _ string, _ *box) move { return order(v, "", "gc", func(*box) {}) }
 
+// fork makes one, or a batch, of which no fault may leave a part.
 func (p *player) fork(v view, name string, b *box) move {
 	child := p.unique("box")
-	line, message := "fork "+child, "fork "+child+" from "+name
+	children, line := []string{child}, "fork "+child
+	if p.dice.IntN(2) == 0 {
+		children, line = []string{child + "-1", child + "-2"}, "fork -n 2 "+child
+	}
+	message := "fork " + strings.Join(children, " to ") + " from " + name
 	now := p.dice.IntN(2) == 0
 	if !now {
 		message = pick(p.dice, sorted(b.commits))
@@ -202,13 +208,15 @@ func (p *player) fork(v view, name string, b *box) move {
 		if now {
 			origin = m[name].snapshot()
 		}
-		m[child] = &box{commits: map[string]commit{}, branches: map[string]string{"main": message}}
-		m[child].borrow(m[name], message, origin)
-		m[child].moveTo(message, "main")
+		for _, child := range children {
+			m[child] = &box{commits: map[string]commit{}, branches: map[string]string{"main": message}}
+			m[child].borrow(m[name], message, origin)
+			m[child].moveTo(message, "main")
+		}
 	}}
 }
 
-// borrow checks out the head of the player's other sandbox.
+// borrow checks out the head of another of the player's sandboxes.
 func (p *player) borrow(v view, name string, _ *box) move {
 	other := slices.DeleteFunc(sorted(p.model), func(other string) bool { return other == name })[0]
 	line := "checkout " + other + "@HEAD"

@@ -92,7 +92,7 @@ func schemaOf[In any]() *jsonschema.Schema {
 }
 
 func (s *server) offered() ([]tool, error) {
-	all := slices.Concat(s.sandboxTools(), s.runTools(), s.backgroundTools(), s.fileTools(), s.historyTools(), s.diffTools(), s.desktopTools())
+	all := slices.Concat(s.sandboxTools(), s.runTools(), s.backgroundTools(), s.fileTools(), s.historyTools(), s.diffTools(), s.trialTools(), s.desktopTools())
 	var known []string
 	for _, t := range all {
 		known = append(known, t.name)

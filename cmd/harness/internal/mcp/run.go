@@ -50,14 +50,21 @@ func (in runInput) variables() map[string]string {
 	return env
 }
 
-func (s *server) run(ctx context.Context, in runInput) ([]sdk.Content, error) {
+func (in runInput) check() error {
 	switch {
 	case strings.TrimSpace(in.Command) == "":
-		return nil, fs.Errorf(syscall.EINVAL, "command is empty")
+		return fs.Errorf(syscall.EINVAL, "command is empty")
 	case len(in.Command) > maxCommand:
-		return nil, fs.Errorf(syscall.E2BIG, "command is over the limit of %d KiB; write it to a file, and run that", maxCommand>>10)
+		return fs.Errorf(syscall.E2BIG, "command is over the limit of %d KiB; write it to a file, and run that", maxCommand>>10)
 	case in.Seconds < 0 || in.Seconds > maxSeconds:
-		return nil, fs.Errorf(syscall.EINVAL, "timeout_seconds is %d, and must be from 1 to %d", in.Seconds, maxSeconds)
+		return fs.Errorf(syscall.EINVAL, "timeout_seconds is %d, and must be from 1 to %d", in.Seconds, maxSeconds)
+	}
+	return nil
+}
+
+func (s *server) run(ctx context.Context, in runInput) ([]sdk.Content, error) {
+	if err := in.check(); err != nil {
+		return nil, err
 	}
 	box, err := s.find(ctx, in.target)
 	if err != nil {

@@ -96,12 +96,16 @@ type forkInput struct {
 	Name      string `json:"name,omitempty" jsonschema:"of the copy; generated if left out"`
 	Ref       string `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
 	NoHistory bool   `json:"no_history,omitempty" jsonschema:"give the copy none of the earlier commits; it can then not be merged back"`
+	Count     int    `json:"count,omitempty" jsonschema:"make so many copies, NAME-1 and so on: all of them, or none"`
 }
 
 func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) {
 	box, err := s.findAt(ctx, in.target, &in.Ref)
 	if err != nil {
 		return nil, err
+	}
+	if in.Count != 0 {
+		return s.forkMany(ctx, box, in)
 	}
 	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref, NoHistory: in.NoHistory})
 	if err != nil {

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -33,10 +35,13 @@ func newBudget(limit int64) *budget {
 }
 
 // reserve lets s have at least that much memory, or returns EDQUOT.
-func (b *budget) reserve(s *Sandbox, size int64) error {
+func (b *budget) reserve(s *Sandbox, size int64) error { return b.reserveEach([]*Sandbox{s}, size) }
+
+// reserveEach is reserve for all of some sandboxes, or none.
+func (b *budget) reserveEach(all []*Sandbox, size int64) error {
 	deadline := time.After(removalTime)
 	for {
-		retry, err := b.tryReserve(s, size)
+		retry, err := b.tryReserve(all, size)
 		if retry == nil {
 			return err
 		}
@@ -49,12 +54,12 @@ func (b *budget) reserve(s *Sandbox, size int64) error {
 }
 
 // tryReserve also returns a channel if its refusal is only due to removals.
-func (b *budget) tryReserve(s *Sandbox, size int64) (retry <-chan struct{}, err error) {
+func (b *budget) tryReserve(all []*Sandbox, size int64) (retry <-chan struct{}, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var taken, leaving int64
 	for other, c := range b.claims {
-		if other == s {
+		if slices.Contains(all, other) {
 			continue
 		}
 		taken += c.size
@@ -62,15 +67,23 @@ func (b *budget) tryReserve(s *Sandbox, size int64) (retry <-chan struct{}, err 
 			leaving += c.size
 		}
 	}
-	if own := b.claims[s]; taken+size <= b.limit {
-		b.claims[s] = claim{max(own.size, size), own.leaving}
+	needed := size * int64(len(all))
+	if taken+needed <= b.limit {
+		for _, s := range all {
+			own := b.claims[s]
+			b.claims[s] = claim{max(own.size, size), own.leaving}
+		}
 		return nil, nil
 	}
-	if taken-leaving+size <= b.limit {
+	if taken-leaving+needed <= b.limit {
 		retry = b.changed
 	}
-	return retry, fs.Errorf(syscall.EDQUOT, "%s needs %s of memory, and running sandboxes have %s of the %s allowed; pause or remove some, or raise limits.memory in config.toml",
-		s.Name(), FormatSize(size), FormatSize(taken), FormatSize(b.limit))
+	who := all[0].Name() + " needs"
+	if len(all) > 1 {
+		who = fmt.Sprint(len(all), " more sandboxes need")
+	}
+	return retry, fs.Errorf(syscall.EDQUOT, "%s %s of memory, and running sandboxes have %s of the %s allowed; pause or remove some, or raise limits.memory in config.toml",
+		who, FormatSize(needed), FormatSize(taken), FormatSize(b.limit))
 }
 
 // keep gives back all that s has beyond size.

@@ -2,11 +2,10 @@ package sandbox
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"time"
 
 	"harness/cas"
+	"harness/mountd/internal/core/machine"
 	"harness/vmm"
 )
 
@@ -23,76 +22,29 @@ func (h *Host) CreateLater(name string) error {
 
 // prepare takes a name, and the new sandbox's first ticket.
 func (h *Host) prepare(name string, shape Shape, backend string) (*Sandbox, ticket, error) {
-	if err := checkName("sandbox", name); err != nil {
-		return nil, ticket{}, err
-	}
-	shape, err := shape.Checked()
+	b, err := h.prepareBatch([]string{name}, shape, backend)
 	if err != nil {
 		return nil, ticket{}, err
 	}
-	s, err := h.newSandbox(record{Format: format, ID: newID(), Name: name, Created: time.Now(),
-		Shape: shape, Backend: backend, Pinned: backend != "", State: Stopped, Branch: firstBranch}, creating)
-	first := s.commands.take()
-	if err == nil {
-		err = h.register(s)
-	}
-	if err != nil {
-		_ = os.RemoveAll(h.sandboxDir(s.id))
-		return nil, ticket{}, err
-	}
-	return s, first, nil
+	return b.members[0], b.tickets[0], nil
 }
 
 // make gives a prepared sandbox its history, and runs it from the commit that
 // origin returns.
 func (s *Sandbox) make(cause Cause, first ticket, origin func(context.Context, *change) (*Commit, error), vanishOnFailure bool) error {
-	defer close(s.made)
-	defer s.unlock(first)
-	step := map[Cause]string{Created: "create", Forked: "fork", Cloned: "clone"}[cause]
-	err := s.observe(step, time.Now(), s.startFrom(context.Background(), cause, origin))
-	if err == nil {
-		return nil
-	}
-	why := fmt.Errorf("sandbox %s could not be made: %w", s.Name(), err)
-	s.noteFailure(why)
-	s.warnIf(s.destroy(unmade, why), "removing a sandbox that was not made failed")
-	if vanishOnFailure {
-		s.host.unregister(s)
-	}
-	return err
+	b := batch{s.host, []*Sandbox{s}, []ticket{first}}
+	return b.make(cause, func(ctx context.Context, changes []*change) (*Commit, error) { return origin(ctx, changes[0]) }, vanishOnFailure)
 }
 
-func (s *Sandbox) startFrom(ctx context.Context, cause Cause, origin func(context.Context, *change) (*Commit, error)) error {
-	if err := s.host.syncFolders(); err != nil {
-		return err
-	}
-	c := s.begin()
-	defer c.close()
-	commit, err := origin(ctx, c)
-	if err != nil {
-		return err
-	}
-	if err := s.host.budget.reserve(s, commit.snapshot.Shape.Memory); err != nil {
-		return err
-	}
-	var backend vmm.Backend
-	if commit.snapshot.HasMemory() && !c.record.diskOnly() {
-		if backend, err = s.backendFor(ctx, commit); err != nil {
-			return err
-		}
-	}
-	c.record.Head, c.refs[c.record.Branch] = commit.ID, commit.ID
-	c.record.moveTo(commit.snapshot, backend)
-	if err := c.apply(); err != nil {
-		return err
-	}
+// runFirst runs a new sandbox from the commit that its record shows. A nil back end means a boot.
+func (s *Sandbox) runFirst(ctx context.Context, cause Cause, commit *Commit, backend vmm.Backend, stage *machine.Stage) error {
 	s.rewind(cause, commit)
 	if backend == nil {
 		return s.boot(ctx)
 	}
 	woken, err := s.wakeSpare(ctx, commit.snapshot)
 	if err == nil && !woken {
-		err = s.restore(ctx, backend, commit.snapshot, c.stage)
+		err = s.restore(ctx, backend, commit.snapshot, stage)
 	}
 	if err == nil {
 		s.host.machines.KeepSpare(backend, commit.snapshot.Snapshot)

@@ -64,6 +64,7 @@ type Handle interface {
 	Info() Info
 	Listed() bool
 	ForkedBy() []string
+	Throwaway() bool
 	Kept(cas.Hash) *Commit
 	Jobs() *job.Table
 	Traffic() *Traffic

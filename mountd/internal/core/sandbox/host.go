@@ -125,7 +125,7 @@ func Open(config Config) (*Host, error) {
 func (h *Host) Start(all ...Extension) error {
 	h.extensions = all
 	for _, s := range h.leftovers {
-		if _, err := s.remove(h.ctx, RemoveOptions{}); err != nil {
+		if err := h.removeLeftover(s); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (h *Host) loadAll(repos []cas.Repo) error {
 	}
 	slices.SortFunc(loaded, func(a, b *Sandbox) int { return a.created.Compare(b.created) })
 	for _, s := range loaded {
-		if s.record.Unprovisioned {
+		if s.record.Unprovisioned || s.record.Throwaway {
 			h.leftovers = append(h.leftovers, s)
 			continue
 		}

@@ -91,7 +91,7 @@ func (s *Sandbox) close() error {
 	}
 	s.noticeCrash()
 	var unsaved error
-	if s.state.hasGuest() {
+	if s.state.hasGuest() && !s.record.Throwaway {
 		if err := s.pause(ctx, s.jobs.Busy()); err != nil {
 			unsaved = fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.Name(), err)
 		}

@@ -65,26 +65,44 @@ func (h *Host) List() []*Sandbox {
 	return slices.SortedFunc(maps.Values(h.sandboxes), func(a, b *Sandbox) int { return strings.Compare(a.Name(), b.Name()) })
 }
 
-// register gives a new sandbox its name and its memory, or neither.
-func (h *Host) register(s *Sandbox) error {
-	refusal := h.budget.reserve(s, s.record.Shape.Memory)
+// register gives new sandboxes of one shape their names and their memory, or gives none of them either.
+func (h *Host) register(all []*Sandbox) error {
+	refusal := h.budget.reserveEach(all, all[0].record.Shape.Memory)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err := cmp.Or(h.checkVacancy(s.Name()), refusal); err != nil {
-		h.budget.keep(s, 0)
-		return err
+	refusal = cmp.Or(h.checkVacancy(namesOf(all)...), refusal)
+	for _, s := range all {
+		if refusal != nil {
+			h.budget.keep(s, 0)
+		} else {
+			h.sandboxes[s.Name()] = s
+		}
 	}
-	h.sandboxes[s.Name()] = s
-	return nil
+	return refusal
+}
+
+func namesOf(all []*Sandbox) (names []string) {
+	for _, s := range all {
+		names = append(names, s.Name())
+	}
+	return names
 }
 
 // checkVacancy is called with h.mu held.
-func (h *Host) checkVacancy(name string) error {
-	err := h.checkFree(name)
-	if err == nil && len(h.sandboxes) >= h.Limits.Sandboxes {
+func (h *Host) checkVacancy(names ...string) error {
+	for _, name := range names {
+		if err := h.checkFree(name); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(h.sandboxes)+len(names) <= h.Limits.Sandboxes:
+		return nil
+	case len(names) == 1:
 		return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes; remove one, or raise limits.sandboxes in config.toml", h.Limits.Sandboxes)
 	}
-	return err
+	return fs.Errorf(syscall.EDQUOT, "this daemon allows %d sandboxes and has %d, so %d more are too many; ask for fewer at once, or raise limits.sandboxes in config.toml",
+		h.Limits.Sandboxes, len(h.sandboxes), len(names))
 }
 
 // checkFree is called with h.mu held.

@@ -35,6 +35,8 @@ type record struct {
 	Pinned bool `json:"pinned,omitempty"`
 	// Unprovisioned says that its creation has not finished. The next daemon removes it.
 	Unprovisioned bool `json:"unfurnished,omitempty"`
+	// Throwaway says that it lives for one command of a map or a bisect. The next daemon removes it too.
+	Throwaway bool `json:"throwaway,omitempty"`
 
 	// State is Running from before the guest runs, so that after a crash old
 	// memory never meets a newer disk: the machine is booted.
@@ -163,8 +165,38 @@ func (c *change) close() {
 	}
 }
 
-func (c *change) apply() error {
-	s, repo := c.s, c.s.repo()
+func (c *change) apply() error { return applyTogether([]*change{c}) }
+
+// applyTogether takes changes of different sandboxes that share one transaction.
+func applyTogether(changes []*change) error {
+	var finishes []func()
+	for _, c := range changes {
+		if err := c.writeHistory(); err != nil {
+			return err
+		}
+		c.s.changing.Lock()
+		defer c.s.changing.Unlock()
+		finish, err := c.writeRecord()
+		if err != nil {
+			return err
+		}
+		finishes = append(finishes, finish)
+	}
+	if err := changes[0].tx.Commit(); err != nil {
+		return err
+	}
+	first := changes[0]
+	first.s.added.Add(max(0, first.s.host.Store.Stats().Stored-first.stored))
+	for _, finish := range finishes {
+		finish()
+	}
+	first.s.host.historyMoved()
+	return nil
+}
+
+// writeHistory settles the change, and puts its refs and commits in the transaction.
+func (c *change) writeHistory() error {
+	repo := c.s.repo()
 	if err := c.checkRights(); err != nil {
 		return err
 	}
@@ -182,35 +214,31 @@ func (c *change) apply() error {
 	for _, commit := range c.kept {
 		c.tx.Keep(repo, commit.ID)
 	}
+	return nil
+}
 
-	s.changing.Lock()
-	defer s.changing.Unlock()
+// writeRecord needs changing held for writing, until finish has followed the transaction.
+func (c *change) writeRecord() (finish func(), err error) {
+	s := c.s
 	c.record.Name, c.record.FormerNames = s.Name(), s.FormerNames()
 	if err := s.putRecord(c.tx, c.record); err != nil {
-		return err
+		return nil, err
 	}
 	now := time.Now()
 	showDropped, err := c.writeDropped(now)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	reflog, err := c.writeReflog(now)
-	if err != nil {
-		return err
-	}
-	if err := c.tx.Commit(); err != nil {
-		return err
-	}
-	s.relabel(c.record)
-	s.added.Add(max(0, s.host.Store.Stats().Stored-c.stored))
-	if len(c.dropped) > 0 || s.record.Paused != nil {
-		s.host.noteGarbage()
-	}
-	c.tellHistory()
-	c.show(showDropped, reflog)
-	s.watchDeadline()
-	s.host.historyMoved()
-	return nil
+	return func() {
+		s.relabel(c.record)
+		if len(c.dropped) > 0 || s.record.Paused != nil {
+			s.host.noteGarbage()
+		}
+		c.tellHistory()
+		c.show(showDropped, reflog)
+		s.watchDeadline()
+	}, err
 }
 
 func (s *Sandbox) putRecord(tx *cas.Tx, r record) error {

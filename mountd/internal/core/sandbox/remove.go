@@ -116,7 +116,7 @@ func (s *Sandbox) remove(ctx context.Context, options RemoveOptions) (Removed, e
 	mark := removalMark{Time: time.Now(), By: options.By, ByGuest: options.ByGuest && ofGuest, OfGuest: ofGuest,
 		With: options.with, WasRunning: s.record.State == Running || s.record.ResumeAtStart}
 	// A user's work goes for good only by name. What was never finished is of no use to anyone.
-	if options.Purge && (options.with == "" || ofGuest) || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned {
+	if options.Purge && (options.with == "" || ofGuest) || s.host.KeepRemoved == 0 || s.state == unmade || s.record.Unprovisioned || s.record.Throwaway {
 		gone := s.host.describeRemoved(s.record, mark, len(s.commits))
 		gone.Name, gone.Until = s.Name(), time.Time{}
 		return gone, s.destroy(removed, s.errRemoved())
@@ -172,13 +172,25 @@ func (s *Sandbox) destroy(final state, why error) error {
 	if err := s.end(final, why); err != nil {
 		return err
 	}
-	s.changing.Lock()
-	defer s.changing.Unlock()
-	if err := s.host.deleteRepos(s.id); err != nil {
-		return s.errNotRemoved(err)
+	return s.host.erase(s)
+}
+
+// erase deletes all that sandboxes which have ended have stored. Their records go in one transaction.
+func (h *Host) erase(all ...*Sandbox) (err error) {
+	var ids []string
+	for _, s := range all {
+		s.changing.Lock()
+		defer s.changing.Unlock()
+		ids = append(ids, s.id)
 	}
-	s.forgetHistory()
-	return s.host.forget(s.id)
+	if err := h.deleteRepos(ids...); err != nil {
+		return all[0].errNotRemoved(err)
+	}
+	for _, s := range all {
+		s.forgetHistory()
+		err = errors.Join(err, h.forget(s.id))
+	}
+	return err
 }
 
 // forgetHistory needs changing held for writing.

@@ -35,6 +35,8 @@ const (
 	TokenLane   Lane = "token"
 	GuestLane   Lane = "guest"
 	RefusedLane Lane = "refused"
+	// ThrowawayLane is for the forks of maps and bisects, of which there may be thousands.
+	ThrowawayLane Lane = "throwaway"
 )
 
 // A limit is the most bytes that a lane has in one trail, and in all of them.
@@ -42,7 +44,7 @@ type limit struct{ each, all int64 }
 
 func defaultLimits() map[Lane]limit {
 	return map[Lane]limit{OwnerLane: {4 << 20, 128 << 20}, DaemonLane: {4 << 20, 128 << 20}, TokenLane: {4 << 20, 128 << 20},
-		GuestLane: {1 << 20, 32 << 20}, RefusedLane: {256 << 10, 8 << 20}}
+		GuestLane: {1 << 20, 32 << 20}, RefusedLane: {256 << 10, 8 << 20}, ThrowawayLane: {1 << 20, 32 << 20}}
 }
 
 // A Log is the trails of one home, in a folder of segments.

@@ -110,6 +110,8 @@ func laneOf(s sandbox.Handle, who string, err error) Lane {
 	// A guest can make forks without end, and the daemon has something to say of each.
 	case kind == "guest" || kind == Daemon && s != nil && len(s.ForkedBy()) > 0:
 		return GuestLane
+	case s != nil && s.Throwaway() && kind != "stranger" && errno != syscall.EPERM && errno != syscall.EACCES:
+		return ThrowawayLane
 	case kind == "tree" || kind == "socket":
 		return OwnerLane
 	// Any caller can give these something to do.

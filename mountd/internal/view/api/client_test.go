@@ -53,6 +53,9 @@ func TestEachClientMethodCallsTheRouteOfItsOperation(t *testing.T) {
 		for of := range method.Type().Ins() {
 			args = append(args, someValue(t, of))
 		}
+		if method.Type().IsVariadic() {
+			args = args[:len(args)-1]
+		}
 		method.Call(args)
 		select {
 		case r := <-reached:

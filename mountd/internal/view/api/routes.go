@@ -12,7 +12,7 @@ import (
 )
 
 func routes() []route {
-	return slices.Concat(daemonRoutes(), buildRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), undoRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
+	return slices.Concat(daemonRoutes(), buildRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), batchRoutes(), undoRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
 		trailRoutes(), ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), operatorRoutes())
 }
 

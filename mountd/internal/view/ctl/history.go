@@ -1,6 +1,9 @@
 package ctl
 
 import (
+	"slices"
+	"strings"
+
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
@@ -21,9 +24,9 @@ func historyVerbs() []verb {
 			about: "make a branch; -f moves one, and checks it out if it is the current one; -d deletes one",
 			flags: []string{"-f", "--force", "-d", "-D", "--delete"},
 			least: 1, most: 2, request: branch},
-		{usage: "fork [--no-history] NAME [REF]",
-			about: "make a running sandbox that is a copy of this one, now or at REF",
-			flags: []string{"--no-history"}, least: 1, most: 2, request: fork},
+		{usage: "fork [-n N] [--no-history] NAME [REF] [KEY=VALUE…]",
+			about:    "make a running copy of this sandbox, now or at REF; -n makes NAME-1 to NAME-N",
+			takesKey: isForkKey, flags: []string{"--no-history"}, counts: []string{"-n"}, least: 1, most: -1, request: fork},
 		{usage: "drop REF",
 			about: "take a commit out of the history",
 			least: 1, most: 1, request: func(c call) (ops.Request, error) { return ops.Drop{On: c.on, Ref: c.words[0]}, nil }},
@@ -66,5 +69,18 @@ func fork(c call) (ops.Request, error) {
 	if c.words[0] == "" { // a script's unset variable must not get a generated name
 		return nil, c.misuse("the name is empty")
 	}
-	return ops.Fork{On: c.on, Fork: wire.Fork{Name: c.words[0], Ref: c.word(1), NoHistory: c.has("--no-history")}}, nil
+	ref, rest := "", c.words[1:]
+	if len(rest) > 0 && !strings.Contains(rest[0], "=") && !strings.HasPrefix(c.word(2), "=") {
+		ref, rest = rest[0], rest[1:]
+	}
+	keys, err := parseKeys(rest)
+	if err != nil {
+		return nil, c.misuse(err.Error())
+	}
+	if count, many := c.counts["-n"]; many {
+		return ops.ForkMany{On: c.on, ForkMany: wire.ForkMany{Count: count, Prefix: c.words[0], Ref: ref, NoHistory: c.has("--no-history"), Keys: keys}}, nil
+	}
+	return ops.Fork{On: c.on, Fork: wire.Fork{Name: c.words[0], Ref: ref, NoHistory: c.has("--no-history"), Keys: keys}}, nil
 }
+
+func isForkKey(key wire.Key) bool { return slices.Contains(wire.ForkKeys(), key.Name) }

@@ -32,10 +32,14 @@ func startJob(c call) (ops.Request, error) {
 	if err := c.options(c.words, map[string]*string{"timeout": &text}); err != nil {
 		return nil, err
 	}
-	timeout, err := ops.ParseDuration(text)
-	milliseconds := timeout.Milliseconds()
-	if timeout > 0 && timeout < time.Millisecond { // 0 would mean no limit
-		milliseconds = 1
-	}
+	milliseconds, err := parseMilliseconds(text)
 	return ops.StartJob{OnJob: c.job, StartJob: wire.StartJob{TimeoutMS: milliseconds}}, err
+}
+
+func parseMilliseconds(text string) (int64, error) {
+	timeout, err := ops.ParseDuration(text)
+	if timeout > 0 && timeout < time.Millisecond { // 0 would mean no limit
+		return 1, err
+	}
+	return timeout.Milliseconds(), err
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"syscall"
 	"unicode"
@@ -26,6 +27,8 @@ type Target struct {
 	verbs  func() []verb
 	do     ops.Doer
 	report func(error)
+	// createResults, if set, returns where the next map or bisect is to write.
+	createResults func() (io.WriteCloser, error)
 }
 
 // A subject is what a ctl's requests are about. Each ctl fills in what it has.

@@ -15,7 +15,7 @@ func Sandbox(do ops.Doer, s *sandbox.Sandbox) Target {
 }
 
 func sandboxVerbs() []verb {
-	return slices.Concat(historyVerbs(), []verb{mergeVerb()}, machineVerbs(), settingVerbs(), networkVerbs(), []verb{secretVerb()}, workspaceVerbs(), syncVerbs(), transferVerbs(true), agentVerbs())
+	return slices.Concat(historyVerbs(), []verb{mergeVerb()}, trialVerbs(), machineVerbs(), settingVerbs(), networkVerbs(), []verb{secretVerb()}, workspaceVerbs(), syncVerbs(), transferVerbs(true), agentVerbs())
 }
 
 func machineVerbs() []verb {

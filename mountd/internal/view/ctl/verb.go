@@ -18,6 +18,7 @@ type verb struct {
 	about       string              // what it does, in one line
 	takesKey    func(wire.Key) bool // picks the keys that its help lists
 	flags       []string            // that it takes, anywhere among its words
+	counts      []string            // flags that a number follows
 	least, most int                 // words besides the flags; most is unlimited if negative
 	freeText    bool                // the rest of the line is not split into words
 	takesDashes bool                // a word that starts with one is no mistaken option
@@ -28,11 +29,12 @@ type verb struct {
 // A call is a line that fits its verb's flags and number of words.
 type call struct {
 	subject
-	verb  verb
-	text  string // the rest of the line, as it was typed
-	words []string
-	flags []string
-	paths []string
+	verb   verb
+	text   string // the rest of the line, as it was typed
+	words  []string
+	flags  []string
+	counts map[string]int // by flag
+	paths  []string
 }
 
 func (v verb) name() string {
@@ -61,6 +63,8 @@ func (t Target) runCommand(ctx context.Context, line string) (answer string, err
 	result, err := t.do(ctx, request)
 	if build, isBuild := result.(ops.Builder); isBuild && err == nil {
 		err = runBuild(build)
+	} else if err == nil {
+		err = t.runTrials(result)
 	}
 	return "", err
 }
@@ -80,7 +84,7 @@ func (t Target) decode(line string) (ops.Request, error) {
 }
 
 func (v verb) parse(about subject, text string) (call, error) {
-	c := call{subject: about, verb: v, text: text}
+	c := call{subject: about, verb: v, text: text, counts: map[string]int{}}
 	if v.freeText {
 		return c, nil
 	}
@@ -88,12 +92,20 @@ func (v verb) parse(about subject, text string) (call, error) {
 	if err != nil {
 		return c, c.misuse(err.Error())
 	}
-	for i, word := range words {
+	for i := 0; i < len(words); i++ {
+		word := words[i]
 		if word == "--" && v.takesPaths {
 			c.paths = words[i+1:]
 			break
 		}
 		switch {
+		case slices.Contains(v.counts, word):
+			if i++; i == len(words) {
+				return c, c.misuse(word + " lacks its number")
+			}
+			if c.counts[word], err = ops.ParseCount(words[i]); err != nil || c.counts[word] < 1 {
+				return c, c.misuse(word + " takes a number, from 1")
+			}
 		case slices.Contains(v.flags, word):
 			c.flags = append(c.flags, word)
 		case len(word) > 1 && word[0] == '-' && !unicode.IsDigit(rune(word[1])) && !v.takesDashes:
