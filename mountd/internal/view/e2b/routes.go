@@ -22,6 +22,7 @@ func (s *Server) routes() (routes []call.Route) {
 		"POST /sandboxes/{id}/refreshes":  s.inTurn(refresh),
 		"PUT /sandboxes/{id}/network":     s.updateNetwork,
 		"POST /sandboxes/{id}/snapshots":  createSnapshot,
+		"POST /sandboxes/{id}/fork":       s.fork,
 		"GET /snapshots":                  listSnapshots,
 	} {
 		routes = append(routes, call.Route{Pattern: pattern, Serve: serve})
