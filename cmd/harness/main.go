@@ -34,7 +34,7 @@ func (e exitError) Error() string { return fmt.Sprint(e.err) }
 
 func commands() []command {
 	return slices.Concat(
-		grouped("Sandboxes", createCommand(), listCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), eventsCommand(), removeCommand(), restoreCommand(), renameCommand(), setCommand()),
+		grouped("Sandboxes", createCommand(), listCommand(), topCommand(), useCommand(), currentCommand(), getCommand(), consoleCommand(), eventsCommand(), removeCommand(), restoreCommand(), renameCommand(), setCommand()),
 		grouped("Sandboxes", lifecycleCommands()...),
 		grouped("Commands and files", execCommand(), jobsCommand(), logsCommand(), jobCommand(), copyCommand(), diffCommand(), desktopCommand(), mcpCommand()),
 		grouped("Network and secrets", networkCommands()...),

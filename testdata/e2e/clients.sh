@@ -70,7 +70,7 @@ assert open("jobs/renamed/stdout").read() == "by rename\n"
 END
 echo commit after a rename >ctl
 is "$(message)" "after a rename"
-is "$(ls -A | xargs)" "README agents branches changes commits console ctl diff err events exec fs head jobs log netlog prunable pty reflog results run screen secrets status synced"
+is "$(ls -A | xargs)" "README agents branches changes commits console ctl diff err events exec fs head jobs log netlog prunable pty reflog results run screen secrets stats status synced"
 
 node - <<'END'
 const fs = require("fs"), assert = require("assert");

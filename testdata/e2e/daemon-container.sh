@@ -2,6 +2,7 @@
 . "$E2E/outside.bash"
 . "$E2E/container.bash"
 . "$E2E/mounts.bash"
+. "$E2E/stats.bash"
 start_daemon --listen 127.0.0.1:0
 refused "$H/ctl" "create $BOX backend=tee" 'not supported' 'no supported host has'
 not test "$(key backend "$H/ctl")" = container
@@ -60,6 +61,8 @@ eventually in_state paused
 printf '%s\n' 'set idle off' stop start >ctl
 echo 'echo terminal $((6 * 7))' >pty
 eventually grep -q 'terminal 42' screen
+
+is_measured
 
 # The link is the only way out.
 echo hello >"$WORK/page"

@@ -51,7 +51,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 	const (
 		looking = `Sandboxes Sandbox Describe Console Commits Resolve Branches Branch Diff ReadFile Download CommitFiles
 			Harnesses Sessions Session Conversation Events Workspaces Workspace DescribeDesktop Screenshot Capabilities `
-		inspecting = `Trail Jobs Job WaitJob Removed Reflog BuiltImages StatFile ListFolder OpenFile `
+		inspecting = `Trail Jobs Job WaitJob Removed Reflog BuiltImages StatFile ListFolder OpenFile Stats Top `
 		acting     = `Pause Resume Stop Start Resize Commit Drop Prune MakeBranch DeleteBranch Checkout Fork ForkMany Map Bisect Merge Remove Exec Run
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
 		managing = `Build CommitImage Create Open MakeWorkspace Settings Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH

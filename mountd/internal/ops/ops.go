@@ -128,7 +128,7 @@ func (o Operation) orAll() Operation {
 func Operations() []Operation {
 	return slices.Concat(createRows(), sandboxRows(), renameRows(), settingRows(), historyRows(), forkRows(), diffRows(), mergeRows(), removeRows(), dropRows(), syncRows(), execRows(), jobRows(),
 		processRows(), fileRows(), entryRows(), networkRows(), secretRows(), shareRows(), sshRows(), remoteRows(), agentRows(), agentWorkspaceRows(), desktopRows(),
-		hostRows(), buildRows(), backupRows(), tokenRows(), trailRows())
+		hostRows(), buildRows(), backupRows(), tokenRows(), trailRows(), statsRows())
 }
 
 // A call is one request under way.

@@ -42,6 +42,7 @@ func TestTheTreeHasEveryOperation(t *testing.T) {
 	check(t, namesUsed(t, "harness/mountd/internal/ops", "./tree", "./ctl"), forE2B(), forOtherServersClients(),
 		exception{"a file shows it, straight from the core", `Sandboxes Sandbox Console Commits Resolve Branches Branch Jobs Job WaitJob JobOutput
 			Sessions Session Conversation CommitFiles`},
+		exception{"each sandbox's stats shows its part", "Top"},
 		exception{"a ctl shows it", "Settings Ports SSHKeys Remotes"},
 		exception{"the verb agent does it, through Set", "SetAgent"},
 		exception{"fs/ does it", "ReadFile WriteFile RemoveFile Download Upload"},
@@ -86,7 +87,7 @@ func TestMCPLeavesOutOnlyWhatItMeansTo(t *testing.T) {
 			Prompt Answer CancelTurn CheckToolCall`},
 		exception{"the user decides what runs", "Pause Resume Stop Start"},
 		exception{"run and the other tools do enough, and each tool costs context", `Exec Jobs JobOutput
-			RemoveFile Resolve Branch Console Resize DescribeDesktop`})
+			RemoveFile Resolve Branch Console Resize DescribeDesktop Stats`})
 }
 
 // check wants each operation to be either in a view or excepted from it.

@@ -35,15 +35,24 @@ func describe(box wire.Sandbox) string {
 	if len(box.Capabilities) > 0 {
 		line += ", capabilities " + strings.Join(box.Capabilities, ",")
 	}
-	return line
+	return line + describeTracking(box)
 }
 
-func (s *server) list(ctx context.Context, _ struct{}) ([]sdk.Content, error) {
-	all, err := s.Daemon.Sandboxes(ctx)
+type listInput struct {
+	Labels []string `json:"labels,omitempty" jsonschema:"only those with each KEY=VALUE or KEY"`
+	Stats  bool     `json:"stats,omitempty" jsonschema:"add CPU, memory, disk and traffic"`
+}
+
+func (s *server) list(ctx context.Context, in listInput) ([]sdk.Content, error) {
+	all, err := s.Daemon.Sandboxes(ctx, in.Labels...)
+	var stats []wire.Stats
+	if err == nil && in.Stats {
+		stats, err = s.Daemon.Top(ctx, in.Labels...)
+	}
 	var lines []string
 	for _, box := range all {
 		if s.offers(box) {
-			lines = append(lines, describe(box))
+			lines = append(lines, describe(box)+describeStats(box, stats))
 		}
 	}
 	return sayLines(lines, "There are none."), err
@@ -57,6 +66,8 @@ type createInput struct {
 	Memory       string   `json:"memory,omitempty" jsonschema:"such as 512M; 1G if left out"`
 	Disk         string   `json:"disk,omitempty" jsonschema:"8G if left out"`
 	Capabilities []string `json:"capabilities,omitempty" jsonschema:"computer_use gives it a desktop with a browser"`
+	TTL          string   `json:"ttl,omitempty" jsonschema:"remove it after this long, such as 2h"`
+	Labels       []string `json:"labels,omitempty" jsonschema:"each KEY=VALUE, for list to find it by"`
 }
 
 // Neither create nor fork gives up when its call is cancelled: the daemon would
@@ -64,6 +75,10 @@ type createInput struct {
 func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, error) {
 	ctx = context.WithoutCancel(ctx)
 	keys := wire.Keys{}
+	keys.Add("label", in.Labels...)
+	if in.TTL != "" {
+		keys.Add("ttl", in.TTL)
+	}
 	if in.User != "" {
 		keys.Add("user", in.User)
 	}

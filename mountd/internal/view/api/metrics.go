@@ -11,10 +11,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/ops"
 )
 
-// Metrics are what /metrics shows. No label holds a name that a caller chose,
-// so their number is bounded.
+// Metrics are what /metrics shows. Only the series of a sandbox hold a name that a
+// caller chose, and they go with it, so their number is bounded.
 type Metrics struct {
 	sandbox.NoHooks
 	registry     *prometheus.Registry
@@ -82,6 +83,12 @@ func (m *Metrics) watch(host *sandbox.Host) {
 }
 
 func serveMetrics(q *request) error {
-	promhttp.HandlerFor(q.Metrics.registry, promhttp.HandlerOpts{}).ServeHTTP(q.w, q.r)
+	all, err := ask(q, ops.Top{})
+	if err != nil {
+		return err
+	}
+	each := prometheus.NewRegistry()
+	each.MustRegister(sandboxMetrics(all))
+	promhttp.HandlerFor(prometheus.Gatherers{q.Metrics.registry, each}, promhttp.HandlerOpts{}).ServeHTTP(q.w, q.r)
 	return nil
 }

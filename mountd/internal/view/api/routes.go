@@ -47,6 +47,8 @@ func sandboxRoutes() []route {
 		{"POST /sandboxes/{id}/stop", "Shut the guest down, and keep its disk", asks(ops.Stop{})},
 		{"POST /sandboxes/{id}/start", "Run a stopped or paused sandbox", asks(ops.Start{})},
 		{"POST /sandboxes/{id}/resize", "Size the sandbox's terminal", asks(ops.Resize{})},
+		{"GET /stats", "Measure the sandboxes", asks(ops.Top{}).with(labelParameter()).uncached()},
+		{"GET /sandboxes/{id}/stats", "Measure a sandbox's CPU, memory, disk and traffic", asks(ops.Stats{}).uncached()},
 		{"GET /sandboxes/{id}/console", "Read the last words of the guest's kernel", asksThen(ops.Console{}, (*request).sendText).sending(plainText)},
 	}
 }

@@ -42,6 +42,7 @@ func (t *tree) sandboxDir(s *sandbox.Sandbox) node {
 			{"run", fixedFile{text: t.runScript(s), perm: 0o555, modified: created, caching: fs.Live}},
 			{"screen", screenFile(s)},
 			{"secrets", t.secretsDir(ops.At(s), s)},
+			{"stats", t.statsFile(s)},
 			{"status", instantFile(func() string { return asLine(string(s.Info().Status)) })},
 			{"synced", t.syncedFile(s)},
 		})
