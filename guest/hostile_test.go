@@ -22,10 +22,10 @@ type puppet struct {
 	control *mux.Stream
 }
 
-func withPuppet(t *testing.T, play func(*testing.T, *guest.Client, puppet)) {
+func withPuppet(t *testing.T, play func(*testing.T, *guest.Client, puppet), features ...string) {
 	hostEnd, guestEnd := net.Pipe()
 	accepted := make(chan *link.Conn, 1)
-	end := &link.Guest{About: protocol.Encode(nil, &protocol.About{}), Accept: func(c *link.Conn) { accepted <- c }}
+	end := &link.Guest{About: protocol.Encode(nil, &protocol.About{Features: features}), Accept: func(c *link.Conn) { accepted <- c }}
 	go func() { _ = end.Serve(guestEnd) }()
 	client, err := guest.Connect(t.Context(), func(context.Context) (net.Conn, error) { return hostEnd, nil })
 	check(t, err)

@@ -17,8 +17,7 @@ import (
 
 const (
 	// maxQueued bounds the memory of the changes that the host has not asked for.
-	maxQueued  = 4 << 20
-	changeCost = 32 // beside its name
+	maxQueued = 4 << 20
 
 	watchedEvents = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_DELETE | unix.IN_DELETE_SELF |
 		unix.IN_MOVED_FROM | unix.IN_MOVED_TO | unix.IN_MOVE_SELF
@@ -84,7 +83,7 @@ func (w *watcher) take() (taken protocol.Changes, err error) {
 	}
 	count, size := 0, 0
 	for ; count < len(w.queue.Names) && size < protocol.MaxChanges; count++ {
-		size += len(w.queue.Names[count]) + changeCost
+		size += len(w.queue.Names[count]) + protocol.ChangeCost
 	}
 	taken = protocol.Changes{Kinds: w.queue.Kinds[:count], Names: w.queue.Names[:count]}
 	w.queue, w.queued = protocol.Changes{Kinds: w.queue.Kinds[count:], Names: w.queue.Names[count:]}, w.queued-size
@@ -152,7 +151,7 @@ func (w *watcher) add(kind byte, name string) {
 		w.overflow()
 	default:
 		w.queue.Kinds, w.queue.Names = append(w.queue.Kinds, kind), append(w.queue.Names, name)
-		w.queued += len(name) + changeCost
+		w.queued += len(name) + protocol.ChangeCost
 	}
 }
 

@@ -3,8 +3,12 @@ package protocol
 // FeatureWatch is that of an init that answers OpenWatch.
 const FeatureWatch = "watch"
 
-// MaxChanges is about the most bytes in one Changes. The rest wait for the next.
-const MaxChanges = MaxReply / 2
+// One Changes is full at MaxChanges bytes, and the rest wait for the next. A
+// change counts ChangeCost beside its name.
+const (
+	MaxChanges = MaxReply / 2
+	ChangeCost = 32
+)
 
 // A Watch asks to hear of changes in a folder. The path has no links in it.
 type Watch struct {
@@ -39,7 +43,8 @@ type Changes struct {
 
 func (s *Changes) fields(c *codec) {
 	c.bytes(&s.Kinds)
-	if c.strings(&s.Names); len(s.Kinds) != len(s.Names) {
+	c.strings(&s.Names)
+	if c.decoding && (len(s.Kinds) != len(s.Names) || len(s.Names) > MaxChanges/ChangeCost) {
 		c.fail()
 	}
 }

@@ -86,11 +86,11 @@ func nameOf(names map[uint32]string, id uint32) string {
 // Describe describes what is at an absolute path. It does not go through a link at the end.
 func (d *Describer) Describe(ctx context.Context, name string) (Entry, error) {
 	place, err := Find(ctx, d.root, name, false)
+	if errors.Is(err, syscall.ENOTDIR) || err == nil && !place.Exists() {
+		err = syscall.ENOENT
+	}
 	if err != nil {
 		return Entry{}, err
-	}
-	if !place.Exists() {
-		return Entry{}, syscall.ENOENT
 	}
 	return d.describe(ctx, path.Clean(name), place.node, place.Attr)
 }

@@ -111,7 +111,7 @@ def check_files():
     same(files.rename("link", "c/e/link", user=USER).path, f"{HOME}/c/e/link")
     sh("ln -s ~/a c/kept")
     files.remove("c", user=USER)
-    same([files.exists(f"{HOME}/{p}") for p in ("c", "a/two")], [False, True])
+    same([files.exists(f"{HOME}/{p}") for p in ("c", "a/two", "a/two/below")], [False, True, False])
     with raises(NotFoundException, f"{HOME}/c"):
         files.read("c", user=USER)
     with raises(InvalidArgumentException, "directory"):

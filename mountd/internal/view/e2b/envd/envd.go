@@ -7,7 +7,9 @@
 package envd
 
 import (
+	"context"
 	"net/http"
+	"time"
 
 	"harness/mountd/internal/keyed"
 	"harness/mountd/internal/view/e2b/call"
@@ -81,8 +83,25 @@ func (s *Server) handle(pattern string, l lane, handler http.Handler) {
 			return
 		}
 		defer release()
+		defer cutAfter(r.Context(), w)()
 		handler.ServeHTTP(w, r)
 	})
+}
+
+// cutAfter frees a handler that waits for a stalled client, soon after ctx has ended.
+func cutAfter(ctx context.Context, w http.ResponseWriter) (stop func()) {
+	const grace = 5 * time.Second // for the last message, which says why
+	done := make(chan struct{})
+	cancel := context.AfterFunc(ctx, func() {
+		defer close(done)
+		connection, soon := http.NewResponseController(w), time.Now().Add(grace)
+		_, _ = connection.SetReadDeadline(soon), connection.SetWriteDeadline(soon) // it may be closed already
+	})
+	return func() {
+		if !cancel() {
+			<-done
+		}
+	}
 }
 
 func plain(serve func(*call.Call) error) http.Handler {

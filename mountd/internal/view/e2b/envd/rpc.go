@@ -84,6 +84,7 @@ func unary[In, Out any](s *Server, procedure string, l lane, serve func(rpc, *In
 func serverStream[In, Out any](s *Server, procedure string, serve func(rpc, *In, func(*Out) error) error) {
 	s.handle(procedure, streams(), connect.NewServerStreamHandlerSimple(procedure, func(ctx context.Context, in *In, out *connect.ServerStream[Out]) error {
 		r := rpcOf(ctx)
+		defer cutAfter(ctx, r.W)()
 		return rpcError(r, serve(r, in, out.Send))
 	}, streams().options()))
 }

@@ -7,6 +7,7 @@ import (
 	"path"
 	"sync"
 	"syscall"
+	"time"
 
 	"harness/fs"
 	"harness/guest"
@@ -148,7 +149,11 @@ func (ws *watchers) events(r rpc, name *watcherName) (list changeList, err error
 		return list, err
 	}
 	changes, err := w.Poll(r.ctx)
+	// Entries are optional, and the changes would be lost if the call ran out of time.
+	const entryTime = 5 * time.Second
+	began := time.Now()
 	for _, heard := range changes {
+		w.withEntries = w.withEntries && time.Since(began) < entryTime
 		list.Events = append(list.Events, w.describe(r, heard))
 	}
 	return list, err
