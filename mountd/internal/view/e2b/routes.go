@@ -23,6 +23,8 @@ func (s *Server) routes() (routes []call.Route) {
 		"PUT /sandboxes/{id}/network":     s.updateNetwork,
 		"POST /sandboxes/{id}/snapshots":  createSnapshot,
 		"POST /sandboxes/{id}/fork":       s.fork,
+		"GET /sandboxes/{id}/metrics":     metrics,
+		"GET /sandboxes/metrics":          metricsOfMany,
 		"GET /snapshots":                  listSnapshots,
 	} {
 		routes = append(routes, call.Route{Pattern: pattern, Serve: serve})

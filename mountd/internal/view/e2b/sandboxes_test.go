@@ -182,3 +182,21 @@ func TestTheNetworkOptionsBecomeThePolicy(t *testing.T) {
 	s.Expect(http.StatusNoContent, "PUT", made.path("/network"), object{"allow_internet_access": true}, nil)
 	wantPolicy("none") // the daemon's
 }
+
+func TestMetricsAreOfThisInstant(t *testing.T) {
+	s := newSite(t)
+	made := s.create(nil)
+	s.create(nil)
+	for query, want := range map[string]int{"": 1, "?start=1&end=2": 0, "?start=1": 1, "?start=99999999999": 0} {
+		var samples []struct{ MemTotal int64 }
+		s.Expect(http.StatusOK, "GET", made.path("/metrics"+query), nil, &samples)
+		if len(samples) != want || want == 1 && samples[0].MemTotal != 128<<20 {
+			t.Errorf("%q gives %+v", query, samples)
+		}
+	}
+	var many struct{ Sandboxes map[string]object }
+	s.Expect(http.StatusOK, "GET", "/sandboxes/metrics?sandbox_ids=absent,"+made.SandboxID, nil, &many)
+	if len(many.Sandboxes) != 1 || many.Sandboxes[made.SandboxID] == nil {
+		t.Errorf("those of many are %v", many)
+	}
+}
