@@ -44,13 +44,13 @@ func (k *clockKeeper) follow(now time.Time, set func()) {
 // keepClock runs as long as the link. It sends nothing unless the clock jumps,
 // so an idle guest stays idle.
 func (c *Client) keepClock() {
-	ticks := time.NewTicker(clockCheckTime)
-	defer ticks.Stop()
 	for {
+		// All links look at the same moments, so that hundreds wake the daemon only once.
+		next := time.Until(time.Now().Truncate(clockCheckTime).Add(clockCheckTime))
 		select {
 		case <-c.link.Done():
 			return
-		case <-ticks.C:
+		case <-time.After(min(next, clockCheckTime)):
 		}
 		// To every init, a thaw of a running guest only sets the clock.
 		now := time.Now()

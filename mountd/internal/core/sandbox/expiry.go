@@ -29,7 +29,7 @@ type Purged struct {
 
 // purgeUntil deletes for good all that was removed or dropped by a time.
 func (h *Host) purgeUntil(last time.Time) (purged Purged, err error) {
-	if due := slices.DeleteFunc(h.ListRemoved(), func(r Removed) bool { return r.Time.After(last) }); len(due) > 0 {
+	if due := h.removedThat(func(r Removed) bool { return !r.Time.After(last) }); len(due) > 0 {
 		purged.Sandboxes, err = h.Purge(due)
 	}
 	for _, s := range h.List() {
@@ -81,7 +81,7 @@ func (h *Host) makeRoom(use usage) error {
 
 // purgeOfGuests deletes for good what guests both made and removed, but for the last few.
 func (h *Host) purgeOfGuests(keep int) (purged Purged, err error) {
-	if forks := slices.DeleteFunc(h.ListRemoved(), func(r Removed) bool { return !r.ByGuest }); len(forks) > keep {
+	if forks := h.removedThat(func(r Removed) bool { return r.ByGuest }); len(forks) > keep {
 		purged.Sandboxes, err = h.purge(forks[keep:], func(fork Removed) bool { return fork.ByGuest })
 	}
 	for _, s := range h.List() {

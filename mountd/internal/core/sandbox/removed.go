@@ -46,9 +46,16 @@ func (h *Host) describeRemoved(r record, mark removalMark, commits int) Removed 
 }
 
 // ListRemoved returns those that can be restored, the last removed first.
-func (h *Host) ListRemoved() []Removed {
+func (h *Host) ListRemoved() []Removed { return h.removedThat(func(Removed) bool { return true }) }
+
+// removedThat copies and sorts only those that match, as a week's batches leave very many.
+func (h *Host) removedThat(match func(Removed) bool) (all []Removed) {
 	h.mu.Lock()
-	all := slices.Collect(maps.Values(h.removed))
+	for _, r := range h.removed {
+		if match(r) {
+			all = append(all, r)
+		}
+	}
 	h.mu.Unlock()
 	slices.SortFunc(all, func(a, b Removed) int { return cmp.Or(b.Time.Compare(a.Time), strings.Compare(a.ID, b.ID)) })
 	return all

@@ -46,11 +46,14 @@ type Root interface {
 func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string) Root {
 	t := &tree{host: host, do: do, agents: agents, runner: runner, started: time.Now(), caches: newCommitCaches(),
 		temporary: newTemporaryFiles(filepath.Join(host.Dir, shelfFolder)), fingerprintKey: rand.Text()}
-	files := folder{modified: t.started, children: func() []child {
-		children := []child{
+	own := folder{children: func() []child {
+		return []child{
 			{"ctl", ctlFile{ctl.Root(do, host), &host.Backlog, t.describer(ops.DescribeHost{})}},
 			{"err", errFile(&host.Backlog, host.Refusal)},
 		}
+	}}
+	files := folder{modified: t.started, find: t.findInRoot(own), children: func() []child {
+		children := own.children()
 		// A sandbox may have that name, and then comes first.
 		if _, err := host.Get(readmeName); err != nil {
 			children = append(children, t.readme(rootReadme))
@@ -60,13 +63,13 @@ func New(host *sandbox.Host, agents *agent.Service, do ops.Doer, runner []string
 		}
 		return children
 	}}
-	files.find = t.findInRoot(files)
 	return rootDir{controlDir{files, t.temporary, ""}, t}
 }
 
 // findInRoot adds names that no sandbox can have. They are not listed, so that
-// the root lists only ctl, err, README and sandboxes.
-func (t *tree) findInRoot(listed folder) func(name string) node {
+// the root lists only ctl, err, README and sandboxes. Every path passes through
+// here, so it does not go through all sandboxes.
+func (t *tree) findInRoot(own folder) func(name string) node {
 	return func(name string) node {
 		switch name {
 		case ".secrets":
@@ -82,7 +85,16 @@ func (t *tree) findInRoot(listed folder) func(name string) node {
 		case ".df":
 			return t.spaceFile()
 		}
-		return listed.child(name)
+		if found := own.child(name); found != nil {
+			return found
+		}
+		if s, err := t.host.Get(name); err == nil {
+			return t.sandboxDir(s)
+		}
+		if name == readmeName {
+			return t.readme(rootReadme).node
+		}
+		return nil
 	}
 }
 
