@@ -240,12 +240,17 @@ func (o *Overlay) Close() error { return o.file.Close() }
 
 // Remove closes and deletes the overlay. Freeing a large file takes the kernel a
 // good part of a second, so that is left to a close after the commit has returned.
+// Nor is a small one waited for: nobody misses its room, and freeing it may wait for the disk.
 func (o *Overlay) Remove() error {
-	const large = 128 << 20
+	const small, large = 1 << 20, 128 << 20
 	err := os.Remove(o.file.Name())
-	if o.Present()*BlockSize < large {
+	switch size := o.Present() * BlockSize; {
+	case size < small:
+		go func() { _ = o.file.Close() }()
+	case size < large:
 		return errors.Join(err, o.file.Close())
+	default:
+		time.AfterFunc(time.Second, func() { _ = o.file.Close() })
 	}
-	time.AfterFunc(time.Second, func() { _ = o.file.Close() })
 	return err
 }

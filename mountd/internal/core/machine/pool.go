@@ -60,6 +60,7 @@ type Pool struct {
 	cancel     context.CancelFunc
 	background sync.WaitGroup
 	kernel     atomic.Pointer[string] // its digest
+	waits      waitClocks
 
 	mu        sync.Mutex
 	templates map[string]*templateSlot

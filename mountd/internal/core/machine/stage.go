@@ -101,6 +101,7 @@ func (p *Pool) startStage(kind stageKind) *Stage {
 		st.machine, st.err = p.launch(kind.backend, shape, kind.memory, st.standIn, func(spec vmm.Spec) (vmm.Machine, error) {
 			ctx, cancel := context.WithTimeout(p.ctx, restoreTime)
 			defer cancel()
+			defer p.waits.starts.since(time.Now())
 			return kind.backend.(vmm.Stager).Stage(ctx, spec)
 		})
 	}()
@@ -135,7 +136,7 @@ func (st *Stage) run(ctx context.Context, r Restoring) (*Machine, error) {
 	}
 	store := st.pool.config.Store
 	state, err := snap.readState(store)
-	<-st.ready
+	st.pool.waits.vmm.time(func() { <-st.ready })
 	if err := errors.Join(err, st.err); err != nil {
 		return nil, err
 	}
@@ -150,6 +151,7 @@ func (st *Stage) run(ctx context.Context, r Restoring) (*Machine, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, restoreTime)
 	defer cancel()
+	defer st.pool.waits.awaitedStart(time.Now())
 	if err := m.vmm.(vmm.Staged).Run(ctx, state, m.memory, pages); err != nil {
 		serve(nil)
 		m.vmm.Kill()
