@@ -22,7 +22,9 @@ func BenchmarkGvisor(tb *testing.B) {
 	runsc.run("run", "--detach", "box")
 	tb.Cleanup(func() { runsc.run("delete", "--force", "box"); runsc.run("delete", "--force", "copy") })
 	b.write("ctl", "create box backend=gvisor image=busybox")
-	images := filepath.Join(b.TempDir(), "checkpoint")
+	images, err := os.MkdirTemp("/dev/shm", "checkpoint") // in memory, where harness has its own written
+	must(b, err)
+	tb.Cleanup(func() { _ = os.RemoveAll(images) })
 
 	for _, load := range []struct{ script, label string }{{"true", ""}, {ballast, ", 256 MiB"}} {
 		b.exec("box", load.script)
@@ -37,7 +39,9 @@ func BenchmarkGvisor(tb *testing.B) {
 
 			runsc.run("exec", "box", "sh", "-c", smallCommand)
 			must(b, os.RemoveAll(images))
-			checkpoint.time(func() { runsc.run("checkpoint", "--leave-running", "--compression=none", "--image-path", images, "box") })
+			checkpoint.time(func() {
+				runsc.run("checkpoint", "--leave-running", "--compression=none", "--image-path", images, "box")
+			})
 
 			forkOfCommit.time(func() { b.write("box/ctl", "fork copy HEAD"); b.exec("copy", "true") })
 			b.remove("copy")

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"syscall"
 
+	_ "harness/cmd/harness/internal/early" // a launcher or a supervisor never gets as far as main
 	"harness/mountd"
-	"harness/vmm"
 )
 
 // Exit codes. A command that runs in a sandbox ends with its own.
@@ -50,7 +50,6 @@ func commands() []command {
 }
 
 func main() {
-	vmm.RunLauncher()
 	os.Exit(run(os.Args))
 }
 

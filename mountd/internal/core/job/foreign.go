@@ -3,11 +3,11 @@ package job
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 
 	"harness/cas"
 	"harness/guest"
+	"harness/mountd/internal/lazy"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 
 // An ID names a folder of the host, and a name one of the tree.
 var (
-	idPattern   = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
-	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	idPattern   = lazy.Regexp(`^[A-Za-z0-9]{1,64}$`)
+	namePattern = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 )
 
 // CheckSaved refuses jobs from another host that Restore must not be given.
@@ -31,7 +31,7 @@ func CheckSaved(all []Saved, trees map[string]cas.Root, validSize func(guest.Siz
 	var total int64
 	for _, saved := range all {
 		r := saved.Record
-		if !idPattern.MatchString(r.ID) || !namePattern.MatchString(r.Name) || ids[r.ID] {
+		if !idPattern().MatchString(r.ID) || !namePattern().MatchString(r.Name) || ids[r.ID] {
 			return fmt.Errorf("a job has the ID %.80q and the name %.80q", r.ID, r.Name)
 		}
 		ids[r.ID] = true

@@ -75,14 +75,13 @@ func (b batch) make(cause Cause, origin func(context.Context, []*change) (*Commi
 }
 
 func (b batch) startFrom(ctx context.Context, cause Cause, origin func(context.Context, []*change) (*Commit, error)) error {
-	if err := b.host.syncFolders(); err != nil {
-		return err
-	}
+	synced := make(chan error, 1) // only the records need wait for that
+	go func() { synced <- b.host.syncFolders() }()
 	changes := b.begin()
 	first := changes[0]
 	defer first.close()
 	commit, err := origin(ctx, changes)
-	if err != nil {
+	if err = cmp.Or(err, <-synced); err != nil {
 		return err
 	}
 	if err := b.host.budget.reserveEach(b.members, commit.snapshot.Shape.Memory); err != nil {

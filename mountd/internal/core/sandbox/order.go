@@ -107,7 +107,7 @@ func (s *Sandbox) beginHistory(ctx context.Context) error {
 // IsCommit tells NAME@REF from the other names of images. A digest has a colon.
 func IsCommit(image string) bool {
 	name, ref, found := strings.Cut(image, "@")
-	return found && namePattern.MatchString(name) && !strings.Contains(ref, ":")
+	return found && namePattern().MatchString(name) && !strings.Contains(ref, ":")
 }
 
 // source returns what a new sandbox starts from, after handing it to pin. Of a

@@ -78,6 +78,7 @@ func (m *Metrics) watch(host *sandbox.Host) {
 	}
 	gauge("harness_guest_memory_bytes", "Memory that the running guests were given.", nil,
 		total(sandbox.Running, func(info sandbox.Info) int64 { return info.Shape.Memory }))
+	m.watchWaits(host)
 	gauge("harness_store_chunks", "Chunks in the store.", nil, func() int64 { return host.Store.Stats().Chunks })
 	gauge("harness_store_bytes", "Bytes in the store.", nil, func() int64 { return host.Store.Stats().Stored })
 }
