@@ -196,6 +196,9 @@ func (h *handler) changeOf(in *gofuse.SetAttrIn, node fs.Attr) fs.Change {
 		change.Atime = &atime
 	}
 	if mtime, ok := in.GetMTime(); ok {
+		if in.Mtimensec == utimeNow { // gVisor passes that on, in place of the flag
+			mtime = time.Now()
+		}
 		change.Mtime = &mtime
 	}
 	return change
@@ -273,3 +276,5 @@ func (h *handler) capacity(ctx context.Context, p *place) (fs.Capacity, error) {
 	}
 	return fs.Capacity{BlockSize: 4096}, nil
 }
+
+const utimeNow = 1<<30 - 1 // UTIME_NOW

@@ -47,6 +47,9 @@ type Options struct {
 	// CallerOwns shows every node as belonging to the user who asks about it.
 	CallerOwns bool
 
+	// GVisor says that the kernel is gVisor's, whose FUSE does less.
+	GVisor bool
+
 	Name         string // the filesystem's type is fuse.NAME
 	AllowOther   bool   // let in other users than the one who mounts
 	ReadOnly     bool
@@ -91,7 +94,7 @@ func Mount(dir string, root fs.Dir, opts Options) (*Server, error) {
 		return nil, fs.Errorf(syscall.ENOTDIR, "cannot mount at %s: the tree's root is not a folder", dir)
 	}
 	point, device, err := mount.Attach(dir, mount.Options{
-		Name: cmp.Or(opts.Name, "harness"), AllowOther: opts.AllowOther, ReadOnly: opts.ReadOnly,
+		Name: cmp.Or(opts.Name, "harness"), AllowOther: opts.AllowOther, ReadOnly: opts.ReadOnly, Unexamined: opts.GVisor,
 	})
 	if err != nil {
 		return nil, err

@@ -29,17 +29,24 @@ type Root struct {
 	// descriptor for what it has found. A node that it returns stands in for that.
 	Crossing func(fd int) fs.Node
 
-	folder *os.File
-	conn   syscall.RawConn // keeps Close from freeing the descriptor during a call
+	stepwise bool
+	folder   *os.File
+	conn     syscall.RawConn // keeps Close from freeing the descriptor during a call
 }
 
 // Open returns the tree below dir.
-func Open(dir string) (*Root, error) {
+func Open(dir string) (*Root, error) { return openRoot(dir, false) }
+
+// OpenStepwise is Open for gVisor, which has no openat2. It resolves one name at
+// a time, and crosses mounts whether or not Crossing is set.
+func OpenStepwise(dir string) (*Root, error) { return openRoot(dir, true) }
+
+func openRoot(dir string, stepwise bool) (*Root, error) {
 	folder, err := os.OpenFile(dir, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
-	root := &Root{folder: folder}
+	root := &Root{folder: folder, stepwise: stepwise}
 	root.node = node{root: root}
 	if root.conn, err = folder.SyscallConn(); err == nil {
 		err = root.with(func(fd int) error { return unix.Access(procPath(fd), unix.F_OK) })
@@ -66,6 +73,9 @@ func (r *Root) resolve(path string) (fd int, err error) {
 }
 
 func (r *Root) resolveBelow(dir int, path string) (int, error) {
+	if r.stepwise {
+		return resolveStepwise(dir, path)
+	}
 	if len(path) < unix.PathMax {
 		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
 		if r.Crossing == nil {
@@ -81,6 +91,22 @@ func (r *Root) resolveBelow(dir int, path string) (int, error) {
 	}
 	defer release(middle)
 	return r.resolveBelow(middle, path[cut+1:])
+}
+
+// resolveStepwise relies on the path having no "..", and on a link that was not followed being no folder.
+func resolveStepwise(dir int, path string) (int, error) {
+	at := dir
+	for name := range strings.SplitSeq(path, "/") {
+		next, err := unix.Openat(at, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if at != dir {
+			release(at)
+		}
+		if err != nil {
+			return -1, err
+		}
+		at = next
+	}
+	return at, nil
 }
 
 // procPath names the very file that fd is on, even a link, for the system

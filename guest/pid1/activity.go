@@ -96,14 +96,18 @@ func inputOf(pid int) (ended, unread bool) {
 
 // cpuTime returns what a cgroup's processes have used, or 0 if that can't be told.
 func cpuTime(group *cgroup) time.Duration {
-	fd, err := unix.Openat(group.dir, "cpu.stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	file, format, unit := "cpu.stat", "usage_usec %d", time.Microsecond
+	if underGVisor() {
+		file, format, unit = "cpuacct.usage", "%d", time.Nanosecond
+	}
+	fd, err := unix.Openat(group.dir, file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0
 	}
 	defer closeAll(fd)
 	var text [64]byte
-	var microseconds int64
+	var used int64
 	n, _ := unix.Read(fd, text[:])
-	_, _ = fmt.Sscanf(string(text[:max(n, 0)]), "usage_usec %d", &microseconds)
-	return time.Duration(microseconds) * time.Microsecond
+	_, _ = fmt.Sscanf(string(text[:max(n, 0)]), format, &used)
+	return time.Duration(used) * unit
 }

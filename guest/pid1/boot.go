@@ -47,6 +47,9 @@ func systemMounts() []mount {
 
 // boot makes the disk this process's root, and returns a view of the disk alone.
 func boot() (*local.Root, error) {
+	if underGVisor() {
+		return bootGVisor()
+	}
 	if contained() {
 		return bootContainer()
 	}

@@ -28,7 +28,7 @@ func makeCgroup(parent int, name string) (*cgroup, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, eventsErr := unix.Openat(dir, "cgroup.events", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	events, eventsErr := unix.Openat(dir, eventsFile(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	procs, procsErr := unix.Openat(dir, "cgroup.procs", unix.O_PATH|unix.O_CLOEXEC, 0)
 	g := &cgroup{name: name, dir: dir, events: events, procs: procs}
 	if err := cmp.Or(eventsErr, procsErr); err != nil {
@@ -38,10 +38,20 @@ func makeCgroup(parent int, name string) (*cgroup, error) {
 	return g, nil
 }
 
+func eventsFile() string {
+	if underGVisor() {
+		return "cgroup.procs" // its cgroups are of version 1
+	}
+	return "cgroup.events"
+}
+
 func (g *cgroup) close() { closeAll(g.dir, g.events, g.procs) }
 
 // state reads as nothing if a job has removed the cgroup.
 func (g *cgroup) state() (exists, populated, frozen bool) {
+	if underGVisor() {
+		return unix.Faccessat(g.dir, "tasks", unix.F_OK, 0) == nil, len(members(g.dir, ".")) > 0, false
+	}
 	var buf [64]byte
 	n, err := unix.Pread(g.events, buf[:], 0)
 	text := buf[:max(n, 0)]

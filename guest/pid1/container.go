@@ -18,9 +18,9 @@ const (
 	spareThreads = 48
 )
 
-// contained reports that the kernel is the host's. Its clock, random pool and
+// contained reports that the kernel is the host's, or gVisor. Its clock, random pool and
 // modules are then not init's to touch, and the host settles the disk.
-func contained() bool { return len(os.Args) == 2 && os.Args[1] == "--container" }
+func contained() bool { return len(os.Args) == 2 && os.Args[1] == "--container" || underGVisor() }
 
 // bootContainer is boot where a runtime has mounted the disk and all the rest.
 func bootContainer() (*local.Root, error) {
@@ -87,6 +87,9 @@ func keepThreads() {
 
 // confineJobs leaves to init alone what it has opened.
 func confineJobs() error {
+	if underGVisor() {
+		return nil // the kernel is the guest's own
+	}
 	for _, dir := range []string{"/proc/sys", cgroupRoot, "/dev"} {
 		err := unix.Mount(dir, dir, "", unix.MS_BIND|unix.MS_REC, "")
 		if err == nil {

@@ -74,7 +74,11 @@ func (f *freezer) reserveThreads() error {
 	return f.self.write("pids.max", strconv.Itoa(max(limit-reserve, limit/2)))
 }
 
+// setFrozen does nothing under gVisor, which has no freezer. The host pauses all of it.
 func (f *freezer) setFrozen(frozen bool) error {
+	if underGVisor() {
+		return nil
+	}
 	if !frozen {
 		return f.self.write("cgroup.freeze", "0")
 	}
@@ -86,7 +90,7 @@ func (f *freezer) setFrozen(frozen bool) error {
 
 func (f *freezer) isFrozen() bool {
 	_, _, frozen := f.self.state()
-	return frozen
+	return frozen || underGVisor()
 }
 
 func (f *freezer) take() (*cgroup, error) {

@@ -11,20 +11,6 @@ import (
 
 const loopbackIndex = 1
 
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer closeAll(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
-}
-
 // addLoopbackIPv6 makes localhost mean 127.0.0.1 and then ::1, to every program.
 //
 // While ::1 is the only IPv6 address, glibc hides it from clients (AI_ADDRCONFIG)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/guest/internal/protocol"
+	"harness/guest/netdev"
 )
 
 // upstreamDir is where container engines look for the name server behind 127.0.0.53.
@@ -17,12 +18,16 @@ const upstreamDir = "/run/systemd/resolve"
 
 // startNetwork brings loopback up and makes names resolve.
 func startNetwork() error {
-	if err := raiseLoopback(); err != nil {
-		return failed("bring up loopback", err)
+	var ipv6Err error
+	if !underGVisor() { // which comes with its devices, and forgets at a restore what was done to them
+		if err := netdev.RaiseLoopback(); err != nil {
+			return failed("bring up loopback", err)
+		}
+		ipv6Err = addLoopbackIPv6()
 	}
 	hosts, _ := os.ReadFile("/etc/hosts") // one that can't be read names no address
 	return errors.Join(
-		failed("give loopback its IPv6 addresses", addLoopbackIPv6()),
+		failed("give loopback its IPv6 addresses", ipv6Err),
 		resolver{own: unnamedAddress(string(hosts))}.start(),
 		os.MkdirAll(upstreamDir, 0o755),
 		os.WriteFile(upstreamDir+"/resolv.conf", []byte("nameserver "+protocol.Gateway+"\n"), 0o644),

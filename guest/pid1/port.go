@@ -38,6 +38,8 @@ func emulated() bool { return bootedWith("harness.emulated") }
 
 func openPort() (port, error) {
 	switch {
+	case underGVisor():
+		return linePort{}, nil
 	case contained():
 		return doorPort{}, nil
 	case bootedWith("harness.link=serial"):

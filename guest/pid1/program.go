@@ -131,9 +131,15 @@ func (p *program) spawn(stdio [3]int, group *cgroup, terminal bool) (pid int, er
 		Dir:   p.dir,
 		Env:   p.env,
 		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2])},
-		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: true, CgroupFD: group.dir, Credential: p.user.credential()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: terminal, UseCgroupFD: !underGVisor(), CgroupFD: group.dir, Credential: p.user.credential()},
 	}
 	asJob(func() {
+		if underGVisor() {
+			if err = group.visit(); err != nil {
+				return
+			}
+			defer group.leave()
+		}
 		if pid, err = syscall.ForkExec(p.path, p.args, attr); errors.Is(err, unix.ENOEXEC) {
 			pid, err = syscall.ForkExec(shell, slices.Concat([]string{"sh", p.path}, p.args[1:]), attr)
 		}

@@ -18,6 +18,9 @@ import (
 // program. It wakes every 20 µs while there is work, and under emulation that
 // costs more than the work. Timer slack makes it wait for the kernel's next tick.
 func calmMonitor() error {
+	if underGVisor() {
+		return nil // it has no timer slack
+	}
 	const slack = 10 * time.Millisecond
 	ids, err := threadIDs()
 	if len(ids) > 1 {

@@ -66,9 +66,10 @@ func (t *shareTable) serve(name, dir string) (*share, error) {
 	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
 	err := os.MkdirAll(dir, 0o755)
 	if err == nil {
-		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold})
+		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold,
+			GVisor: underGVisor()})
 	}
-	if root.mounted.Store(true); err == nil {
+	if root.mounted.Store(true); err == nil && !underGVisor() {
 		readFarAhead(dir)
 	}
 	return s, failed("mount a share at "+dir, err)

@@ -15,7 +15,12 @@ func completeSystem() error {
 		makeFolders(),
 		linkIfMissing("../proc/self/mounts", "/etc/mtab"),
 		linkIfMissing("../proc/sys/kernel/hostname", "/etc/hostname"),
-		// Images that have a USER count on these, which hold for one network namespace.
+	)
+	if underGVisor() {
+		return err
+	}
+	// Images that have a USER count on these, which hold for one network namespace.
+	err = errors.Join(err,
 		sysctl("net/ipv4/ping_group_range", "0 65535"),
 		sysctl("net/ipv4/ip_unprivileged_port_start", "80"),
 	)

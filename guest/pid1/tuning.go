@@ -28,7 +28,7 @@ type tuning struct {
 }
 
 func newTuning() *tuning {
-	runtime.GOMAXPROCS(1)
+	runtime.GOMAXPROCS(1 + waitingThreads())
 	// With a percentage, Go also collects every two minutes in an idle guest.
 	debug.SetGCPercent(-1)
 	t := new(tuning)
@@ -58,7 +58,7 @@ func (t *tuning) widen() {
 
 func (t *tuning) widenLocked() {
 	if !t.wide.Swap(true) {
-		runtime.GOMAXPROCS(wideProcessors)
+		runtime.GOMAXPROCS(wideProcessors + waitingThreads())
 		time.AfterFunc(narrowAfter, t.narrow)
 	}
 }
@@ -71,7 +71,7 @@ func (t *tuning) narrow() {
 		return
 	}
 	t.wide.Store(false)
-	runtime.GOMAXPROCS(1)
+	runtime.GOMAXPROCS(1 + waitingThreads())
 }
 
 // whileServing runs a fork whose child may use a share before its exec. Until

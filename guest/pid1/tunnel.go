@@ -2,8 +2,6 @@ package pid1
 
 import (
 	"encoding/binary"
-	"net/netip"
-	"os"
 	"sync"
 	"syscall"
 	"unsafe"
@@ -12,82 +10,34 @@ import (
 
 	"harness/guest/internal/mux"
 	"harness/guest/internal/protocol"
+	"harness/guest/netdev"
 )
 
-const deviceName = "eth0"
+const deviceName = netdev.Name
 
 // A tunnel carries the packets of the guest's one network device. It opens a
 // stream at the first packet for each host, so a guest that sends none pays nothing.
 type tunnel struct {
-	device syscall.RawConn
-	fd     int
+	device interface {
+		Read(func(uintptr) bool) error
+	} // as in syscall.RawConn
+	fd int
 
 	mu    sync.Mutex
 	flows flows
 }
 
 func openTunnel() (*tunnel, error) {
-	fd, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
+	if underGVisor() {
+		stopBlocking(packetsFD)
+		return &tunnel{device: hostDevice(packetsFD), fd: packetsFD, flows: flows{}}, nil
 	}
-	if err := configure(fd); err != nil {
-		closeAll(fd)
+	fd, err := netdev.OpenTUN()
+	if err != nil {
 		return nil, err
 	}
 	device, err := pollable(fd).SyscallConn()
 	return &tunnel{device: device, fd: fd, flows: flows{}}, err
-}
-
-func configure(tun int) error {
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer closeAll(socket)
-	request, err := unix.NewIfreq(deviceName)
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI | unix.IFF_VNET_HDR)
-	if err := unix.IoctlIfreq(tun, unix.TUNSETIFF, request); err != nil {
-		return err
-	}
-	// IPv6 would keep looking for a router. A kernel without it has no such file.
-	_ = os.WriteFile("/proc/sys/net/ipv6/conf/"+deviceName+"/disable_ipv6", []byte("1"), 0)
-	// The usual first window holds a single packet of this size.
-	_ = os.WriteFile("/proc/sys/net/ipv4/tcp_rmem", []byte("4096 2097152 6291456"), 0)
-	for _, step := range []struct {
-		call uint
-		fill func()
-	}{
-		{unix.SIOCSIFMTU, func() { request.SetUint32(protocol.MTU) }},
-		{unix.SIOCSIFADDR, func() { _ = request.SetInet4Addr(netip.MustParseAddr(protocol.Address).AsSlice()) }},
-		{unix.SIOCSIFNETMASK, func() { _ = request.SetInet4Addr([]byte{255, 255, 255, 0}) }},
-		{unix.SIOCSIFFLAGS, func() { request.SetUint16(unix.IFF_UP | unix.IFF_RUNNING | unix.IFF_NOARP) }},
-	} {
-		step.fill()
-		if err := unix.IoctlIfreq(socket, step.call, request); err != nil {
-			return err
-		}
-	}
-	return addDefaultRoute(socket)
-}
-
-func addDefaultRoute(socket int) error {
-	anywhere := unix.RawSockaddrInet4{Family: unix.AF_INET}
-	route := struct { // struct rtentry
-		_                uintptr
-		destination, via unix.RawSockaddrInet4
-		mask             unix.RawSockaddrInet4
-		flags            uint16
-		_                [8]uintptr
-	}{destination: anywhere, via: anywhere, mask: anywhere, flags: unix.RTF_UP | unix.RTF_GATEWAY}
-	route.via.Addr = netip.MustParseAddr(protocol.Gateway).As4()
-	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(socket), unix.SIOCADDRT, uintptr(unsafe.Pointer(&route))); errno != 0 {
-		return errno
-	}
-	return nil
 }
 
 // send passes on what programs send, to whichever host is current.

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
-	"harness/fs/local"
 	"harness/fs/ninep"
 	"harness/guest/internal/modprobe"
 	"harness/guest/internal/mux"
@@ -19,7 +18,7 @@ import (
 
 // serveView serves the files as jobs see them, across mounts.
 func (s *server) serveView(stream *mux.Stream) {
-	root, err := local.Open("/")
+	root, err := openTree("/")
 	if err != nil {
 		report(err)
 		return
@@ -31,6 +30,9 @@ func (s *server) serveView(stream *mux.Stream) {
 
 // standIn returns what the view shows in place of the mounted folder at fd, or nil.
 func (t *shareTable) standIn(fd int) fs.Node {
+	if underGVisor() {
+		return standInByDevice(fd)
+	}
 	at, ok := statMount(fd, "")
 	if !ok || at.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 || at.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return nil

@@ -48,6 +48,9 @@ key() { sed -n "s/^$1 //p" "${2:-ctl}"; }
 # in_state STATE [CTL]
 in_state() { [ "$(key state "${2:-ctl}")" = "$1" ]; }
 
+# on_gvisor tells whether the daemon's sandboxes run there. docs/gvisor.md lists what they can't do.
+on_gvisor() { [ "${HARNESS_TEST_BACKEND:-}" = gvisor ]; }
+
 # refused CTL LINE STRERROR CAUSE: the write fails so, and err quotes the line and names the cause.
 refused() {
 	local said
@@ -74,10 +77,11 @@ start_job() {
 }
 
 # start_counter leaves a process in the guest that counts in a variable alone.
-# count prints its PID and its next number.
+# count prints its PID and its next number. It waits in a read, since gVisor's
+# checkpoint would interrupt an open.
 start_counter() {
 	guest 'mkfifo /run/ask /run/answer
-		sh -c "n=0; while :; do read x </run/ask; n=\$((n + 1)); echo \$\$ \$n >/run/answer; done" &'
+		sh -c "n=0; while :; do read x; n=\$((n + 1)); echo \$\$ \$n >/run/answer; done" <>/run/ask &'
 }
 count() { guest 'echo >/run/ask; cat /run/answer'; }
 

@@ -31,10 +31,27 @@ func openDisk(dir string) (disk, error) {
 func (d disk) open(name string, flags uint64) (int, error) {
 	for {
 		fd, err := unix.Openat2(d.fd, name, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_XDEV})
+		if errors.Is(err, unix.ENOSYS) && d.dir == "/" {
+			return d.openByDevice(name, int(flags))
+		}
 		if !errors.Is(err, unix.EAGAIN) { // a rename anywhere may cause that
 			return fd, err
 		}
 	}
+}
+
+// openByDevice is for gVisor, which has no openat2. Every other mount there is another device.
+func (d disk) openByDevice(name string, flags int) (int, error) {
+	fd, err := unix.Openat(d.fd, name, flags|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	var root, found unix.Stat_t
+	if unix.Fstat(d.fd, &root) != nil || unix.Fstat(fd, &found) != nil || found.Dev != root.Dev {
+		_ = unix.Close(fd)
+		return -1, unix.EXDEV
+	}
+	return fd, nil
 }
 
 func (d disk) has(name string) bool {

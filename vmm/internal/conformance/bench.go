@@ -80,7 +80,7 @@ func (b *bench) prepare(t *testing.T, from snapshot) *vm {
 	v := &vm{t: t, ctx: ctx, bench: b, disk: from.disk.clone(), file: from.memory, stored: from.memory}
 	v.spec = vmm.Spec{
 		Dir: dir, CPUs: from.cpus, MemorySize: from.memory.size,
-		Memory: b.shelf.path(from.memory), Disk: b.shelf.path(v.disk), Sink: dump,
+		Memory: b.shelf.path(from.memory), Disk: b.shelf.path(v.disk), Sink: dump, Content: from.memory,
 	}
 	return v
 }

@@ -114,8 +114,10 @@ func backedUpOutputWaits(t *testing.T, b *bench) {
 			_, s := v.capture()
 			go func() { _, _ = io.Copy(io.Discard, conn) }()
 			time.Sleep(100 * time.Millisecond)
-			if differing := compareMemory(t, v, s.memory); len(differing) > 0 {
-				t.Fatalf("reading the link changed %d pages of a paused machine", len(differing))
+			if !b.backend.Platform().MountsDisk() { // such a VMM maps no memory file to compare with
+				if differing := compareMemory(t, v, s.memory); len(differing) > 0 {
+					t.Fatalf("reading the link changed %d pages of a paused machine", len(differing))
+				}
 			}
 			must(t, v.Resume(v.ctx))
 			must(t, v.client.Continue(v.ctx, v.Dial))

@@ -7,7 +7,8 @@ import (
 	"testing"
 )
 
-const dropCaches = "sync; echo 3 >/proc/sys/vm/drop_caches; "
+// dropCaches passes over gVisor, which caches no file of the disk.
+const dropCaches = "sync; dmesg | grep -q gVisor || echo 3 >/proc/sys/vm/drop_caches; "
 
 func restoreBringsBackMemoryAndDisk(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)

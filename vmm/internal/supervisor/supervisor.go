@@ -1,5 +1,5 @@
 // Package supervisor is the process that stands where a VMM would for a container.
-// It mounts the disk, has crun or runc start init on it, pauses it for
+// It mounts the disk, has crun, runc or runsc start init on it, pauses it for
 // captures, and takes it all down again when its parent hangs up or dies.
 //
 // It is PID 1 of a PID namespace and mounts only in a namespace of its own, so
@@ -32,7 +32,8 @@ const (
 // A Plan is a container to keep. Its paths are absolute.
 type Plan struct {
 	Runtime string
-	Runc    bool // else it is crun
+	Runc    bool   // else it is crun
+	Runsc   *Runsc // if it is neither
 	Initrd  string
 	Shared  string // as in vmm.Spec
 	Disk    string // only this host has written it
@@ -45,6 +46,8 @@ type Plan struct {
 type Order struct {
 	Serial int
 	Pause  bool
+	// Checkpoint has runsc save the paused guest, in place of the settling.
+	Checkpoint bool
 }
 
 // A Reply answers the order with that serial, or with 0 the plan.
@@ -108,7 +111,11 @@ func run() error {
 	ended := make(chan error, 2)
 	go func() { ended <- s.awaitInit() }()
 	go func() {
-		s.obey(orders)
+		if s.Runsc != nil {
+			s.obeyForRunsc(orders)
+		} else {
+			s.obey(orders)
+		}
 		ended <- nil
 	}()
 	return <-ended
@@ -120,6 +127,9 @@ func (s *supervisor) start() (err error) {
 	}
 	if s.disk, err = attach(s.Disk); err != nil {
 		return err
+	}
+	if s.Runsc != nil {
+		return s.startRunsc()
 	}
 	if err := s.makeBundle(); err != nil {
 		return err
@@ -156,9 +166,13 @@ func (s *supervisor) obey(orders *json.Decoder) {
 }
 
 func (s *supervisor) awaitInit() error {
+	awaited := -1
+	if s.Runsc != nil {
+		awaited = s.initPID // other children have their own waiters
+	}
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, 0, nil)
+		pid, err := unix.Wait4(awaited, &status, 0, nil)
 		switch {
 		case errors.Is(err, unix.EINTR) || err == nil && pid != s.initPID:
 		case err != nil:

@@ -28,12 +28,15 @@ type Options struct {
 	Name       string
 	AllowOther bool
 	ReadOnly   bool
+	// Unexamined is for a kernel that asks the server at every stat, and can't break a connection.
+	Unexamined bool
 }
 
 // A Point is a folder with a connection attached.
 type Point struct {
-	dir string
-	dev uint64
+	dir        string
+	dev        uint64 // unless it is unexamined
+	unexamined bool
 
 	mu   sync.Mutex
 	gone bool
@@ -55,6 +58,9 @@ func Attach(dir string, opts Options) (point *Point, device int, err error) {
 		if device, err = mountByHelper(dir, opts); err != nil {
 			return nil, 0, err
 		}
+	}
+	if opts.Unexamined {
+		return &Point{dir: dir, unexamined: true}, device, nil
 	}
 	dev, err := deviceOf(dir)
 	if err != nil {
@@ -116,6 +122,13 @@ func deviceOf(path string) (uint64, error) {
 func (p *Point) Detach() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.unexamined {
+		// EINVAL says that it has been unmounted already.
+		if err := unix.Unmount(p.dir, unix.MNT_DETACH); err != nil && !errors.Is(err, unix.EINVAL) {
+			return fmt.Errorf("cannot unmount %s: %w", p.dir, err)
+		}
+		return nil
+	}
 	if dev, err := deviceOf(p.dir); p.gone && alive(p.dir) || err != nil || dev != p.dev {
 		return nil
 	}

@@ -161,6 +161,12 @@ func (s *specimen) writeMemory(capture vmm.Capture) error {
 }
 
 func (s *specimen) restore(ctx context.Context, b vmm.Backend, state []byte, word string) error {
+	memory, err := os.Open(s.spec.Memory)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUntried, err)
+	}
+	defer memory.Close()
+	s.spec.Content = memory
 	machine, err := b.Restore(ctx, s.spec, state)
 	if err != nil {
 		return cmp.Or(ctx.Err(), err)

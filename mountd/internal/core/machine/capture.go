@@ -21,17 +21,25 @@ type capture struct {
 	machine  *Machine
 	unfrozen bool
 	overlay  uint64 // the first that holds only later writes
+	// serve is set while the disk's reads and writes are held up, and names the view that they go to.
+	serve func(*cas.View)
 }
 
 // capture freezes the guest and pauses its machine. If it succeeds, resume or
 // discard must follow.
 func (m *Machine) capture(ctx context.Context) (*capture, error) {
+	return m.captureBy(ctx, (*capture).take)
+}
+
+func (c *capture) take(ctx context.Context) (err error) {
+	c.Capture, err = c.machine.vmm.Capture(ctx)
+	return err
+}
+
+func (m *Machine) captureBy(ctx context.Context, take func(*capture, context.Context) error) (*capture, error) {
 	c := &capture{machine: m}
 	c.unfrozen = m.Ask(ctx, freezeTime, m.client.Freeze) != nil
-	err := m.Ask(ctx, restoreTime, func(ctx context.Context) (err error) {
-		c.Capture, err = m.vmm.Capture(ctx)
-		return err
-	})
+	err := m.Ask(ctx, restoreTime, func(ctx context.Context) error { return take(c, ctx) })
 	if err == nil {
 		c.Stale = c.Stale || c.fileHoldsMuchFreed()
 		c.overlay, err = m.disk.Seal()
@@ -49,6 +57,9 @@ func (m *Machine) capture(ctx context.Context) (*capture, error) {
 // owner learns of that as of any crash.
 func (c *capture) resume(ctx context.Context) {
 	m := c.machine
+	if c.serve != nil {
+		c.serve(m.disk)
+	}
 	err := m.Ask(ctx, answerTime, m.vmm.Resume)
 	if err == nil && c.LinkLost {
 		err = m.connect(ctx, restoreTime)

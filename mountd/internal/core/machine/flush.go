@@ -12,15 +12,11 @@ func (m *Machine) Flush(ctx context.Context) error {
 		return err
 	}
 	c := capture{machine: m}
-	if !m.DiskOnly() {
+	if !m.mountsDisk() {
 		c.thaw(ctx, m)
 		return m.disk.Sync()
 	}
-	// A container's filesystem is the host's to write out, which a capture does.
-	err := m.Ask(ctx, restoreTime, func(ctx context.Context) error {
-		_, err := m.vmm.Capture(ctx)
-		return err
-	})
+	err := m.Ask(ctx, restoreTime, c.settle)
 	c.resume(ctx)
 	return errors.Join(err, m.disk.Sync())
 }

@@ -48,6 +48,9 @@ func (m *Machine) Platform() vmm.Platform { return m.backend.Platform() }
 // DiskOnly reports that saving the machine keeps no memory, as with a container.
 func (m *Machine) DiskOnly() bool { return m.Platform().DiskOnly() }
 
+// mountsDisk reports that the host's kernel has the machine's disk mounted.
+func (m *Machine) mountsDisk() bool { return m.Platform().MountsDisk() }
+
 // Done is closed when the VMM has ended. It may be called at any time.
 func (m *Machine) Done() <-chan struct{} { return m.vmm.Done() }
 
@@ -144,10 +147,10 @@ func (m *Machine) ended() bool {
 	}
 }
 
-// unmount ends a container while its disk is still served, since unmounting
+// unmount ends a machine whose disk is mounted while that is still served, since unmounting
 // writes to that. On a full host disk it would never finish.
 func (m *Machine) unmount() {
-	if m.vmm == nil || !m.DiskOnly() {
+	if m.vmm == nil || !m.mountsDisk() {
 		return
 	}
 	go m.vmm.Kill()

@@ -13,10 +13,10 @@ import (
 // why none can run on it. It changes nothing that exists.
 //
 // Nothing on the host touches a VM's filesystem: a trial machine boots on it, with
-// no network and no job, and its own kernel grows it. A container gets a copy of the files.
+// no network and no job, and its own kernel grows it. A back end that mounts its disks gets a copy of the files.
 func (p *Pool) Refit(ctx context.Context, tx *cas.Tx, backend vmm.Backend, shape Shape, old cas.Root) (cas.Root, error) {
 	grows := shape.Disk > old.Size
-	if backend.Platform().DiskOnly() && !grows {
+	if backend.Platform().MountsDisk() && !grows {
 		return old, nil
 	}
 	padded, err := tx.WriteTree(old, shape.Disk, nil, nil)
@@ -33,7 +33,7 @@ func (p *Pool) Refit(ctx context.Context, tx *cas.Tx, backend vmm.Backend, shape
 		return old, err
 	}
 	defer disk.Close()
-	if backend.Platform().DiskOnly() {
+	if backend.Platform().MountsDisk() {
 		return p.Rebuild(tx, backend, disk)
 	}
 	if err := p.tryOut(ctx, backend, shape, disk, grows); err != nil || !grows {

@@ -50,14 +50,18 @@ func (m *Machine) Save(ctx context.Context, to Saving) (*Machine, error) {
 // SaveAndEnd stores the machine and ends it. The link is left suspended, for
 // a Restore to continue. If saving fails, the guest goes on.
 func (m *Machine) SaveAndEnd(ctx context.Context, to Saving) error {
-	c, err := m.capture(ctx)
+	c, err := m.captureBy(ctx, (*capture).takeLast)
 	if err != nil {
 		return err
 	}
 	to.Paused()
-	if _, err := c.commit(to); err != nil {
+	snap, err := c.commit(to)
+	if err != nil {
 		c.resume(ctx)
 		return err
+	}
+	if c.serve != nil {
+		c.divertWrites(snap.Trees[DiskTree])
 	}
 	m.leaveLink()
 	return nil
@@ -100,10 +104,10 @@ func (c *capture) swap(ctx context.Context, snap Snapshot) *Machine {
 
 // SealDisk seals the overlay while the guest's filesystem is frozen, and returns
 // the number of the next. A VM need not pause for that, as its freeze has
-// flushed the disk. A container's filesystem is frozen by its back end.
+// flushed the disk. A filesystem that the host mounts is written out by its back end.
 func (m *Machine) SealDisk(ctx context.Context) (next uint64, unfrozen bool, err error) {
-	if m.DiskOnly() {
-		c, err := m.capture(ctx)
+	if m.mountsDisk() {
+		c, err := m.captureBy(ctx, (*capture).settle)
 		if err != nil {
 			return 0, false, err
 		}

@@ -35,6 +35,7 @@ func (p *Pool) launch(backend vmm.Backend, shape Shape, memory cas.Root, disk *c
 	store := p.config.Store
 	m := &Machine{pool: p, backend: backend, shape: shape, disk: disk,
 		file: store.OpenTree(memory), near: store.OpenTree(memory), memory: store.OpenTree(memory)}
+	spec.Content = m.file
 	m.discard = sync.OnceFunc(func() {
 		m.unmount()
 		// Releasing comes first, as it ends any write that waits for space.

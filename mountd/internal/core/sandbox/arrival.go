@@ -42,7 +42,7 @@ func (h *Host) Clone(order CloneOrder, arrival Arrival) (*Sandbox, error) {
 	}
 	return s, s.make(Cloned, first, func(ctx context.Context, c *change) (*Commit, error) {
 		wanted := order.Backend
-		if wanted == "" && !arrival.Boot && tip.snapshot.HasMemory() {
+		if wanted == "" && !arrival.Boot && tip.snapshot.HasMemory() && h.mayPick(tip.snapshot.Platform.VMM) {
 			wanted = tip.snapshot.Platform.VMM
 		}
 		h.provide(wanted)
@@ -67,6 +67,10 @@ func (h *Host) startOf(ctx context.Context, commit *Commit, boot bool, backend s
 		delete(disk.snapshot.Trees, MemoryTree)
 		delete(disk.snapshot.Trees, StateTree)
 		return &disk, nil
+	}
+	if captured := commit.snapshot.Platform.VMM; backend == "" && !h.mayPick(captured) {
+		return nil, fs.Errorf(syscall.ENOTSUP, "the memory of commit %s is %s's, which runs only what names it; add --backend %[2]s, or --boot to start it from its disk",
+			Short(commit.ID), captured)
 	}
 	_, err := h.Backends.For(ctx, commit.snapshot.Platform)
 	if captured := commit.snapshot.Platform.VMM; err == nil && backend != "" && backend != captured {

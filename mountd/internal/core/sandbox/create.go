@@ -73,7 +73,7 @@ func (s *Sandbox) wakeSpare(ctx context.Context, snap snapshot) (woken bool, err
 
 func (s *Sandbox) fromTemplate(_ context.Context, c *change) (*Commit, error) {
 	s.host.provide(s.record.Backend)
-	snap, err := s.host.machines.Template(s.record.Shape, s.record.Backend, c.pin)
+	snap, err := s.host.template(s.record.Shape, s.record.Backend, c.pin)
 	if err != nil {
 		return nil, err
 	}

@@ -38,11 +38,29 @@ func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snap
 	return nil
 }
 
-// checkMemoryFits keeps a checkout from turning a container into a VM.
+// checkMemoryFits keeps a commit's memory from choosing, or ending the use of, a
+// back end that only a user may choose.
 func (s *Sandbox) checkMemoryFits(commit *Commit) error {
-	if !s.record.diskOnly() {
-		return nil
+	own, _ := vmm.Lookup(s.record.Backend)
+	captured := commit.snapshot.Platform.VMM
+	switch {
+	case own.DiskOnly:
+		return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",
+			s.Name(), Short(commit.ID))
+	case captured == own.Name:
+	case s.record.Pinned && (own.ByName || isByName(captured)) || !s.host.mayPick(captured):
+		return fs.Errorf(syscall.ENOTSUP, "%s does not run on %s, which captured the memory of commit %s; checkout --boot starts it from its disk",
+			s.Name(), captured, Short(commit.ID))
 	}
-	return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",
-		s.Name(), Short(commit.ID))
+	return nil
+}
+
+func isByName(backend string) bool {
+	d, _ := vmm.Lookup(backend)
+	return d.ByName
+}
+
+// mayPick reports whether a sandbox may get that back end without having named it.
+func (h *Host) mayPick(backend string) bool {
+	return !isByName(backend) || h.DefaultBackend() == backend
 }

@@ -36,12 +36,16 @@ func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
 	if err != nil {
 		return snapshot{}, err
 	}
-	// A container must not mount the disk until its boot has vetted that.
-	if shape.Service.Start != "" || backend.Platform().DiskOnly() {
+	// A template must not mount a disk that only a sandbox's boot would vet.
+	platform := backend.Platform()
+	if shape.Service.Start != "" || platform.DiskOnly() || platform.MountsDisk() && !h.mountable(disk) {
 		return snapshot{Snapshot: machine.DiskSnapshot(shape, disk, false)}, nil
 	}
 	snap, err := h.machines.TemplateOf(Image{Name: b.Name, Digest: b.Digest(), Stored: disk,
 		Start: shape.Start, Env: shape.Env, WorkDir: shape.WorkDir, User: shape.User}, shape, backend, c.pin)
+	if err == nil && platform.MountsDisk() {
+		h.markMountable(snap.Trees[DiskTree])
+	}
 	snap.Shape.Capabilities = shape.Capabilities
 	return snapshot{Snapshot: snap}, err
 }
@@ -78,7 +82,7 @@ func (c *change) fit(ctx context.Context, backend vmm.Backend, shape Shape, disk
 			FormatSize(disk.Size))
 	}
 	grown, err := c.s.host.machines.Refit(ctx, c.tx, backend, shape, disk)
-	if err == nil && backend.Platform().DiskOnly() {
+	if err == nil && backend.Platform().MountsDisk() {
 		c.s.host.markMountable(grown)
 	}
 	return grown, err

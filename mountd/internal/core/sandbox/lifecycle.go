@@ -94,6 +94,10 @@ func (s *Sandbox) close() error {
 	if s.state.hasGuest() && !s.record.Throwaway {
 		if err := s.pause(ctx, s.jobs.Busy()); err != nil {
 			unsaved = fmt.Errorf("sandbox %s was not saved, and will boot from its disk: %w", s.Name(), err)
+			if s.state == running && s.record.mountsDisk() && s.host.Store.Room() == nil {
+				// gVisor refuses some machines that work, and their programs can still write what they hold.
+				s.warnIf(s.machine.Shutdown(ctx), "ending without a shutdown")
+			}
 		}
 	}
 	return errors.Join(unsaved, s.retire(closed, errClosing()))

@@ -11,7 +11,7 @@ import (
 	"harness/vmm"
 )
 
-// The host's kernel mounts a container's disk, and must never be given one that a
+// The host's kernel mounts the disk of a container or of gVisor, and must never be given one that a
 // VM's guest or another host wrote. A disk is mountable only if the home has a mark
 // for it: an empty file named by the hash of its content. So no commit can claim to
 // be, however it came here. A mark that is lost costs only a copy, so none is synced.
@@ -61,18 +61,20 @@ func (h *Host) sweepMarks() {
 	}
 }
 
-// template marks that of a container: this host formatted its disk, and only a container has run on it.
+// template marks one that is mounted: this host formatted its disk, and only its kernel has written it.
 func (h *Host) template(shape Shape, backend string, pin func(machine.Snapshot)) (machine.Snapshot, error) {
 	snap, err := h.machines.Template(shape, backend, pin)
-	if err == nil && snap.Platform.DiskOnly() {
+	if err == nil && snap.Platform.MountsDisk() {
 		h.markMountable(snap.Trees[DiskTree])
 	}
 	return snap, err
 }
 
+func (r *record) mountsDisk() bool { return vmm.Platform{VMM: r.Backend}.MountsDisk() }
+
 // diskIsMountable counts the overlays too, which only the record's back end has written.
 func (s *Sandbox) diskIsMountable() bool {
-	return s.record.diskOnly() && s.host.mountable(s.record.Disk)
+	return s.record.mountsDisk() && s.host.mountable(s.record.Disk)
 }
 
 // noteStored is told each tree that the sandbox's own disk is stored as, before the record names it.
@@ -82,10 +84,11 @@ func (s *Sandbox) noteStored(disk cas.Root) {
 	}
 }
 
-// makeMountable comes before every boot. It replaces a container's disk with a
-// copy of its files, unless it is mountable. No commit changes.
+// makeMountable comes before every boot and restore. It replaces a disk that is to be
+// mounted with a copy of its files, unless it is mountable. No commit changes. gVisor
+// finds its open files again by their paths, so its memory goes with the copy too.
 func (s *Sandbox) makeMountable(backend vmm.Backend) (err error) {
-	if !backend.Platform().DiskOnly() {
+	if !backend.Platform().MountsDisk() {
 		return nil
 	}
 	if err := vmm.RoomToMount(s.host.Dir); err != nil || s.diskIsMountable() {

@@ -120,6 +120,8 @@ func (s *Sandbox) backendToResize(ctx context.Context) (vmm.Backend, error) {
 			return nil, fs.Errorf(syscall.EBUSY, "that size takes a boot, and the running jobs of %s can't be saved, as it is a container; "+
 				"wait for them, or stop it first", s.Name())
 		}
+	}
+	if s.record.mountsDisk() {
 		if err := vmm.RoomToMount(s.host.Dir); err != nil {
 			return nil, err
 		}
@@ -136,7 +138,7 @@ func (s *Sandbox) takeShape(ctx context.Context, backend vmm.Backend, shape Shap
 		if r.Disk, err = s.host.machines.Refit(ctx, c.tx, backend, shape, old); err != nil {
 			return err
 		}
-		if backend.Platform().DiskOnly() && r.Disk != old {
+		if backend.Platform().MountsDisk() && r.Disk != old {
 			s.host.markMountable(r.Disk)
 		}
 		if saved, err = c.add(r.Head, "automatic, before resize", snap); err != nil {

@@ -21,7 +21,7 @@ func lacksRoom(err error) bool { return errors.Is(err, syscall.ENOSPC) }
 // full says why the host's disk has no room for a machine of that back end, or is nil.
 func (h *Host) full(backend string) error {
 	err := h.Store.Room()
-	if err == nil && (vmm.Platform{VMM: backend}).DiskOnly() {
+	if err == nil && (vmm.Platform{VMM: backend}).MountsDisk() {
 		err = vmm.RoomToMount(h.Dir)
 	}
 	if !lacksRoom(err) {

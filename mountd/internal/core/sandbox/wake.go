@@ -87,6 +87,9 @@ func (s *Sandbox) restore(ctx context.Context, backend vmm.Backend, snap snapsho
 
 func (s *Sandbox) tryRestore(ctx context.Context, backend vmm.Backend, snap snapshot, stage *machine.Stage) (err error) {
 	defer s.awaitStart()()
+	if err := s.makeMountable(backend); err != nil {
+		return err
+	}
 	if err := s.openDisk(); err != nil {
 		return err
 	}

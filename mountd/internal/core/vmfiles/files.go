@@ -79,8 +79,8 @@ func (f *Files) Serve(spec *vmm.Spec, memory cas.Root, view *cas.View) (release 
 func (f *Files) diskOf(view *cas.View) *disk {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for disk, first := range f.disks {
-		if first == view {
+	for disk, served := range f.disks {
+		if served == view {
 			return disk
 		}
 	}
@@ -107,6 +107,11 @@ func (f *Files) Hold(view *cas.View) (resume func(*cas.View), err error) {
 	return func(next *cas.View) {
 		defer found.mu.Unlock()
 		found.view = next
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if _, served := f.disks[found]; served {
+			f.disks[found] = next
+		}
 	}, nil
 }
 
