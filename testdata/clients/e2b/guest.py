@@ -61,7 +61,10 @@ def check_commands():
     reader = commands.run("read a; echo $$ $a", background=True, stdin=True, envs={"B": "1"}, timeout=0)
     reader.disconnect()
     [listed] = [p for p in commands.list() if p.pid == reader.pid]
-    same((listed.cmd, list(listed.args), dict(listed.envs)), ("/bin/bash", ["-l", "-c", "read a; echo $$ $a"], {"B": "1"}))
+    same(
+        (listed.cmd, list(listed.args), dict(listed.envs)),
+        ("/bin/bash", ["-l", "-c", "read a; echo $$ $a"], {"B": "1"}),
+    )
     again = commands.connect(reader.pid)
     commands.send_stdin(reader.pid, "typed\n")
     same(again.wait().stdout, f"{reader.pid} typed\n")
@@ -98,7 +101,9 @@ def check_files():
     files.write("large", "short", user=USER)
     same(sh("cat hard"), "short")
 
-    same([e.path for e in files.list("a", depth=2, user=USER)], [f"{HOME}/{p}" for p in (odd, "a/b", "a/b/one", "a/two")])
+    same(
+        [e.path for e in files.list("a", depth=2, user=USER)], [f"{HOME}/{p}" for p in (odd, "a/b", "a/b/one", "a/two")]
+    )
     info = files.get_info("link/one", user=USER)
     same((info.type, info.size, info.permissions, info.owner, info.group), (FileType.FILE, 1, "-rw-r--r--", USER, USER))
     same(files.get_info("link", user=USER).symlink_target, f"{HOME}/a/b")
@@ -118,7 +123,9 @@ def check_files():
         files.write("a", "", user=USER)
 
     form = b'--x\r\nContent-Disposition: form-data; name="file"; filename="other"\r\n\r\nsent\r\n--x--\r\n'
-    upload = urllib.request.Request(local(box.upload_url("signed", USER)), form, {"Content-Type": "multipart/form-data; boundary=x"})
+    upload = urllib.request.Request(
+        local(box.upload_url("signed", USER)), form, {"Content-Type": "multipart/form-data; boundary=x"}
+    )
     same(json.load(urllib.request.urlopen(upload))[0]["path"], f"{HOME}/signed")
     same(urllib.request.urlopen(local(box.download_url("signed", USER, 60))).read(), b"sent")
 

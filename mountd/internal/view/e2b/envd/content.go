@@ -117,7 +117,7 @@ func eachFile(r *http.Request, write func(name string, content io.Reader) error)
 	form, err := r.MultipartReader()
 	for err == nil {
 		part, next := form.NextRawPart()
-		if next == io.EOF { //nolint:errorlint // a form that is cut short gives an error that wraps it
+		if next == io.EOF { // not errors.Is: a form that is cut short gives an error that wraps it
 			return nil
 		}
 		if err = next; err != nil || part.FormName() != "file" {
