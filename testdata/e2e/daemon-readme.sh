@@ -1,7 +1,7 @@
 # Runs the README's round trip of a project as written.
 trap 'cd "$WORK"; harness shutdown -q 2>/dev/null' EXIT
 root=$E2E/../..
-sed -n '/^## Your project/,/^## Limits/p' "$root/README.md" | sed -n '/^```sh$/,/^```$/p' | grep -v '^```' >block.sh
+sed -n '/^## Your project/,/^## Many at once/p' "$root/README.md" | sed -n '/^```sh$/,/^```$/p' | grep -v '^```' >block.sh
 export TMPDIR=$WORK GIT_CONFIG_GLOBAL=$WORK/gitconfig GIT_PAGER=cat
 printf '[user]\nname=Test\nemail=test@example.invalid\n' >gitconfig
 git init -q checkout
