@@ -13,6 +13,11 @@ for file in README.md docs/*.md mountd/internal/feature/agent/catalog/builtin/*.
 	install -D -m 644 "$file" "$dir/share/doc/harness/$file"
 done
 
+# Users install the Python package from this folder.
+python=mountd/client/python
+install -D -m 644 -t "$dir/share/harness/python" $python/pyproject.toml
+install -D -m 644 -t "$dir/share/harness/python/src/harness" $python/src/harness/*.py $python/src/harness/py.typed
+
 mkdir -p "$dir/share/man/man1" "$dir/lib/systemd/system"
 bin/harness manual "$dir/share/man/man1"
 sed "s|@PREFIX@|$prefix|" "$here/harness.service" >"$dir/lib/systemd/system/harness.service"
