@@ -20,7 +20,16 @@ func TestMCP(t *testing.T) {
 	t.Run("history", func(t *testing.T) { testMCPHistory(s.connectAgent(t, "-s", "box")) })
 	t.Run("branch", func(t *testing.T) { testMCPBranch(s.connectAgent(t, "-s", "box")) })
 	t.Run("batches", func(t *testing.T) { testMCPBatches(s.connectAgent(t, "-s", "box")) })
+	t.Run("tracking", func(t *testing.T) { testMCPTracking(t, s.connectAgent(t, "-s", "box")) })
 	t.Run("limits", func(t *testing.T) { testMCPLimits(t, s) })
+}
+
+func testMCPTracking(t *testing.T, a outsideAgent) {
+	a.does("fork", `"name": "tracked", "ttl": "2h", "labels": ["run=1"]`, "its ttl will remove it in ", `labels "run=1"`)
+	if listed := a.does("list", `"labels": ["run"], "stats": true`, "tracked: running", "of 256 MiB"); strings.Contains(listed, "box: ") {
+		t.Errorf("a sandbox without the label is in %q", listed)
+	}
+	a.does("remove", `"sandbox": "tracked"`, "Removed")
 }
 
 func testMCPRun(t *testing.T, a outsideAgent) {

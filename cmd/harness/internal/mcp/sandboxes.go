@@ -59,6 +59,7 @@ func (s *server) list(ctx context.Context, in listInput) ([]sdk.Content, error) 
 }
 
 type createInput struct {
+	tracking
 	Name         string   `json:"name,omitempty" jsonschema:"generated if left out"`
 	Image        string   `json:"image,omitempty" jsonschema:"dev has Python, Node, a C compiler and everyday tools"`
 	User         string   `json:"user,omitempty" jsonschema:"who runs its commands; the image's user or root if left out"`
@@ -66,19 +67,13 @@ type createInput struct {
 	Memory       string   `json:"memory,omitempty" jsonschema:"such as 512M; 1G if left out"`
 	Disk         string   `json:"disk,omitempty" jsonschema:"8G if left out"`
 	Capabilities []string `json:"capabilities,omitempty" jsonschema:"computer_use gives it a desktop with a browser"`
-	TTL          string   `json:"ttl,omitempty" jsonschema:"remove it after this long, such as 2h"`
-	Labels       []string `json:"labels,omitempty" jsonschema:"each KEY=VALUE, for list to find it by"`
 }
 
 // Neither create nor fork gives up when its call is cancelled: the daemon would
 // finish all the same, and the sandbox would be nobody's.
 func (s *server) create(ctx context.Context, in createInput) ([]sdk.Content, error) {
 	ctx = context.WithoutCancel(ctx)
-	keys := wire.Keys{}
-	keys.Add("label", in.Labels...)
-	if in.TTL != "" {
-		keys.Add("ttl", in.TTL)
-	}
+	keys := in.keys()
 	if in.User != "" {
 		keys.Add("user", in.User)
 	}
@@ -108,6 +103,7 @@ func (s *server) withImage(ctx context.Context, in createInput, create func(stri
 
 type forkInput struct {
 	target
+	tracking
 	Name      string `json:"name,omitempty" jsonschema:"of the copy; generated if left out"`
 	Ref       string `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
 	NoHistory bool   `json:"no_history,omitempty" jsonschema:"give the copy none of the earlier commits; it can then not be merged back"`
@@ -122,7 +118,7 @@ func (s *server) fork(ctx context.Context, in forkInput) ([]sdk.Content, error) 
 	if in.Count != 0 {
 		return s.forkMany(ctx, box, in)
 	}
-	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref, NoHistory: in.NoHistory})
+	fork, err := s.Daemon.Fork(context.WithoutCancel(ctx), box.ID, wire.Fork{Name: in.Name, Ref: in.Ref, NoHistory: in.NoHistory, Keys: in.keys()})
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,21 @@ import (
 // shownLabels is how many characters of a sandbox's labels its line has.
 const shownLabels = 400
 
+// tracking is the arguments that create and fork share.
+type tracking struct {
+	TTL    string   `json:"ttl,omitempty" jsonschema:"remove it after this long, such as 2h"`
+	Labels []string `json:"labels,omitempty" jsonschema:"each KEY=VALUE, for list to find it by"`
+}
+
+func (t tracking) keys() wire.Keys {
+	keys := wire.Keys{}
+	keys.Add("label", t.Labels...)
+	if t.TTL != "" {
+		keys.Add("ttl", t.TTL)
+	}
+	return keys
+}
+
 func describeTracking(box wire.Sandbox) (text string) {
 	if !box.ExpiresAt.IsZero() {
 		text = fmt.Sprintf(", its ttl will %s it in %s", box.OnTTL, max(0, time.Until(box.ExpiresAt)).Round(time.Second))

@@ -52,7 +52,7 @@ func (s *server) forkMany(ctx context.Context, box wire.Sandbox, in forkInput) (
 	if err := checkForks(in.Count); err != nil {
 		return nil, err
 	}
-	forks, err := s.Daemon.ForkMany(context.WithoutCancel(ctx), box.ID, wire.ForkMany{Count: in.Count, Prefix: in.Name, Ref: in.Ref, NoHistory: in.NoHistory})
+	forks, err := s.Daemon.ForkMany(context.WithoutCancel(ctx), box.ID, wire.ForkMany{Keys: in.keys(), Count: in.Count, Prefix: in.Name, Ref: in.Ref, NoHistory: in.NoHistory})
 	if err != nil {
 		return nil, err
 	}
