@@ -74,7 +74,11 @@ func (p *Place) SetXattrs(ctx context.Context, prefix string, xattrs map[string]
 		}
 	}
 	for name, value := range xattrs {
-		if err := p.node.SetXattr(ctx, prefix+name, []byte(value), 0); err != nil {
+		err := p.node.SetXattr(ctx, prefix+name, []byte(value), 0)
+		if errors.Is(err, syscall.ENOTSUP) {
+			err = fs.Errorf(syscall.ENOTSUP, "its filesystem keeps no extended attributes; under gVisor, use a newer runsc")
+		}
+		if err != nil {
 			return fs.Errorf(fs.Errno(err), "the file was written, but not its metadata: %w", err)
 		}
 	}

@@ -108,9 +108,9 @@ def check_files():
     same((info.type, info.size, info.permissions, info.owner, info.group), (FileType.FILE, 1, "-rw-r--r--", USER, USER))
     same(files.get_info("link", user=USER).symlink_target, f"{HOME}/a/b")
     assert {"/proc", "/etc"} <= {e.path for e in files.list("/")}
-    if hasattr(info, "metadata"):
-        files.write("large", "", user=USER, metadata={"by": "me"})
-        same(files.get_info("large", user=USER).metadata, {"by": "me"})
+    if hasattr(info, "metadata"):  # in memory, as Debian 13's runsc keeps no extended attributes on the disk
+        files.write(f"/dev/shm/{USER}", "", metadata={"by": "me"})
+        same(files.get_info(f"/dev/shm/{USER}").metadata, {"by": "me"})
 
     same([files.make_dir("c/d", user=USER), files.make_dir("c/d", user=USER)], [True, False])
     same(files.rename("link", "c/e/link", user=USER).path, f"{HOME}/c/e/link")
