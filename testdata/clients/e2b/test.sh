@@ -1,9 +1,9 @@
 # packages: e2b e2b-2.31
 # E2B's SDKs, the newest and 2.31, in Python and in JavaScript. Each program gets the
-# name of a running sandbox. TEMPLATE is what it makes others from.
+# name of a running container. Others it makes from TEMPLATE, under gVisor.
 echo 'backend = "gvisor"' >"$HARNESS_HOME/config.toml"
 start_e2b
-harness create "$BOX" --image debian --memory 256M >/dev/null
+harness create "$BOX" --backend container --image debian --memory 256M >/dev/null
 export TEMPLATE=debian
 for set in e2b e2b-2.31; do
 	for program in "$HERE"/*.py; do
