@@ -83,7 +83,7 @@ refused(SandboxException, "volumes", lambda: Sandbox.create(TEMPLATE, volume_mou
 first = Sandbox.create(TEMPLATE, timeout=600, metadata=RUN, envs={"GREETING": "hi"}, allow_internet_access=False)
 info = first.get_info()
 assert (info.metadata, info.state, info.allow_internet_access) == (RUN, SandboxState.RUNNING, False), info
-assert "net none" in harness("ctl", "-s", first.sandbox_id).splitlines()
+assert json.loads(harness("-s", first.sandbox_id, "settings"))["net"] == "none"
 assert first.get_host(8000) == f"8000-{first.sandbox_id}.localhost:7071"
 
 first.files.write("/tmp/echo.pl", ECHO_SERVER)
@@ -101,7 +101,7 @@ assert 0 < metrics.mem_used <= metrics.mem_total, metrics
 
 # A snapshot is a commit, and outlives its sandbox.
 snapshot = first.create_snapshot()
-assert snapshot.snapshot_id.removesuffix(":default") in harness("log", "-s", first.sandbox_id)
+assert snapshot.snapshot_id.removesuffix(":default") in harness("-s", first.sandbox_id, "log")
 assert [s.snapshot_id for s in first.list_snapshots().next_items()] == [snapshot.snapshot_id]
 assert first.kill()
 assert not first.is_running()
@@ -121,7 +121,7 @@ if hasattr(second, "fork"):  # 2.31 has none
     assert all(fork.kill() for fork in forks)
 
 second.update_network({"deny_out": ["0.0.0.0/0"], "allow_out": ["example.test"]})
-assert "net list,example.test" in harness("ctl", "-s", second.sandbox_id).splitlines()
+assert json.loads(harness("-s", second.sandbox_id, "settings"))["net"] == "list,example.test"
 second.set_timeout(1)
 eventually(lambda: not listed(SandboxState.RUNNING))
 assert not second.kill()
