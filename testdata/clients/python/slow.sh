@@ -6,5 +6,5 @@ export XDG_DATA_HOME=$WORK/data
 unset PYTHONDONTWRITEBYTECODE # Inspect is slow to compile
 echo 'no_spare = true' >>"$HARNESS_HOME/config.toml"
 start_daemon
-pytest "$HERE/test_inspect.py"
+pytest "$HERE"
 is "$(harness ls -q)" ''

@@ -1,4 +1,4 @@
-"""Inspect's own checks of a sandbox, from its package, and evals with its mock model."""
+"""Whole evals, with Inspect's mock model."""
 
 import os
 import re
@@ -15,23 +15,6 @@ from inspect_ai.log import read_eval_log
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.solver import solver
 from inspect_ai.util import ExecRemoteAwaitableOptions, SandboxEnvironmentSpec, sandbox
-from inspect_ai.util._sandbox.self_check import *  # noqa: F403
-
-pytestmark = pytest.mark.anyio
-
-
-@pytest.fixture(scope="module")
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture(scope="module")
-async def sandbox_env():
-    # The checks need adduser, and expect a file's mode to keep the default user out, which it would not do for root.
-    config = Config(image="dev", backend="container", user="user")
-    made = await HarnessSandbox.sample_init("self_check", config, {})
-    yield made["default"]
-    await HarnessSandbox.sample_cleanup("self_check", config, made, False)
 
 
 def repeat_the_tool(messages, *_):
