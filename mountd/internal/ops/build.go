@@ -31,9 +31,9 @@ type Build struct {
 	Global
 	wire.Build
 	// These are as in a build.Order.
-	Recipe *dockerfile.Recipe `json:"-"`
-	Also   []string           `json:"-"`
-	ID     string             `json:"-"`
+	Recipe *dockerfile.Recipe `json:"recipe"`
+	Also   []string           `json:"also"`
+	ID     string             `json:"id"`
 }
 
 // A Builder does the work. It reads the context from tar, unless the request

@@ -32,6 +32,7 @@ func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
 	if b.wakesAs(shape, backend) && (len(order.Settings.Env) == 0 || b.Origin != nil) {
 		return *b.Running, nil
 	}
+	c.willBootOn(backend)
 	disk, err := c.fit(ctx, backend, shape, b.Disk)
 	if err != nil {
 		return snapshot{}, err
@@ -48,6 +49,14 @@ func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
 	}
 	snap.Shape.Capabilities = shape.Capabilities
 	return snapshot{Snapshot: snap}, err
+}
+
+// willBootOn is for a new sandbox. Its boot would copy every file of a disk that
+// is to be mounted, unless the record says that no other back end has written it.
+func (c *change) willBootOn(backend vmm.Backend) {
+	if backend.Platform().MountsDisk() {
+		c.record.Backend = backend.Platform().VMM
+	}
 }
 
 func (b Built) wakesAs(shape Shape, backend vmm.Backend) bool {

@@ -36,6 +36,7 @@ func (c *change) temporaryOrigin(ctx context.Context, backendName string, disk c
 	}
 	backend, err := h.Backends.Backend(ctx, backendName)
 	if err == nil {
+		c.willBootOn(backend)
 		disk, err = c.fit(ctx, backend, shape, disk)
 	}
 	return machine.DiskSnapshot(shape, disk, false), err
