@@ -24,7 +24,7 @@ func mapCommand() command {
 		about: `Each fork starts from the same instant, and finds its number, from 1, in
 HARNESS_INDEX. With --input it gets one line, in HARNESS_INPUT and on stdin. Forks
 that are not kept are deleted for good, also if this is interrupted. The exit code
-is 0 if all passed or, with --keep first, one did; else 1, or 125 if harness failed.`,
+is 0 if all passed or, with --keep first, one did; else 1, or 125 after any error.`,
 		examples: `harness map -n 32 -j 8 -- make test
 harness map -n 100 --keep failed -- ./flaky-test
 harness map --input tasks.txt --score ./check --json -- sh -c './agent "$HARNESS_INPUT"'`,
@@ -57,13 +57,20 @@ func mapOver(c *call) error {
 		return c.explainInterrupt(err)
 	}
 	summary := fmt.Sprintf("%d of %d passed", sum.Passed, sum.Count)
+	if sum.Errors > 0 {
+		summary += fmt.Sprintf("; %d had an error, and no verdict", sum.Errors)
+	}
 	if len(sum.Kept) > 0 {
 		summary += "; kept " + strings.Join(sum.Kept, " ")
 	}
-	if c.tellOfTrial(summary); !sum.OK {
-		return exitError{code: failed}
+	c.tellOfTrial(summary)
+	switch {
+	case sum.OK:
+		return nil
+	case sum.Errors > 0:
+		return exitError{code: harnessFailed}
 	}
-	return nil
+	return exitError{code: failed}
 }
 
 // namedFirst is the sandbox that is named before the dashes, as for exec, or "".
@@ -161,8 +168,7 @@ func (p *inOrder) flush() error {
 func (p *inOrder) print(index int) error {
 	result := p.waiting[index]
 	delete(p.waiting, index)
-	verdict := map[bool]string{true: "passed", false: "failed"}[result.Passed]
-	line := fmt.Sprintf("%d %s: %s in %s", index, verdict, describeEnd(result.ExecResult), time.Duration(result.TookMS)*time.Millisecond)
+	line := fmt.Sprintf("%d %s: %s in %s", index, result.Outcome(), describeEnd(result.ExecResult), time.Duration(result.TookMS)*time.Millisecond)
 	err := printOutputs(os.Stdout, result.ExecResult)
 	if result.Score != nil {
 		line, err = line+", score "+describeEnd(*result.Score), cmp.Or(err, printOutputs(os.Stdout, *result.Score))

@@ -75,12 +75,24 @@ type MapResult struct {
 	Notes []string    `json:"notes,omitempty"`
 }
 
+// Outcome is one word: passed, failed, or error for a fork that has no verdict.
+func (r MapResult) Outcome() string {
+	switch {
+	case r.Passed:
+		return "passed"
+	case r.Error != "":
+		return "error"
+	}
+	return "failed"
+}
+
 // Mapped sums up a map. With KeepFirst, some may have neither passed nor failed.
 type Mapped struct {
 	OK     bool     `json:"ok"` // all passed or, with KeepFirst, one did
 	Count  int      `json:"count"`
 	Passed int      `json:"passed"`
 	Failed int      `json:"failed"`
+	Errors int      `json:"errors"` // of the failed, those that have no verdict
 	Kept   []string `json:"kept"`
 }
 

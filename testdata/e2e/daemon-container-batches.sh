@@ -14,6 +14,7 @@ is "$(harness map -j 2 --input - -- sh -c "$show" <"$WORK/tasks" 2>"$WORK/said")
 2/2 <-n é> <-n é>'
 has "$(cat "$WORK/said")" '2 of 2 passed'
 has "$(exits 125 harness map -- true 2>&1)" 'give either -n or --input'
+has "$(exits 125 harness map -n 1 --cwd /nowhere -- true 2>&1)" '1 had an error'
 has "$(exits 125 harness map -n 300 -j 300 -- true 2>&1)" 'limits.sandboxes'
 
 # The forks read a share, and a process that is left behind passes no score.
@@ -58,5 +59,12 @@ for ending in INT KILL tree daemon; do
 done
 is "$(cat "$H/.removed")" ''
 is "$(ls "$HARNESS_HOME/sandboxes" | wc -l)" 1
+
+# Once one fork of a batch is recorded, all are.
+echo fork -n 3 all >"$H/$BOX/ctl" 2>/dev/null &
+eventually grep -qs '"all-1"' -r --include=label "$HARNESS_HOME/sandboxes"
+stop_daemon KILL
+start_daemon
+is "$(names)" "all-1 all-2 all-3 $BOX"
 echo check >"$H/ctl"
 stop_daemon

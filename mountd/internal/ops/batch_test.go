@@ -3,6 +3,7 @@ package ops_test
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -158,8 +159,13 @@ func TestAMapGoesOnAfterOneMachineFails(t *testing.T) {
 	env.VMM.Fail(inprocess.Restore, nil)
 	env.VMM.Fail(inprocess.Restore, syscall.EIO)
 	results, sum, err := u.mapOver(t.Context(), "echo 'aéé'", wire.Map{Count: 3, Parallel: 1, MaxOutput: 4})
-	if err != nil || sum.Passed != 2 || results[1].Error == "" || results[1].ExitCode != 125 || results[2].Stdout != "é\n" || !results[2].Truncated {
+	if err != nil || sum.Passed != 2 || sum.Errors != 1 || results[1].Error == "" || results[1].ExitCode != 125 || results[2].Stdout != "é\n" || !results[2].Truncated {
 		t.Errorf("got %+v, %v", results, err)
+	}
+	// Thousands of such forks must not push out the trails of other sandboxes.
+	trails, _ := filepath.Glob(filepath.Join(env.Host.Dir, "events", results[0].SandboxID+"*"))
+	if len(trails) != 1 || !strings.Contains(trails[0], "throwaway") {
+		t.Errorf("a fork's trail is in %q", trails)
 	}
 	for want, body := range map[syscall.Errno]wire.Map{syscall.EDQUOT: {Count: 300, Parallel: 300}, syscall.EINVAL: {Count: 2, Keep: "best"},
 		syscall.E2BIG: {Inputs: []string{"a", strings.Repeat("b", 128<<10)}}, syscall.ENOENT: {Count: 2, Ref: "missing"}} {

@@ -204,6 +204,9 @@ func (m *mapping) tell(result wire.MapResult) {
 	} else {
 		m.sum.Failed++
 	}
+	if result.Error != "" {
+		m.sum.Errors++
+	}
 	if result.Kept {
 		m.sum.Kept = append(m.sum.Kept, result.Sandbox)
 	}

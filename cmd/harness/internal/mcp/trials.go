@@ -103,8 +103,7 @@ func (s *server) mapOver(ctx context.Context, in mapInput) ([]sdk.Content, error
 // describeRollout leaves room for every verdict, however much is printed.
 func describeRollout(result wire.MapResult, room int) string {
 	const forVerdict = 160
-	verdict := map[bool]string{true: "passed", false: "failed"}[result.Passed]
-	line, output := fmt.Sprintf("== %d %s: %s", result.Index, verdict, describeExit(result.ExecResult)), result.Stdout+result.Stderr
+	line, output := fmt.Sprintf("== %d %s: %s", result.Index, result.Outcome(), describeExit(result.ExecResult)), result.Stdout+result.Stderr
 	if result.Score != nil {
 		line, output = line+", score "+describeExit(*result.Score), output+result.Score.Stdout+result.Score.Stderr
 	}

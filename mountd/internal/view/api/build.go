@@ -1,11 +1,6 @@
 package api
 
 import (
-	"context"
-	"encoding/json"
-	"net/http"
-	"time"
-
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
@@ -43,19 +38,9 @@ func serveBuild(q *request) error {
 	if err != nil {
 		return err
 	}
-	control, events := http.NewResponseController(q.w), json.NewEncoder(q.w)
-	events.SetEscapeHTML(false)
-	// A client that neither sends nor reads must not outlast its token.
-	defer context.AfterFunc(q.context(), func() {
-		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(hangUpPatience))
-	})()
-	send := func(event wire.BuildEvent) {
-		q.w.Header().Set("Content-Type", jsonLines)
-		if events.Encode(event) == nil { // else the client has gone, which ends the build
-			_ = control.Flush()
-		}
-	}
-	image, err := build(q.r.Body, send)
+	send, stop := q.jsonLines()
+	defer stop()
+	image, err := build(q.r.Body, func(event wire.BuildEvent) { send(event) })
 	switch {
 	case err == nil:
 		send(wire.BuildEvent{Image: &image})

@@ -24,7 +24,7 @@ func historyVerbs() []verb {
 			about: "make a branch; -f moves one, and checks it out if it is the current one; -d deletes one",
 			flags: []string{"-f", "--force", "-d", "-D", "--delete"},
 			least: 1, most: 2, request: branch},
-		{usage: "fork [-n N] [--no-history] NAME [REF] [KEY=VALUE…]",
+		{usage: "fork [--no-history] [-n N] NAME [REF] [KEY=VALUE…]",
 			about:    "make a running copy of this sandbox, now or at REF; -n makes NAME-1 to NAME-N",
 			takesKey: isForkKey, flags: []string{"--no-history"}, counts: []string{"-n"}, least: 1, most: -1, request: fork},
 		{usage: "drop REF",
