@@ -38,7 +38,7 @@ func (c *capture) take(ctx context.Context) (err error) {
 
 func (m *Machine) captureBy(ctx context.Context, take func(*capture, context.Context) error) (*capture, error) {
 	c := &capture{machine: m}
-	c.unfrozen = m.Ask(ctx, freezeTime, m.client.Freeze) != nil
+	m.pool.waits.guest.time(func() { c.unfrozen = m.Ask(ctx, freezeTime, m.client.Freeze) != nil })
 	err := m.Ask(ctx, restoreTime, func(ctx context.Context) error { return take(c, ctx) })
 	if err == nil {
 		c.Stale = c.Stale || c.fileHoldsMuchFreed()

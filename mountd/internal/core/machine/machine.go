@@ -96,6 +96,7 @@ func (m *Machine) connect(ctx context.Context, limit time.Duration) error {
 // Wake puts the guest's clock, random pool and name right, and lets it run. It
 // returns the jobs that the guest holds.
 func (m *Machine) Wake(ctx context.Context, hostname string) (held []string, err error) {
+	defer m.pool.waits.guest.since(time.Now())
 	err = m.Ask(ctx, restoreTime, func(ctx context.Context) (err error) {
 		held, err = m.client.Wake(ctx, hostname)
 		return err

@@ -47,3 +47,25 @@ func (c *capture) divertWrites(stored cas.Root) {
 		m.pool.warnIf(errors.Join(view.Close(), os.RemoveAll(dir)), "removing an ended machine's writes failed")
 	})
 }
+
+// SaveShutDown is SaveAndEnd for a container that has shut down, and whose link is
+// closed. If it fails, End must follow.
+func (m *Machine) SaveShutDown(ctx context.Context, to Saving) error {
+	c := &capture{machine: m}
+	err := m.Ask(ctx, restoreTime, c.takeLast)
+	if err != nil {
+		return err
+	}
+	var snap Snapshot
+	if c.overlay, err = m.disk.Seal(); err == nil {
+		to.Paused()
+		snap, err = c.commit(to)
+	}
+	if err != nil {
+		c.serve(m.disk)
+		return err
+	}
+	c.divertWrites(snap.Trees[DiskTree])
+	m.pool.background.Go(m.discard)
+	return nil
+}

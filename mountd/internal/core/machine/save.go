@@ -32,7 +32,7 @@ func (m *Machine) Save(ctx context.Context, to Saving) (*Machine, error) {
 		resuming.Go(func() { c.resume(ctx) })
 	}
 	snap, err := c.commit(to)
-	resuming.Wait()
+	m.pool.waits.guest.time(resuming.Wait)
 	if err == nil {
 		m.pool.warnIf(c.stored(snap), "tidying up after a capture failed")
 	}
@@ -42,7 +42,7 @@ func (m *Machine) Save(ctx context.Context, to Saving) (*Machine, error) {
 		}
 	}
 	if !resumed {
-		c.resume(ctx)
+		m.pool.waits.guest.time(func() { c.resume(ctx) })
 	}
 	return m, err
 }

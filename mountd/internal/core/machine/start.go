@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"harness/cas"
 	"harness/guest"
@@ -113,6 +114,7 @@ func (p *Pool) Restore(ctx context.Context, r Restoring) (m *Machine, err error)
 		}
 	}
 	m.client = r.Link
+	defer p.waits.guest.since(time.Now())
 	if err := m.connect(ctx, restoreTime); err != nil {
 		m.End()
 		return nil, StartError{err, m}
@@ -130,6 +132,7 @@ func (p *Pool) load(ctx context.Context, backend vmm.Backend, snap Snapshot, dis
 	return p.launch(backend, snap.Shape, snap.Trees[MemoryTree], disk, func(spec vmm.Spec) (vmm.Machine, error) {
 		ctx, cancel := context.WithTimeout(ctx, restoreTime)
 		defer cancel()
+		defer p.waits.awaitedStart(time.Now())
 		return backend.Restore(ctx, spec, state)
 	})
 }

@@ -112,6 +112,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 		c.record.moveTo(commit.snapshot, backend)
 	}
 	s.noticeCrash()
+	c.hurried = true
 	if s.machine != nil {
 		c.stage = s.machine.StageCheckout(backend, commit.snapshot.Snapshot)
 	}

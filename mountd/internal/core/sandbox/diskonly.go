@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/core/machine"
 	"harness/vmm"
 )
 
@@ -26,6 +27,11 @@ func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snap
 	platform := s.machine.Platform()
 	unclean := s.machine.Shutdown(ctx)
 	s.warnIf(unclean, "saving without a shutdown")
+	if c.hurried && unclean == nil {
+		if done, err := s.saveMounted(ctx, c, edit); done {
+			return err
+		}
+	}
 	s.dropMachine()
 	s.jobs.LoseAll()
 	err := s.saveAtRest(c, func(snap snapshot) error {
@@ -36,6 +42,31 @@ func (s *Sandbox) shutDownAndSave(ctx context.Context, c *change, edit func(snap
 		return s.fail(err)
 	}
 	return nil
+}
+
+// saveMounted saves a container that has shut down as a commit would, and leaves it to
+// end in the background: the kernel takes longer over that than over starting another.
+// If it is not done, it has changed nothing, and the disk may yet be saved at rest.
+func (s *Sandbox) saveMounted(ctx context.Context, c *change, edit func(snapshot) error) (done bool, err error) {
+	m := s.machine
+	s.jobs.Disconnect()
+	s.jobs.LoseAll()
+	err = s.saveLive(ctx, c, func(snap snapshot) error {
+		done = true
+		return edit(snap)
+	}, func(to machine.Saving) error { return m.SaveShutDown(ctx, to) })
+	switch {
+	case !done:
+		s.warnIf(err, "saving a disk that is still mounted failed")
+		return false, nil
+	case err != nil:
+		s.dropMachine()
+		return true, s.fail(err)
+	}
+	s.machine = nil
+	s.dropMachine()
+	s.rebaseDisk()
+	return true, nil
 }
 
 // checkMemoryFits keeps a commit's memory from choosing, or ending the use of, a

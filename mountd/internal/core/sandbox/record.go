@@ -127,6 +127,8 @@ type change struct {
 	dropped []cas.Hash
 	unpins  []func()
 	stage   *machine.Stage // for the restore that follows the change
+	// hurried says that another machine follows the change, and need not wait for the end of this one.
+	hurried bool
 
 	advanced cas.Hash // the new commit that head moves to, if any
 	asked    bool     // the drops are no expiry
