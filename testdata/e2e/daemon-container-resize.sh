@@ -38,7 +38,9 @@ start_daemon
 cd "$H/$BOX"
 echo start >ctl
 is "$(limits)" "200000 $((128 << 20))"
+remember_holdings
 echo checkout HEAD~1 >ctl
+eventually released # a checkout does not wait for that
 is "$(guest 'cat /root/note') $(key disk) $(limits)" "one $((1 << 30)) 200000 $((512 << 20))"
 
 # What is attached to a sandbox stays so under a new name, and it stays the current one.
