@@ -71,7 +71,8 @@ func mountsAround(dir string) (map[string]bool, error) {
 	points := map[string]bool{}
 	for _, m := range all {
 		points[m.Mountpoint] = true
-		if (m.FSType == "fuse.share" || isKernels(m.FSType)) && strings.HasPrefix(dir+"/", m.Mountpoint+"/") {
+		isShare := m.FSType == "fuse.share" || m.FSType == "fuse" && underGVisor() // which shows no subtype
+		if (isShare || isKernels(m.FSType)) && strings.HasPrefix(dir+"/", m.Mountpoint+"/") {
 			return nil, fs.Errorf(unix.ENOTSUP, "watches do not work in %s, which is a share or one of the kernel's own folders", m.Mountpoint)
 		}
 	}

@@ -4,6 +4,7 @@ import asyncio
 import io
 import json
 import os
+import subprocess
 import sys
 import urllib.request
 from contextlib import contextmanager
@@ -144,6 +145,11 @@ def check_polled_watch():
     watch.stop()
     with raises(SandboxException, "not a directory"):
         files.watch_dir("/etc/passwd")
+    os.mkdir(USER)
+    subprocess.run(["harness", "share", "-s", sys.argv[1], os.path.abspath(USER), f"/mnt/{USER}"], check=True)
+    with raises(SandboxException, "share"):
+        files.watch_dir(f"/mnt/{USER}")
+    subprocess.run(["harness", "share", "-d", "-s", sys.argv[1], f"/mnt/{USER}"], check=True)
 
 
 async def check_streamed_watch():
