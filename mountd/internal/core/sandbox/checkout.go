@@ -88,7 +88,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	}
 	var backend vmm.Backend
 	if commit.snapshot.HasMemory() && !options.Boot {
-		backend, err = s.backendFor(ctx, commit)
+		backend, err = c.backendFor(ctx, commit)
 	} else {
 		_, err = s.bootBackend(ctx)
 	}
@@ -171,11 +171,11 @@ func (s *Sandbox) abandon(c *change) error {
 	return nil
 }
 
-func (s *Sandbox) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {
-	if err := s.checkMemoryFits(commit); err != nil {
+func (c *change) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {
+	if err := c.checkMemoryFits(commit); err != nil {
 		return nil, err
 	}
-	backend, err := s.host.Backends.For(ctx, commit.snapshot.Platform)
+	backend, err := c.s.host.Backends.For(ctx, commit.snapshot.Platform)
 	if err != nil {
 		return nil, fs.Errorf(syscall.ENOTSUP, "this host cannot restore the memory of commit %s: %w; checkout --boot starts it from its disk",
 			Short(commit.ID), err)

@@ -70,16 +70,17 @@ func (s *Sandbox) saveMounted(ctx context.Context, c *change, edit func(snapshot
 }
 
 // checkMemoryFits keeps a commit's memory from choosing, or ending the use of, a
-// back end that only a user may choose.
-func (s *Sandbox) checkMemoryFits(commit *Commit) error {
-	own, _ := vmm.Lookup(s.record.Backend)
+// back end that only a user may choose. A new fork's back end is so far only in the change.
+func (c *change) checkMemoryFits(commit *Commit) error {
+	s := c.s
+	own, _ := vmm.Lookup(c.record.Backend)
 	captured := commit.snapshot.Platform.VMM
 	switch {
 	case own.DiskOnly:
 		return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",
 			s.Name(), Short(commit.ID))
 	case captured == own.Name:
-	case s.record.Pinned && (own.ByName || isByName(captured)) || !s.host.mayPick(captured):
+	case c.record.Pinned && (own.ByName || isByName(captured)) || !s.host.mayPick(captured):
 		return fs.Errorf(syscall.ENOTSUP, "%s does not run on %s, which captured the memory of commit %s; checkout --boot starts it from its disk",
 			s.Name(), captured, Short(commit.ID))
 	}
