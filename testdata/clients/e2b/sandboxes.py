@@ -18,7 +18,8 @@ RUN = {"run": f"{os.getpid()} a&b=é"}
 ECHO_SERVER = r"""
 use IO::Socket::INET;
 my $server = IO::Socket::INET->new(LocalPort => 8000, Listen => 5, ReuseAddr => 1) or die;
-while (my $client = $server->accept) {
+while (1) {
+    my $client = $server->accept or $!{EINTR} ? next : die;  # Debian's gVisor interrupts it at a restore
     my $head = "";
     while (<$client>) { last if /^\r$/; $head .= $_ }
     print $client "HTTP/1.0 200 OK\r\n\r\n", ++$count, " $head";
@@ -91,6 +92,8 @@ first.commands.run("perl /tmp/echo.pl", background=True, timeout=0).disconnect()
 eventually(lambda: get(first)[0] == 200)
 assert count(first) == 2
 
+assert first.files.read("/proc/uptime")[0].isdigit()
+refused(NotFoundException, "/proc/nothing", lambda: first.files.read("/proc/nothing"))
 first.pause()
 assert not first.is_running()
 assert listed(SandboxState.PAUSED) == [first.sandbox_id]

@@ -23,7 +23,7 @@ const maxUploaded = 10_000
 // download never compresses, which HTTP leaves to the server.
 func download(c *call.Call) error {
 	query := c.R.URL.Query()
-	content, err := call.Ask(c, ops.OpenFile{OnEntry: onEntry(c, query.Get("path"), query.Get("username"))})
+	content, err := open(c, query.Get("path"), query.Get("username"))
 	if err != nil {
 		return err
 	}
@@ -36,6 +36,13 @@ func download(c *call.Call) error {
 	header.Set("X-Content-Type-Options", "nosniff")
 	http.ServeContent(c.W, c.R, "", time.Time{}, content)
 	return nil
+}
+
+func open(c *call.Call, name, user string) (io.ReadSeekCloser, error) {
+	if isKernels(name) {
+		return readKernels(c, name)
+	}
+	return call.Ask(c, ops.OpenFile{OnEntry: onEntry(c, name, user)})
 }
 
 // An uploaded describes a file that was written.
