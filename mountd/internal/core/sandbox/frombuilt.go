@@ -16,6 +16,13 @@ func (c *change) origin(ctx context.Context, order Order) (snapshot, error) {
 	b, isBuilt := h.HoldBuilt(asked.Image, func(root cas.Root) { c.unpins = append(c.unpins, h.Pin(root)) })
 	if !isBuilt || order.NotBuilt {
 		snap, err := h.source(asked, order.Backend, c.pin)
+		if err != nil || !IsCommit(asked.Image) {
+			return snapshot{Snapshot: snap}, err
+		}
+		backend, err := h.Backends.Backend(ctx, order.Backend)
+		if err == nil {
+			c.willBootOn(backend)
+		}
 		return snapshot{Snapshot: snap}, err
 	}
 	backend, err := h.Backends.Backend(ctx, order.Backend)
