@@ -129,19 +129,36 @@ func (g *cgroup) leave() {
 	_ = g.write("../../tasks", "0") // members lists no thread of init's in any case
 }
 
-// standInByDevice is standIn for a kernel that does not tell a file's mount. A
-// share is reached through init's own FUSE server, as a wait for that can be killed.
-func standInByDevice(fd int) fs.Node {
-	var found, root unix.Stat_t
-	if unix.Fstat(fd, &found) != nil || found.Mode&unix.S_IFMT != unix.S_IFDIR || unix.Stat("/", &root) != nil || found.Dev == root.Dev {
+// setEffectiveID takes the place of setfsuid or setfsgid, which gVisor lacks. The
+// call is raw, as package unix would make it on every thread.
+func setEffectiveID(call uintptr) func(id int) error {
+	const unchanged = ^uintptr(0)
+	return func(id int) error {
+		if _, _, errno := unix.RawSyscall(call, unchanged, uintptr(id), unchanged); errno != 0 {
+			return errno
+		}
 		return nil
 	}
-	mounts, _ := mountinfo.GetMounts(nil) // without them nothing is closed
-	if slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
+}
+
+// standInByDevice is standIn for a kernel that does not tell a file's mount.
+func (t *shareTable) standInByDevice(fd int) fs.Node {
+	var found unix.Stat_t
+	isAt := func(dir string) bool {
 		var at unix.Stat_t
-		return isKernels(m.FSType) && unix.Stat(m.Mountpoint, &at) == nil && at.Dev == found.Dev
-	}) {
+		return unix.Stat(dir, &at) == nil && at.Dev == found.Dev
+	}
+	if unix.Fstat(fd, &found) != nil || found.Mode&unix.S_IFMT != unix.S_IFDIR || isAt("/") {
+		return nil
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	if err != nil || slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return isKernels(m.FSType) && isAt(m.Mountpoint) }) {
 		return closedFolder{}
+	}
+	for dir, s := range *t.mounted.Load() {
+		if isAt(dir) {
+			return s.direct()
+		}
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ func startNetwork() error {
 		if err := netdev.RaiseLoopback(); err != nil {
 			return failed("bring up loopback", err)
 		}
-		ipv6Err = addLoopbackIPv6()
+		ipv6Err = netdev.AddLoopbackIPv6()
 	}
 	hosts, _ := os.ReadFile("/etc/hosts") // one that can't be read names no address
 	return errors.Join(

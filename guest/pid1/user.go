@@ -136,8 +136,12 @@ func (a *account) look(at func()) {
 	// These calls change one thread. If one fails, so does the job's start.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	_, _, _ = unix.Setgroups(a.groups), unix.Setfsgid(int(a.GID)), unix.Setfsuid(int(a.UID))
-	defer func() { _, _, _ = unix.Setfsuid(0), unix.Setfsgid(0), unix.Setgroups(nil) }()
+	setUser, setGroup := unix.Setfsuid, unix.Setfsgid
+	if underGVisor() {
+		setUser, setGroup = setEffectiveID(unix.SYS_SETRESUID), setEffectiveID(unix.SYS_SETRESGID)
+	}
+	_, _, _ = unix.Setgroups(a.groups), setGroup(int(a.GID)), setUser(int(a.UID))
+	defer func() { _, _, _ = setUser(0), setGroup(0), unix.Setgroups(nil) }()
 	at()
 }
 

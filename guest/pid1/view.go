@@ -31,7 +31,7 @@ func (s *server) serveView(stream *mux.Stream) {
 // standIn returns what the view shows in place of the mounted folder at fd, or nil.
 func (t *shareTable) standIn(fd int) fs.Node {
 	if underGVisor() {
-		return standInByDevice(fd)
+		return t.standInByDevice(fd)
 	}
 	at, ok := statMount(fd, "")
 	if !ok || at.Attributes&unix.STATX_ATTR_MOUNT_ROOT == 0 || at.Mode&unix.S_IFMT != unix.S_IFDIR {
@@ -51,16 +51,21 @@ func (t *shareTable) standIn(fd int) fs.Node {
 	// and a container's init is a process of the host. So a share is reached directly.
 	for dir, s := range *t.mounted.Load() {
 		if other, ok := statMount(unix.AT_FDCWD, dir); ok && other.Mnt_id == at.Mnt_id {
-			t.refresh()
-			root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
-			root.mounted.Store(true)
-			return root
+			return s.direct()
 		}
 	}
 	if contained() {
 		return closedFolder{}
 	}
 	return nil // a job has mounted a share a second time
+}
+
+// direct returns the share as the host has it now, with no mount between.
+func (s *share) direct() fs.Node {
+	s.table.refresh()
+	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
+	root.mounted.Store(true)
+	return root
 }
 
 // statMount asks no FUSE server.

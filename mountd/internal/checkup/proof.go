@@ -165,8 +165,8 @@ func (p *proof) spoil(box folder) error {
 // verify compares what the guest holds with what it was given.
 func (p *proof) verify(box folder) error {
 	if p.memory != nil {
-		// Without the guest's cache, the file below is read from its disk.
-		got, err := box.run("kill -0 $(cat /dev/shm/pid); echo 1 >/proc/sys/vm/drop_caches; cat /dev/shm/data", nil)
+		// Without the guest's cache, the file below is read from its disk. gVisor has no such cache.
+		got, err := box.run("kill -0 $(cat /dev/shm/pid); dmesg | grep -q gVisor || echo 1 >/proc/sys/vm/drop_caches; cat /dev/shm/data", nil)
 		if err != nil {
 			return err
 		}

@@ -54,7 +54,7 @@ func (p *player) compareHistory() error {
 func (p *player) seeMachine(name string) (machine, error) {
 	text := `read value </run/value; echo "$value value"; sha256sum f? </dev/null; true`
 	if p.dice.IntN(3) == 0 {
-		text = "sync; echo 1 >/proc/sys/vm/drop_caches; " + text
+		text = "sync; dmesg | grep -q gVisor || echo 1 >/proc/sys/vm/drop_caches; " + text
 	}
 	out, err := api{p.daemon}.run(name, text)
 	found := newMachine()

@@ -26,6 +26,7 @@ func RunCheckpoints(t *testing.T, b vmm.Backend) {
 		{"RefusedCaptureLeavesItRunning", refusedCaptureLeavesItRunning},
 		{"FlushReachesTheDisk", flushReachesTheDisk},
 		{"DeletionReachesTheDisk", deletionReachesTheDisk},
+		{"UsageFollowsTheGuest", usageFollowsTheGuest},
 		{"KillIsQuiet", killIsQuiet},
 		{"KilledVMMIsReported", killedVMMIsReported},
 		{"KillEndsAPausedMachine", killEndsAPausedMachine},

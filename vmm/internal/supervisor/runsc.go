@@ -29,6 +29,8 @@ func CheckpointFiles() [3]string { return [3]string{"checkpoint.img", "pages_met
 const (
 	runscName         = "guest"
 	firstCheckpointFD = doorFD + 1
+	// leastCPUs lets a program and gVisor's kernel hand over to each other without sleeping.
+	leastCPUs = 2
 )
 
 // runsc returns a command for after the host's mounts have been left behind.
@@ -93,15 +95,19 @@ func (s *supervisor) runApart(command *exec.Cmd) error {
 		return err
 	}
 	defer group.Close()
-	err = errors.Join(netdev.RaiseLoopback(),
+	err = errors.Join(netdev.RaiseLoopback(), netdev.AddLoopbackIPv6(),
 		// Debian's runsc takes a file in here for a sign of the host's own network, though every namespace now has it.
 		mountEach(mountCall{source: "tmpfs", dir: "/proc/sys/net/core", kind: "tmpfs", flags: unix.MS_RDONLY}))
 	if err != nil {
 		return err
 	}
 	command.Stdout, command.SysProcAttr = packets, &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(group.Fd())}
+	all, narrowed := narrowAffinity(max(s.CPUs, leastCPUs))
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("runsc failed (%w)", err)
 	}
-	return nil
+	if !narrowed {
+		return nil
+	}
+	return widenAffinity(all, func() ([]byte, error) { return s.cgroups.unified.ReadFile(guestCgroup + "/cgroup.threads") })
 }

@@ -1,4 +1,4 @@
-package pid1
+package netdev
 
 import (
 	"encoding/binary"
@@ -11,13 +11,13 @@ import (
 
 const loopbackIndex = 1
 
-// addLoopbackIPv6 makes localhost mean 127.0.0.1 and then ::1, to every program.
+// AddLoopbackIPv6 makes localhost mean 127.0.0.1 and then ::1, to every program.
 //
 // While ::1 is the only IPv6 address, glibc hides it from clients (AI_ADDRCONFIG)
 // and offers it first to servers, so the two miss each other. A link-local address
 // ends the hiding. A deprecated ::1 works as before but is sorted last, which
 // suits the programs that try only one address.
-func addLoopbackIPv6() error {
+func AddLoopbackIPv6() error {
 	if unix.Access("/proc/sys/net/ipv6", unix.F_OK) != nil {
 		return nil // a container's kernel may have no IPv6
 	}
@@ -25,7 +25,7 @@ func addLoopbackIPv6() error {
 	if err != nil {
 		return err
 	}
-	defer closeAll(fd)
+	defer release(fd)
 	return errors.Join(setDeprecatedAddress(fd, netip.IPv6Loopback()), setDeprecatedAddress(fd, netip.MustParseAddr("fe80::1")))
 }
 
