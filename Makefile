@@ -9,7 +9,7 @@ export RAPID_SEED ?= 1
 
 PREFIX ?= /usr/local
 
-.PHONY: test-clients test-dev test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
+.PHONY: test-gvisor test-clients test-dev test-agents build install dist deps test-deps setup run quick test soak lint bench test-desktop test-firecracker test-qemu-kvm test-full-disk test-hosts test-tools clean
 .NOTPARALLEL:
 
 # The guest's init is stripped because it lives in each guest's memory. It has no VCS
@@ -81,6 +81,14 @@ test-desktop: test-deps setup
 
 test-firecracker: test-deps setup
 	$(TEST_ENV) sh testdata/firecracker/run.sh
+
+# Every script on the runsc on PATH, but for those about other back ends, a VM's
+# kernel or its block device. SCRIPTS=jobs runs one.
+NOT_ON_GVISOR = console|hostile-disk|daemon-(container.*|full-disk|other-vmm|standby)
+
+test-gvisor: test-deps setup
+	$(TEST_ENV) go test -count 1 -timeout 20m ./vmm/gvisor
+	$(TEST_ENV) HARNESS_TEST_BACKEND=gvisor go test -count 1 -timeout 60m ./cmd/harness -run '^TestScripts$$/$(SCRIPTS)' -skip '^TestScripts$$/^($(NOT_ON_GVISOR))$$'
 
 test-qemu-kvm: test-deps setup
 	sh testdata/firecracker/run.sh smoke

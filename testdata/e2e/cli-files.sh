@@ -23,11 +23,13 @@ is "$(listing back | tail -n +2)" "$(listing src | tail -n +2)"
 chmod -R u+w src back
 
 # Links on the way are the guest's own, and special files stay there.
-harness exec -- sh -c 'mkdir trap; cd trap; ln -s /etc etc; mkfifo pipe; mknod null c 1 3; echo x >suid; chmod 6755 suid'
+harness exec -- sh -c 'mkdir trap; cd trap; ln -s /etc etc; mkfifo pipe; echo x >suid; chmod 6755 suid'
+special=pipe
+on_gvisor || { special=null && harness exec -- mknod trap/null c 1 3; }
 is "$(harness cp :trap/etc/passwd /dev/stdout)" "$(harness exec -- cat /etc/passwd)"
 harness cp 'src/sub/a b' :trap/etc/renamed
 is "$(harness exec -- tail -n 1 /etc/renamed)" 100
-has "$(harness cp :trap . 2>&1)" trap/null
+has "$(harness cp :trap . 2>&1)" "trap/$special"
 is "$(ls trap)" $'etc\nsuid'
 is "$(stat -c %a trap/suid)" 755
 

@@ -46,13 +46,15 @@ diff -r --no-dereference fs head/fs
 guest 'yes marker | head -c 4096 >/root/marked'
 echo commit >ctl
 marked=$(cat head/id)
-block=$(debugfs -R "bmap /root/marked 0" head/disk 2>/dev/null)
-guest "echo forged | dd of=/dev/vda bs=4096 seek=$block conv=sync,fsync 2>/dev/null"
-echo commit >ctl
-test "commits/$marked/fs/root/d/numbers" -ef head/fs/root/d/numbers
-is "$(find head/fs/root -samefile head/fs/root/d/numbers)" head/fs/root/d/numbers
-is "$(diff -rq --no-dereference "commits/$marked/fs" head/fs | cut -d' ' -f4)" head/fs/root/marked
-is "$(cat head/changes)" $'M\t/root/marked'
+if ! on_gvisor; then
+	block=$(debugfs -R "bmap /root/marked 0" head/disk 2>/dev/null)
+	guest "echo forged | dd of=/dev/vda bs=4096 seek=$block conv=sync,fsync 2>/dev/null"
+	echo commit >ctl
+	test "commits/$marked/fs/root/d/numbers" -ef head/fs/root/d/numbers
+	is "$(find head/fs/root -samefile head/fs/root/d/numbers)" head/fs/root/d/numbers
+	is "$(diff -rq --no-dereference "commits/$marked/fs" head/fs | cut -d' ' -f4)" head/fs/root/marked
+	is "$(cat head/changes)" $'M\t/root/marked'
+fi
 
 # A small commit stores little.
 echo commit >ctl

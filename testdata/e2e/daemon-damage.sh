@@ -10,8 +10,9 @@ stop_daemon
 
 # With its VMM missing, nothing can run, and that is said.
 [ ! -e "$HARNESS_HOME/config.toml" ] || cp "$HARNESS_HOME/config.toml" config.toml
-printf '%s = "/no/such/program"\n' qemu firecracker >>"$HARNESS_HOME/config.toml"
+printf '%s = "/no/such/program"\n' qemu firecracker runsc >>"$HARNESS_HOME/config.toml"
 hide_firecracker
+ln -s /bin/false hidden/runsc
 start_daemon
 cd "$H/$BOX"
 cmp head/fs/root/data "$WORK/data"
@@ -23,7 +24,7 @@ is "$(key state) $(cat status) $(ls "$H" | xargs)" "paused error README ctl $BOX
 not harness doctor >"$WORK/report" 2>&1
 grep -q /no/such/program "$WORK/report"
 stop_daemon
-rm "$HARNESS_HOME/config.toml" hidden/firecracker
+rm "$HARNESS_HOME/config.toml" hidden/{firecracker,runsc}
 [ ! -e config.toml ] || cp config.toml "$HARNESS_HOME"
 
 # Random data is stored as it is, so it can be found in a pack and damaged there.

@@ -30,7 +30,9 @@ refused ctl "export $H/box/fs/root/self" Invalid "the daemon's own tree"
 refused ctl "export '$WORK/file' format=zip" Invalid 'must be harness, tar or oci'
 cd "$WORK"
 mkdir "small disk"
-mount -t tmpfs -o size=9m tmpfs "small disk"
+room=9m
+if on_gvisor; then room=2m; fi # its commits are smaller
+mount -t tmpfs -o size=$room tmpfs "small disk"
 harness remote add disk "small disk"
 refused "$H/ctl" "remote add disk /other" 'File exists' 'add -f if it has moved'
 gets 403 POST /api/sandboxes/box/snapshot -d '{"destination": "s3://boxes/elsewhere"}'

@@ -1,5 +1,6 @@
 # On a full host disk commits are refused, guests wait, and rm and gc free space.
 # The home is a small tmpfs, in a mount namespace that ends with this script.
+if on_gvisor; then exit; fi # this host would mount its disk, and a fault could stall the host
 if [ -z "${IN_NAMESPACE:-}" ]; then
 	[ "$(id -u)" = 0 ] || as_root=--map-root-user
 	IN_NAMESPACE=1 exec unshare --mount ${as_root:-} bash -c '. "$E2E/lib.bash"; . "$E2E/daemon-full-disk.sh"'

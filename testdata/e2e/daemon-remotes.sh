@@ -15,7 +15,7 @@ head -c $((32 * MiB)) /dev/urandom >blob
 sum=$(md5sum <blob)
 new_box box net=none env=PRIVATE=yes
 cp "$WORK/blob" fs/root/blob
-guest 'sync; echo 3 >/proc/sys/vm/drop_caches'
+guest "sync; $DROP_CACHES"
 start_counter
 read -r pid _ < <(count)
 echo 'kept=yes; echo "ready $kept"' >pty

@@ -24,4 +24,6 @@ guest 'bash --version && curl --version && git --version && apt-get --version &&
 
 # glibc finds the guest's name both ways, also over TCP, and both addresses of localhost.
 is "$(guest 'getent hosts 127.0.1.1; RES_OPTIONS=use-vc getent hosts example' | xargs)" '127.0.1.1 example 127.0.1.1 example'
-is "$(guest 'getent ahosts localhost' | cut -d' ' -f1 | uniq | xargs)" '127.0.0.1 ::1'
+addresses='127.0.0.1 ::1'
+if on_gvisor; then addresses='::1 127.0.0.1'; fi
+is "$(guest 'getent ahosts localhost' | cut -d' ' -f1 | uniq | xargs)" "$addresses"

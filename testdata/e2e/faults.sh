@@ -6,7 +6,7 @@ new_box
 for round in 1 2 3; do
 	guest "echo $round >>/root/rounds"
 	printf '%s\n' pause resume commit "checkout HEAD" >ctl
-	is "$(guest 'sync; echo 3 >/proc/sys/vm/drop_caches; cat /root/rounds')" "$(seq $round)"
+	is "$(guest 'sync; '"$DROP_CACHES"'; cat /root/rounds')" "$(seq $round)"
 	is "$(cat fs/root/rounds)" "$(seq $round)"
 done
 
@@ -21,7 +21,7 @@ done
 echo checkout HEAD~1 >ctl
 touch fs/tmp/enough
 is "$(cat jobs/churn/wait)" "exit 0"
-guest 'sync; echo 3 >/proc/sys/vm/drop_caches; cd /root/churn; seq $(tail -n1 written) | cmp - written'
+guest 'sync; '"$DROP_CACHES"'; cd /root/churn; seq $(tail -n1 written) | cmp - written'
 echo checkout main >ctl
 touch fs/tmp/enough
 cat jobs/churn/wait >/dev/null
@@ -45,7 +45,8 @@ is "$(cat "jobs/$job/wait") $(stat -c %s "jobs/$job/stdout")" "exit 5 4000000"
 # 3. Forks share one writable disk.
 # 6. A fork keeps the old wall clock.
 # 7. Forks draw the same random numbers.
-guest 'date -s 2001-01-01 >/dev/null; mkfifo /run/drawn
+on_gvisor || guest 'date -s 2001-01-01 >/dev/null'
+guest 'mkfifo /run/drawn
 	(until [ "$(hostname)" != faults ]; do usleep 10000; done; head -c 16 /dev/urandom | od -An -x >/run/drawn) &'
 echo commit >ctl
 for fork in a b; do
@@ -58,7 +59,7 @@ done
 test -s "$WORK/drawn-a"
 not cmp -s "$WORK/drawn-a" "$WORK/drawn-b"
 for fork in a b; do
-	is "$("../$BOX-$fork/run" sh -c 'echo 3 >/proc/sys/vm/drop_caches; cat /root/mine')" $fork
+	is "$("../$BOX-$fork/run" sh -c "$DROP_CACHES"'; cat /root/mine')" $fork
 done
 not test -e fs/root/mine
 

@@ -52,22 +52,28 @@ is "$(inside 'cat log')" 1
 # A sparse file may be larger than the disk.
 truncate -s 5G sparse
 printf end >>sparse
-is "$(inside 'stat -c "%s %b" sparse; tail -c 3 sparse' | xargs)" "$(((5 << 30) + 3)) 8 end"
+is "$(inside 'stat -c %s sparse; tail -c 3 sparse' | xargs)" "$(((5 << 30) + 3)) end"
 cmp <(dd if=sparse bs=4096 skip=1048576 count=1 status=none) <(head -c 4096 /dev/zero)
-fallocate -l 1M sparse
-is "$(stat -c %b sparse)" 2056
-fallocate --punch-hole -l 1M sparse
-is "$(inside 'stat -c %b sparse')" 8
+if ! on_gvisor; then # it counts a file's blocks by its size
+	is "$(inside 'stat -c %b sparse')" 8
+	fallocate -l 1M sparse
+	is "$(stat -c %b sparse)" 2056
+	fallocate --punch-hole -l 1M sparse
+	is "$(inside 'stat -c %b sparse')" 8
+fi
 rm sparse
 
-python3 - <<'PYTHON'
-import mmap, os
+on_debians_gvisor || python3 - <<'PYTHON'
+import os
 
 os.setxattr("log", "user.kept", b"\0\xff")
 os.setxattr("log", "user.gone", b"")
 os.removexattr("log", "user.gone")
 assert os.listxattr("log") == ["user.kept"]
 assert os.getxattr("log", "user.kept") == b"\0\xff"
+PYTHON
+python3 - <<'PYTHON'
+import mmap
 
 with open("mapped", "w+b") as file:
     file.truncate(3 * 4096)
@@ -143,7 +149,7 @@ exec 3<g 4>>g
 echo commit >"$box/ctl"
 echo two >&4
 echo pause >"$box/ctl"
-is "$(python3 -c 'import os; print(os.getxattr("'"$box"'/head/fs/root/log", "user.kept"))')" "b'\x00\xff'"
+on_debians_gvisor || is "$(python3 -c 'import os; print(os.getxattr("'"$box"'/head/fs/root/log", "user.kept"))')" "b'\x00\xff'"
 is "$(xargs <&3)" "one two"
 exec 5<g
 touch later

@@ -8,7 +8,9 @@ new_box
 echo commit >ctl
 memory=$(stored memory) disk=$(stored disk)
 kept=$(guest 'head -c 1048576 /dev/urandom | tee /root/kept /dev/shm/kept | md5sum')
-guest 'for i in $(seq 80); do cat /root/kept; done >/dev/shm/large; head -c 16777216 /dev/shm/large >/root/large'
+fill='for i in $(seq 80); do cat /root/kept; done'
+if on_gvisor; then fill='head -c 83886080 /dev/urandom'; fi # it keeps equal pages once
+guest "$fill"' >/dev/shm/large; head -c 16777216 /dev/shm/large >/root/large'
 printf 'commit\nfork %s\n' "$BOX-copy" >ctl
 (($(stored memory) >= memory + 70 && $(stored disk) >= disk + 16))
 

@@ -35,7 +35,7 @@ has "$(guest 'echo new >note; api "/sandboxes/self/diff?path=/root/note&patch=tr
 # A fork returns twice. A call that is only waiting at that instant does not.
 guest "
 	mkfifo /run/started /run/go
-	(api /sandboxes/self/exec -d '{\"command\": \"echo >/run/started; cat /run/go\"}' >waiting; mv waiting waited) &
+	(api /sandboxes/self/exec -d '{\"command\": \"exec <>/run/go; echo >/run/started; head -n 1\"}' >waiting; mv waiting waited) &
 	read x </run/started
 	api /sandboxes/self/forks -d '{\"name\": \"$BOX-twin\"}' >out; mv out forked
 	[ \$(hostname) != $BOX ] || echo went on >/run/go"

@@ -36,7 +36,7 @@ room() { echo $(($(stat -f -c '%f * %S' fs))); }
 fallocate -l $(($(room) - 30000000)) fs/root/filler # ext4 keeps 16 MiB of that back
 has "$(not cp "$WORK/large" fs/root/cut 2>&1)" "No space left"
 fitted=$(stat -c %s fs/root/cut)
-cmp -n "$fitted" "$WORK/large" fs/root/cut
+on_gvisor || cmp -n "$fitted" "$WORK/large" fs/root/cut
 rm fs/root/cut
 guest sync
 head -c $((fitted + 200000)) "$WORK/large" >"$WORK/barely"

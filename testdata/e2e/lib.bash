@@ -50,6 +50,11 @@ in_state() { [ "$(key state "${2:-ctl}")" = "$1" ]; }
 
 # on_gvisor tells whether the daemon's sandboxes run there. docs/gvisor.md lists what they can't do.
 on_gvisor() { [ "${HARNESS_TEST_BACKEND:-}" = gvisor ]; }
+on_debians_gvisor() { on_gvisor && [[ $(runsc --version) == *0.0~2024* ]]; }
+
+# $DROP_CACHES has a guest forget the files that it has read. gVisor keeps none.
+DROP_CACHES='echo 3 >/proc/sys/vm/drop_caches'
+if on_gvisor; then DROP_CACHES=:; fi
 
 # refused CTL LINE STRERROR CAUSE: the write fails so, and err quotes the line and names the cause.
 refused() {

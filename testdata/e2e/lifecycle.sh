@@ -54,7 +54,7 @@ guest 'test -e /root/auto && test ! -e /root/last && test ! -e /run/ask'
 
 # A guest that crashes is reported, and its next use boots it with what it had synced.
 guest 'echo synced >/root/synced; sync'
-start_job crash 'reboot -f'
+if on_gvisor; then start_job crash 'dd if=/dev/urandom of=/dev/null bs=900M count=1 iflag=fullblock'; else start_job crash 'reboot -f'; fi
 eventually holds status error
 is "$(cat jobs/crash/wait) $(key state)" "lost stopped"
 has "$(cat err)" "ended"

@@ -47,7 +47,8 @@ gets 200 POST "/sandboxes/$BOX/merge" -d "{\"ref\": \"$a\"}"
 is "$(field '.before, .source, .left_out[]' | xargs)" "$(key head) $(key head "../$a/ctl") /workspace/.git /workspace/a.o"
 
 refused ctl "merge $b" 'busy' '/workspace/both (both changed the same lines)'
-is "$(here 'cat both; grep "^t" text; tail -c 4 sparse; du -k sparse' | xargs)" 'a three twenty end 4 sparse'
+is "$(here 'cat both; grep "^t" text; tail -c 4 sparse' | xargs)" 'a three twenty end'
+on_gvisor || is "$(here 'du -k sparse' | xargs)" '4 sparse'
 gets 200 POST "/sandboxes/$BOX/merge" -d "{\"ref\": \"$b\"}"
 is "$(field '.changes[], .before // empty, .conflicts[].path')" /workspace/both
 echo merge --theirs "$b" -- both >ctl

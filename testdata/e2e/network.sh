@@ -45,4 +45,4 @@ not guest "wget -qO- http://10.0.2.2:$closed/page" 2>/dev/null
 is "$(harness settings | jq -r .net)" none
 
 # The kernel's modules are there to load.
-guest 'modprobe overlay && grep -q overlay /proc/filesystems'
+on_gvisor || guest 'modprobe overlay && grep -q overlay /proc/filesystems'

@@ -6,7 +6,8 @@ new_box
 export HARNESS_SANDBOX=$BOX
 # size prints the guest's CPUs, and its memory and disk in hundreds of MiB and in GiB.
 size() { guest 'nproc; awk "/MemTotal/ { print int(\$2 / 102400) }" /proc/meminfo; df -k / | awk "END { print int(\$2 / 1048576 + 0.5) }"' | xargs; }
-small=$(size)
+small=$(size) large='2 4 20'
+if on_gvisor; then large='2 5 20'; fi # its kernel takes none of the memory
 start_counter
 read -r pid _ < <(count)
 guest 'echo one >/root/note'
@@ -18,7 +19,7 @@ refused ctl 'set memory 64M' Invalid 'must be from 128M'
 gets 200 POST "/sandboxes/$BOX/settings" -d '{"keys": {"cpus": ["2"], "memory": ["512M"], "disk": ["20G"]}}'
 is "$(field .booted)" true
 has "$(key resized)" "$(field '.saved[:12]')"
-is "$(size) $(guest 'cat /root/note; ls /run/ask 2>/dev/null; true')" '2 4 20 two'
+is "$(size) $(guest 'cat /root/note; ls /run/ask 2>/dev/null; true')" "$large two"
 guest 'echo three >/root/later'
 echo commit large >ctl
 e2fsck -fn head/disk
@@ -32,7 +33,7 @@ is "$(guest 'cat /root/later')" three
 echo checkout main >ctl
 harness export -o "$WORK/both"
 harness import "$WORK/both" "$BOX-copy" -q
-is "$(cd "$H/$BOX-copy" && size)" '2 4 20'
+is "$(cd "$H/$BOX-copy" && size)" "$large"
 echo rm "$BOX-copy" >"$H/ctl"
 
 # A rename leaves the machine running, and this shell in its folder.

@@ -73,7 +73,7 @@ for suite in $suites; do
 			part scripts cmd/harness -test.run "$pattern"
 		else
 			# The two left out are about containers and QEMU alone.
-			part daemons cmd/harness -test.run '^TestScripts$/^daemon-' -test.skip '^TestScripts$/^daemon-(container-restart|standby)$'
+			part daemons cmd/harness -test.run '^TestScripts$/^daemon-' -test.skip '^TestScripts$/^daemon-(container-restart|gvisor|standby)$'
 			part scripts cmd/harness -test.run '^TestScripts' -test.skip '^TestScripts$/^daemon-'
 		fi
 		;;
