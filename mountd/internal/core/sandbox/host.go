@@ -133,6 +133,9 @@ func (h *Host) Start(all ...Extension) error {
 	if err := h.removeOrphans(); err != nil {
 		return err
 	}
+	if err := h.spareBackup(); err != nil {
+		return err
+	}
 	for _, s := range h.List() {
 		s.startIfOwed()
 		s.watchDeadline()

@@ -58,6 +58,19 @@ func (r *record) settleDeadline() {
 	}
 }
 
+// spareBackup turns off the ttls that would remove what a backup was opened for,
+// and push work as old as the backup. It comes before any command.
+func (h *Host) spareBackup() error {
+	for _, s := range h.List() {
+		if h.FromBackup && s.record.Settings.TTL.Removes() {
+			if err := s.update(func(r *record) { r.Settings.TTL = TTL{} }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // watchDeadline makes the timer follow the record and the state.
 func (s *Sandbox) watchDeadline() { s.checkDeadlineAfter(0) }
 

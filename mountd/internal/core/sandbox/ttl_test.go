@@ -30,3 +30,18 @@ func TestADeadlineOutlastsItsDaemon(t *testing.T) {
 		wantRemoved(time.Minute, 2)
 	})
 }
+
+func TestNoTTLRemovesFromABackup(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		env := coretest.New(t, coretest.Options{})
+		env.Must(env.Create("box").Set(t.Context(), func(s *sandbox.Settings) { s.TTL.Length = time.Minute }))
+		for _, env.FromBackup = range []bool{true, false} {
+			env.RestartAfter(func() { time.Sleep(time.Hour) })
+			time.Sleep(time.Second)
+			synctest.Wait()
+			if ttl := env.Get("box").Info().Settings.TTL; ttl.Removes() {
+				t.Fatalf("its ttl is %+v", ttl)
+			}
+		}
+	})
+}
