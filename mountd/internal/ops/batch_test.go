@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"harness/fs"
 	"harness/mountd/internal/ops"
@@ -150,6 +151,25 @@ func TestAMapThatIsGivenUpLeavesNothing(t *testing.T) {
 		}
 		u.wantOnly("box")
 	})
+}
+
+func TestAMapsForkHasATTLOnlyOnceItIsKept(t *testing.T) {
+	for _, action := range []string{"remove", "pause"} {
+		synctest.Test(t, func(t *testing.T) {
+			env := opstest.New(t, ops.Limits{})
+			u := as(t, env, ops.Owner())
+			env.Create("box")
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
+			defer cancel()
+			results, sum, err := u.mapOver(ctx, "sleep 90", wire.Map{Count: 1, Keep: wire.KeepFirst, Keys: wire.Keys{"ttl": {"1m"}, "on_ttl": {action}}})
+			if err != nil || !sum.OK {
+				t.Fatalf("with on_ttl=%s it gave %+v, %v", action, results, err)
+			}
+			if left := time.Until(env.Get("m-1").Info().Settings.TTL.Deadline); left > time.Minute || left < 50*time.Second {
+				t.Errorf("with on_ttl=%s, %s is left", action, left)
+			}
+		})
+	}
 }
 
 func TestAMapGoesOnAfterOneMachineFails(t *testing.T) {

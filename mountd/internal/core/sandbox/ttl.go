@@ -51,7 +51,7 @@ func (r *record) settleDeadline() {
 	// Only the daemon's exit has paused one that resumes at the start.
 	atRest := r.State != Running && !r.ResumeAtStart
 	switch {
-	case ttl.Length == 0 || r.Unprovisioned || ttl.Pauses && atRest:
+	case ttl.Length == 0 || r.Unprovisioned || r.Throwaway || ttl.Pauses && atRest:
 		ttl.Deadline = time.Time{}
 	case ttl.Deadline.IsZero():
 		ttl.Deadline = time.Now().Add(ttl.Length).UTC()
