@@ -142,14 +142,20 @@ func TestAMapThatIsGivenUpLeavesNothing(t *testing.T) {
 			done <- err
 		}()
 		synctest.Wait()
-		ask(as(t, env, ops.Guest(env.Get("m-1").ID())), fork("self", "child"))
+		guest := as(t, env, ops.Guest(env.Get("m-1").ID()))
+		ask(guest, fork("self", "child"))
+		ask(guest, ops.Commit{On: on("self")})
 		u.wantListed("box child m-1 m-2")
-		u.gets(syscall.EBUSY, ops.Rename{On: on("m-1"), Rename: wire.Rename{Name: "mine"}})
+		for _, name := range []string{"m-1", "child"} {
+			u.gets(syscall.EBUSY, ops.Rename{On: on(name), Rename: wire.Rename{Name: "mine"}})
+		}
+		u.gets(syscall.EBUSY, ops.Commit{On: on("m-1")})
+		ask(u, fork("m-1", "saved"))
 		giveUp()
 		if err := <-done; err == nil {
 			t.Error("it succeeded")
 		}
-		u.wantOnly("box")
+		u.wantOnly("box saved")
 	})
 }
 

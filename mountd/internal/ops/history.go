@@ -47,6 +47,10 @@ func (r Commit) run(c *call) (wire.Snapshot, error) {
 	if len(r.Message) > maxMessage || strings.Contains(r.Message, "\x00") {
 		return wire.Snapshot{}, fs.Errorf(syscall.EINVAL, "message may have up to %s, and no NUL byte", sandbox.FormatSize(maxMessage))
 	}
+	// Its own guest may commit, as that is part of the work that is thrown away.
+	if c.sandbox.Throwaway() && (!c.caller.IsGuest() || c.caller.ID != c.sandbox.ID()) {
+		return wire.Snapshot{}, c.sandbox.ErrThrowaway()
+	}
 	return spend(c, historyQuota, c.checkCommitQuota, func() (wire.Snapshot, error) {
 		commit, err := c.sandbox.Commit(c.ctx, sandbox.CommitOptions{Message: r.Message, IfHead: r.IfHead})
 		if err != nil {

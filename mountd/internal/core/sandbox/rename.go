@@ -75,8 +75,8 @@ func (s *Sandbox) takeName(name string) error {
 	if unfinished {
 		return fs.Errorf(syscall.EBUSY, "sandbox %s has not been made yet; rename it once it is ready", old.name)
 	}
-	if r.Throwaway {
-		return fs.Errorf(syscall.EBUSY, "sandbox %s belongs to a map or a bisect, which will remove it; fork it to have a copy that stays", old.name)
+	if s.goesWithThrowaway() {
+		return s.ErrThrowaway()
 	}
 	if err := h.promiseName(s, name); err != nil {
 		return err

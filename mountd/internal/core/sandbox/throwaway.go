@@ -1,12 +1,31 @@
 package sandbox
 
-import "context"
+import (
+	"context"
+	"slices"
+	"syscall"
+
+	"harness/fs"
+)
 
 // Throwaway reports whether the sandbox was forked as one, and has not been retained.
 func (s *Sandbox) Throwaway() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.record.Throwaway
+}
+
+// goesWithThrowaway reports whether the sandbox is one, or a fork that the guest of one made.
+func (s *Sandbox) goesWithThrowaway() bool {
+	return slices.ContainsFunc(append(s.ForkedBy(), s.id), func(id string) bool {
+		other := s.host.ByID(id)
+		return other != nil && other.Throwaway()
+	})
+}
+
+// ErrThrowaway refuses what would seem to save a sandbox that is about to go for good.
+func (s *Sandbox) ErrThrowaway() error {
+	return fs.Errorf(syscall.EBUSY, "sandbox %s belongs to a map or a bisect, which will remove it; fork it to have a copy that stays", s.Name())
 }
 
 // setThrowaway shows at once, so that the witnesses know it from a fork's first event.
