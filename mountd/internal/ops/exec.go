@@ -39,7 +39,10 @@ type Exec struct {
 	wire.Exec
 }
 
-func (r Exec) run(c *call) (wire.ExecResult, error) {
+func (r Exec) run(c *call) (wire.ExecResult, error) { return r.runKeeping(c, maxCollected) }
+
+// runKeeping gives no more than the last maxOutput bytes of each output.
+func (r Exec) runKeeping(c *call, maxOutput int64) (wire.ExecResult, error) {
 	inputs, options, err := planJob(r.Exec)
 	if err = cmp.Or(err, c.sandbox.CheckRunnable()); err != nil {
 		return wire.ExecResult{}, err
@@ -65,7 +68,7 @@ func (r Exec) run(c *call) (wire.ExecResult, error) {
 	case status.Phase == job.Lost:
 		return wire.ExecResult{}, fs.Errorf(syscall.ECANCELED, JobLost)
 	}
-	return c.collect(j, status)
+	return c.collect(j, status, maxOutput)
 }
 
 // planJob checks a body as a Run is checked.
@@ -111,10 +114,9 @@ func environmentOf(body wire.Exec) (map[string]string, error) {
 	return encoded, nil
 }
 
-func (c *call) collect(j *job.Job, status job.Status) (wire.ExecResult, error) {
-	most := int64(maxCollected)
+func (c *call) collect(j *job.Job, status job.Status, most int64) (wire.ExecResult, error) {
 	if c.caller.IsGuest() {
-		most = maxGuestOutput
+		most = min(most, maxGuestOutput)
 	}
 	stdout, stdoutCut, stdoutErr := readOutput(j.Stdout, most)
 	stderr, stderrCut, stderrErr := readOutput(j.Stderr, most)
@@ -129,13 +131,19 @@ func (c *call) collect(j *job.Job, status job.Status) (wire.ExecResult, error) {
 	return result, cmp.Or(stdoutErr, stderrErr)
 }
 
-// readOutput returns an output's end, which is what the job keeps too.
+// readOutput returns an output's end, which is what the job keeps too. It cuts no character of a text in two.
 func readOutput(output *job.Output, most int64) (text []byte, cut bool, err error) {
 	window := output.Open()
 	size := window.Size()
 	skipped := max(0, size-most)
 	text, err = io.ReadAll(io.NewSectionReader(outputWindow{window}, skipped, size-skipped))
-	return text, skipped > 0 || output.Dropped() > 0, err
+	cut = skipped > 0 || output.Dropped() > 0
+	for start := 1; cut && start < utf8.UTFMax && start <= len(text) && !utf8.RuneStart(text[start-1]); start++ {
+		if utf8.Valid(text[start:]) {
+			return text[start:], cut, err
+		}
+	}
+	return text, cut, err
 }
 
 // Script starts what was written to the tree's exec file. Its stderr joins its stdout.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"syscall"
-	"unicode/utf8"
 
 	"harness/fs"
 	"harness/mountd/internal/core/sandbox"
@@ -49,32 +48,11 @@ func (c *call) try(command wire.Exec, maxOutput int) (wire.ExecResult, error) {
 	if err := c.ctx.Err(); err != nil {
 		return wire.ExecResult{ExitCode: exitUnfinished}, err
 	}
-	result, err := Exec{Exec: command}.run(c)
+	result, err := Exec{Exec: command}.runKeeping(c, int64(cmp.Or(maxOutput, usualMaxOutput)))
 	if err != nil {
 		return wire.ExecResult{ExitCode: exitUnfinished}, err
 	}
-	most := cmp.Or(maxOutput, usualMaxOutput)
-	stdoutCut := keepEnd(&result.Stdout, &result.StdoutBase64, most)
-	stderrCut := keepEnd(&result.Stderr, &result.StderrBase64, most)
-	result.Truncated = result.Truncated || stdoutCut || stderrCut
 	return result, nil
-}
-
-// keepEnd cuts an output to its last bytes. It cuts no character of a text in two.
-func keepEnd(text *string, raw *[]byte, most int) (cut bool) {
-	start := len(*text) - most
-	if start <= 0 {
-		return false
-	}
-	for *raw == nil && start < len(*text) && !utf8.RuneStart((*text)[start]) {
-		start++
-	}
-	end := []byte((*text)[start:])
-	*text, *raw = string(end), nil
-	if !utf8.Valid(end) {
-		*raw = end
-	}
-	return true
 }
 
 // throwAway deletes a fork for good, with those that its guest made. If somebody
