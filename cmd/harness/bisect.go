@@ -71,6 +71,9 @@ func (c *call) printFound(found wire.Bisected) error {
 	if c.Bool("json") {
 		return printJSONLine(found)
 	}
+	if found.Note != "" {
+		printNotes(c, found.Note)
+	}
 	return printText(func(out io.Writer) {
 		for _, commit := range found.Candidates {
 			fmt.Fprintln(out, oneLine(commit.ID))

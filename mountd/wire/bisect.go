@@ -41,4 +41,6 @@ type Bisected struct {
 	FirstBad *Snapshot `json:"first_bad,omitempty"` // nil if skipped commits hide it
 	// Candidates are all that may be the first bad one, oldest first.
 	Candidates []Snapshot `json:"candidates"`
+	// Note says so if commits that could not be tested lie among them, or just before them.
+	Note string `json:"note,omitempty"`
 }

@@ -232,7 +232,7 @@ func TestBisectFindsTheFirstBadMemory(t *testing.T) {
 		for _, commit := range found.Candidates {
 			got += " " + commit.Message
 		}
-		if !strings.Contains(got, c.want) || (found.FirstBad != nil) != (c.want == "found 5") {
+		if !strings.Contains(got, c.want) || (found.FirstBad != nil) != (c.want == "found 5") || found.Note != "" {
 			t.Errorf("%+v gave %s", c, got)
 		}
 	}
@@ -240,4 +240,10 @@ func TestBisectFindsTheFirstBadMemory(t *testing.T) {
 		t.Errorf("the sandbox went from %+v to %+v", before, after)
 	}
 	u.wantOnly("box")
+
+	ask(u, ops.Drop{On: on("box"), Ref: "main~3"})
+	found, err := ask(u, ops.Bisect{On: on("box"), Bisect: wire.Bisect{Good: "main~7", Bad: "main", Command: wire.Command{Script: test}}})(func(wire.BisectResult) {})
+	if err != nil || found.FirstBad.Message != "6" || !strings.Contains(found.Note, "were dropped") {
+		t.Errorf("without the commit that did it, got %+v, %v", found, err)
+	}
 }

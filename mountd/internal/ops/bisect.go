@@ -102,6 +102,12 @@ func (b *bisection) run(c *call) (found wire.Bisected, err error) {
 	if len(found.Candidates) == 1 {
 		found.FirstBad = &found.Candidates[0]
 	}
+	for i := good; i < bad; i++ {
+		if b.commits[i+1].Parent != b.commits[i].ID {
+			found.Note = fmt.Sprintf("some commits between %s, which is good, and %s were dropped%s, so the damage may have been done in one of those",
+				sandbox.Short(b.commits[good].ID), sandbox.Short(b.commits[bad].ID), when(c.confined(), " or are not yours"))
+		}
+	}
 	return found, nil
 }
 

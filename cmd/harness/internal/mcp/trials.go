@@ -156,5 +156,8 @@ func (s *server) bisect(ctx context.Context, in bisectInput) ([]sdk.Content, err
 	for _, commit := range found.Candidates {
 		lines = append(lines, fmt.Sprintf("%.12s %.200q", commit.ID, commit.Message))
 	}
+	if found.Note != "" {
+		lines = append(lines, "Note: "+found.Note)
+	}
 	return sayLines(slices.Concat(lines, []string{"Tested:"}, tests, []string{"Output at the earliest bad one:", lastBad}), ""), nil
 }

@@ -137,6 +137,7 @@ class Bisection(Record, frozen=True):
     first_bad: Commit | None = None  # None if skipped commits hide it among the candidates
     candidates: list[Commit] = field(default_factory=list)
     trials: list[Trial] = field(default_factory=list)
+    note: str = ""  # if the damage may have been done in a commit that could not be tested
 
 
 class Event(Record, frozen=True):
