@@ -5,7 +5,7 @@ import (
 	"harness/vmm/internal/supervisor"
 )
 
-// RunLauncher must be the first call in main and in TestMain. A VMM is started
+// RunLauncher must be called before main or TestMain does anything. A VMM is started
 // by running this program again; in that process RunLauncher confines itself
 // and becomes the VMM, or a container's supervisor. In any other it returns at once.
 func RunLauncher() {
