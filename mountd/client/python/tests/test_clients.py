@@ -101,3 +101,5 @@ def test_keys(client, box):
     box.set_env({"B": None})
     keys = client.request("GET", f"/sandboxes/{box.id}/settings")["keys"]
     assert (keys["idle"], keys["env"]) == (["10m"], ["A=b,c"])
+    box.set(timeout=0)  # no limit
+    assert box.run("sleep 0.1").ok

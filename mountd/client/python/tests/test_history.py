@@ -83,6 +83,27 @@ async def test_cancelling_rolls_back_and_cleans_up(client, async_box, by_scope):
 
 
 @pytest.mark.anyio
+async def test_cancelling_does_not_cut_a_cleanup_short(client, async_box):
+    before = names(client)
+
+    async def leave_forks():
+        async with await async_box.forks(2):
+            asyncio.current_task().cancel()  # it arrives during the removal
+
+    async def fail():
+        async with async_box.transaction():
+            await async_box.write("/failed", "")
+            asyncio.current_task().cancel()
+            raise ValueError
+
+    for work in leave_forks, fail:
+        task = asyncio.create_task(work())
+        await asyncio.wait([task])
+        assert task.cancelled()
+    assert names(client) == before and (await async_box.run("test ! -e /failed")).ok
+
+
+@pytest.mark.anyio
 async def test_a_cancelled_create_leaves_nothing(client):
     before = names(client)
     task = asyncio.create_task(harness.AsyncClient().create(**SMALL, setup="sleep 1"))

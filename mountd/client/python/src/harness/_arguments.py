@@ -83,7 +83,7 @@ def _values(name: str, value: Value) -> list[str]:
         case bool():
             return ["on" if value else "off"]
         case int() | float() | timedelta() if name in _TIME_KEYS:
-            return [f"{milliseconds(value)}ms"]
+            return [f"{milliseconds(value)}ms" if value else "0s"]  # as the daemon takes it, and not as 1 ms
         case str() | os.PathLike():
             return [os.fspath(value)]
         case Mapping():

@@ -96,8 +96,28 @@ class Link:
     def hung_up(self) -> Error:
         return error("ECONNRESET", f"{self.daemon} hung up before it had finished")
 
-    def shielded(self) -> contextlib.AbstractContextManager[object]:
-        """Lets a task clean up though it is being cancelled."""
+    async def clean_up(self, work: Awaitable[object]) -> None:
+        """Does work to its end, even if this task is cancelled before or meanwhile."""
+        if self.blocking:
+            await work
+            return
+        failures = []
+
+        async def apart() -> None:
+            with self._shielded():
+                try:
+                    await work
+                except Exception as failure:  # or the group would wrap it
+                    failures.append(failure)
+
+        # No shield stops asyncio's Task.cancel, but a group waits for its tasks in spite of one.
+        with self._shielded():
+            async with anyio.create_task_group() as group:
+                group.start_soon(apart)
+        if failures:
+            raise failures[0]
+
+    def _shielded(self) -> contextlib.AbstractContextManager[object]:
         return contextlib.nullcontext() if self.blocking else anyio.CancelScope(shield=True)
 
     async def sleep(self, seconds: float) -> None:
@@ -124,7 +144,7 @@ class Link:
                 if response.status_code != 429 or not pause.isdigit():
                     raise self._explain(response, await reply.whole())
             finally:
-                with self.shielded():
+                with self._shielded():
                     await settled((response.close if self.blocking else response.aclose)())
             await self.sleep(int(pause))
 

@@ -167,8 +167,8 @@ class AsyncSandbox(Named):
         try:
             await self._call("POST", f"/jobs/{segment(name)}/start", given(timeout_ms=milliseconds(timeout)))
         except BaseException:
-            with self._link.shielded(), contextlib.suppress(Error):
-                await job.remove()
+            with contextlib.suppress(Error):
+                await self._link.clean_up(job.remove())
             raise
         return job
 
@@ -253,8 +253,8 @@ class AsyncSandbox(Named):
         except GeneratorExit:
             raise  # the garbage collector's, which may come at any time
         except BaseException:
-            with self._link.shielded():
-                await (self.branch(branch, before, force=True, switch=True) if branch else self.checkout(before))
+            back = self.branch(branch, before, force=True, switch=True) if branch else self.checkout(before)
+            await self._link.clean_up(back)
             raise
 
     async def diff(
@@ -456,13 +456,16 @@ def _script(command: Command) -> str:
 async def _remove_all(link: Link, names: Iterable[str]) -> None:
     """Tries them all before it raises the first failure. One that is gone already is no failure."""
     failures = []
-    with link.shielded():
+
+    async def remove() -> None:
         for name in names:
             try:
                 await link.call("DELETE", "/sandboxes/" + segment(name))
             except Error as failure:
                 if failure.errno != errno.ENOENT:
                     failures.append(failure)
+
+    await link.clean_up(remove())
     if failures:
         raise failures[0]
 

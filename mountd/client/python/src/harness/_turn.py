@@ -37,8 +37,8 @@ async def run(
                     )
         except BaseException:
             if session:
-                with link.shielded(), contextlib.suppress(Error):
-                    await _cancel(link, session)
+                with contextlib.suppress(Error):
+                    await link.clean_up(_cancel(link, session))
             raise
 
 
