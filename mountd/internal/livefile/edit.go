@@ -1,6 +1,7 @@
 package livefile
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -118,32 +119,51 @@ func unlessGone(err error) error {
 	return err
 }
 
+// A Hold reads content to its end, and only then gives it to use.
+type Hold func(content io.Reader, use func(io.Reader) error) error
+
 // Overwrite writes content into the file itself, or into a new one, and gives it to
-// an owner. It begins only once the first 256 KiB have come, so a short upload that
-// is cut off changes nothing.
-func (p *Place) Overwrite(ctx context.Context, content io.Reader, uid, gid uint32) error {
+// an owner. What the file held goes only once all of the content has come, and
+// from then on the write goes to its end even if ctx does not last.
+func (p *Place) Overwrite(ctx context.Context, content io.Reader, hold Hold, uid, gid uint32) error {
 	if p.Exists() {
 		if err := p.CheckRegular(); err != nil {
 			return err
 		}
 	}
 	buffer := make([]byte, bufferSize)
-	n, readErr := fill(content, buffer)
-	if readErr != nil && !errors.Is(readErr, io.EOF) {
-		return readErr
+	n, err := fill(content, buffer)
+	start := bytes.NewReader(buffer[:n])
+	writeWhole := func(whole io.Reader) error { return p.write(context.WithoutCancel(ctx), whole, uid, gid) }
+	switch {
+	case errors.Is(err, io.EOF):
+		return writeWhole(start)
+	case err != nil:
+		return err
+	case p.Attr.Size > 0:
+		return hold(io.MultiReader(start, content), writeWhole)
 	}
+	return p.write(ctx, io.MultiReader(start, content), uid, gid) // there is nothing to lose
+}
+
+// write fills its buffer each time, since each piece costs a call to the guest.
+func (p *Place) write(ctx context.Context, content io.Reader, uid, gid uint32) error {
 	handle, err := p.openEmptied(ctx, uid, gid)
 	if err != nil {
 		return err
 	}
-	target := io.NewOffsetWriter(writerAt{ctx, handle.(fs.Writer)}, 0)
-	for _, err = target.Write(buffer[:n]); err == nil && readErr == nil; _, err = target.Write(buffer[:n]) {
-		n, readErr = fill(content, buffer)
+	target, buffer := io.NewOffsetWriter(writerAt{ctx, handle.(fs.Writer)}, 0), make([]byte, bufferSize)
+	for {
+		n, err := fill(content, buffer)
+		if _, failure := target.Write(buffer[:n]); failure != nil {
+			err = failure
+		} else if errors.Is(err, io.EOF) {
+			return handle.Close()
+		}
+		if err != nil {
+			return errors.Join(err, handle.Close())
+		}
 	}
-	if err == nil && !errors.Is(readErr, io.EOF) {
-		err = readErr
-	}
-	return errors.Join(err, handle.Close())
 }
 
 // fill differs from io.ReadFull in that the end of content is never taken for a cut, nor a cut for the end.

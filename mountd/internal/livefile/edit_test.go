@@ -35,23 +35,56 @@ func served(t *testing.T) (dir string, root ninep.Tree) {
 	return dir, ninep.Root(func(context.Context) (*ninep.Client, func(), error) { return client, func() {}, nil })
 }
 
-func TestOverwriteTellsACutFromTheEnd(t *testing.T) {
+func holdInMemory(content io.Reader, use func(io.Reader) error) error {
+	whole, err := io.ReadAll(content)
+	if err != nil {
+		return err
+	}
+	return use(bytes.NewReader(whole))
+}
+
+// An ending is the end of an upload, with which its client leaves.
+type ending struct {
+	err   error
+	leave func()
+}
+
+func (e ending) Read([]byte) (int, error) {
+	e.leave()
+	return 0, e.err
+}
+
+func TestOverwriteLeavesTheOldContentOrTheNew(t *testing.T) {
 	dir, root := served(t)
+	file, link := filepath.Join(dir, "file"), filepath.Join(dir, "link")
+	must(t, errors.Join(os.WriteFile(file, nil, 0o600), os.Link(file, link)))
 	for _, size := range []int{0, 1, bufferSize - 1, bufferSize, bufferSize + 1, 2 * bufferSize} {
 		for _, end := range []error{io.EOF, io.ErrUnexpectedEOF} {
-			old, sent := []byte("old"), bytes.Repeat([]byte("n"), size)
-			must(t, os.WriteFile(filepath.Join(dir, "file"), old, 0o600))
-			place, err := Find(t.Context(), root, "/file", true)
+			want, sent := []byte("old"), bytes.Repeat([]byte("n"), size)
+			must(t, os.WriteFile(file, want, 0o600))
+			ctx, leave := context.WithCancel(t.Context())
+			place, err := Find(ctx, root, "/file", true)
 			must(t, err)
-			err = place.Overwrite(t.Context(), io.MultiReader(bytes.NewReader(sent), iotest.ErrReader(end)), place.Attr.UID, place.Attr.GID)
-			want, isCut := sent, errors.Is(end, io.ErrUnexpectedEOF)
-			if isCut && size < bufferSize {
-				want = old
+			err = place.Overwrite(ctx, io.MultiReader(bytes.NewReader(sent), ending{end, leave}), holdInMemory, place.Attr.UID, place.Attr.GID)
+			isWhole := errors.Is(end, io.EOF)
+			if isWhole {
+				want = sent
 			}
-			if got, _ := os.ReadFile(filepath.Join(dir, "file")); !bytes.Equal(got, want) || isCut != (err != nil) {
+			if got, _ := os.ReadFile(link); !bytes.Equal(got, want) || isWhole != (err == nil) {
 				t.Errorf("%d bytes and %v left %d bytes and gave %v", size, end, len(got), err)
 			}
 		}
+	}
+}
+
+func TestOverwriteHoldsNothingForANewFile(t *testing.T) {
+	dir, root := served(t)
+	place, err := Find(t.Context(), root, "/a/file", true)
+	must(t, err)
+	sent := bytes.Repeat([]byte("new"), bufferSize)
+	must(t, place.Overwrite(t.Context(), iotest.HalfReader(bytes.NewReader(sent)), nil, 0, 0))
+	if got, _ := os.ReadFile(dir + "/a/file"); !bytes.Equal(got, sent) {
+		t.Errorf("got %d bytes of %d", len(got), len(sent))
 	}
 }
 

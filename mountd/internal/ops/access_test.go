@@ -56,7 +56,7 @@ func TestWhoMayAskForWhat(t *testing.T) {
 			WriteFile RemoveFile Upload Desktop CheckToolCall `
 		managing = `Build CommitImage Create Open MakeWorkspace Settings Set Env MakeJob StartJob JobOutput KillJob RemoveJob Proxy SSHKeys Authorize Unauthorize DialSSH
 			Agent MakeSession SetSession RemoveSession Prompt Answer CancelTurn Restore Undrop
-			StartProcess Processes FollowProcess FeedProcess CloseProcessInput ResizeProcess SignalProcess OverwriteFile MakeFolder MoveFile RemoveTree WatchFolder `
+			StartProcess Processes FollowProcess FeedProcess CloseProcessInput ResizeProcess SignalProcess OverwriteFile CreateFolder MoveFile RemoveTree WatchFolder `
 	)
 	env := opstest.New(t, ops.Limits{})
 	box := env.Create("box")

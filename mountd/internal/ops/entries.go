@@ -13,7 +13,9 @@ import (
 	"harness/fs"
 	"harness/fs/ninep"
 	"harness/guest"
+	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/livefile"
+	"harness/mountd/internal/spool"
 	"harness/mountd/wire"
 )
 
@@ -25,7 +27,7 @@ func entryRows() []Operation {
 		row(ListFolder{}, Inspecting),
 		row(OpenFile{}, Inspecting),
 		row(OverwriteFile{}, Managing),
-		row(MakeFolder{}, Managing),
+		row(CreateFolder{}, Managing),
 		row(MoveFile{}, Managing),
 		row(RemoveTree{}, Managing),
 		row(WatchFolder{}, Managing), // it sees more than the disk, and costs the guest memory
@@ -65,7 +67,7 @@ func (f userFiles) absolute(name string) (string, error) {
 	if strings.Contains(name, "\x00") {
 		return "", fs.Errorf(syscall.EINVAL, "a path cannot hold a NUL")
 	}
-	return absolute(name, f.call.sandbox.Info().Shape.WorkDir, f.user.Home), nil
+	return wire.GuestPath(name, f.call.sandbox.Info().Shape.WorkDir, f.user.Home), nil
 }
 
 func (f userFiles) find(name string, follow bool) (*livefile.Place, error) {
@@ -138,20 +140,44 @@ func (r OverwriteFile) run(c *call) (func(io.Reader) (string, error), error) {
 			}
 			place, err := f.find(f.path, true)
 			if err == nil {
-				err = place.Overwrite(c.ctx, content, f.user.UID, f.user.GID)
+				err = place.Overwrite(c.ctx, content, c.holdUpload, f.user.UID, f.user.GID)
 			}
 			if err == nil && r.Xattrs != "" {
-				err = place.SetXattrs(c.ctx, r.Xattrs, r.Metadata)
+				err = place.SetXattrs(context.WithoutCancel(c.ctx), r.Xattrs, r.Metadata)
 			}
 			return path.Clean(f.path), err
 		})
 	}, livefile.CheckXattrs(r.Xattrs, r.Metadata)
 }
 
-// MakeFolder makes one, and those that lead to it. The error is EEXIST if it is there.
-type MakeFolder struct{ OnEntry }
+// holdUpload is a livefile.Hold. A sandbox has only a few at once, each no larger
+// than its disk, which bounds what stalled clients take of the host's.
+func (c *call) holdUpload(content io.Reader, use func(io.Reader) error) error {
+	const atOnce = 4
+	release, err := c.quotaLocks.TakeOneOf(c.ctx, c.sandbox.ID()+" held uploads", atOnce)
+	if err != nil {
+		return err
+	}
+	defer release()
+	held, err := spool.New(c.sandbox.Dir(), c.host.Store.Room)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	most := c.sandbox.Info().Shape.Disk
+	if _, err := io.Copy(held, io.LimitReader(content, most+1)); err != nil {
+		return err
+	}
+	if held.Size() > most {
+		return fs.Errorf(syscall.ENOSPC, "the new content is larger than the sandbox's disk, of %s, so the file is unchanged", sandbox.FormatSize(most))
+	}
+	return use(held.Reader())
+}
 
-func (r MakeFolder) run(c *call) (livefile.Entry, error) {
+// CreateFolder makes one, and those that lead to it. The error is EEXIST if it is there.
+type CreateFolder struct{ OnEntry }
+
+func (r CreateFolder) run(c *call) (livefile.Entry, error) {
 	return onEntry(c, r.OnEntry, func(f userFiles) (livefile.Entry, error) {
 		place, err := f.find(f.path, true)
 		if err == nil {

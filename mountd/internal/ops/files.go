@@ -1,10 +1,8 @@
 package ops
 
 import (
-	"cmp"
 	"io"
 	"path"
-	"strings"
 	"syscall"
 
 	"harness/fs"
@@ -38,29 +36,15 @@ type OnFile struct {
 	Relative bool `json:"relative,omitempty"` // it starts where commands do instead
 }
 
-// absolute takes a path as a shell would that starts in workDir, or with none in
-// home. It is not cleaned, since a link may come before a "..".
-func absolute(name, workDir, home string) string {
-	switch {
-	case path.IsAbs(name):
-		return name
-	case hasTilde(name):
-		return home + name[1:]
-	}
-	return cmp.Or(workDir, home) + "/" + name
-}
-
 // fromStart makes a path absolute, as a command of that user would take it.
 func (c *call) fromStart(name, user string) (string, error) {
 	workDir := c.sandbox.Info().Shape.WorkDir
-	if path.IsAbs(name) || workDir != "" && !hasTilde(name) {
-		return absolute(name, workDir, ""), nil // the guest need not be asked
+	if path.IsAbs(name) || workDir != "" && !wire.StartsAtHome(name) {
+		return wire.GuestPath(name, workDir, ""), nil // the guest need not be asked
 	}
 	found, err := c.sandbox.User(c.ctx, user)
-	return absolute(name, workDir, found.Home), Blame("user", err)
+	return wire.GuestPath(name, workDir, found.Home), Blame("user", err)
 }
-
-func hasTilde(name string) bool { return strings.HasPrefix(name+"/", "~/") }
 
 // A Finder looks a request's path up as it is at that moment. With follow it
 // goes through a link at the end.
@@ -154,7 +138,7 @@ func (r Download) run(c *call) (Archive, error) {
 			return Archive{}, err
 		}
 		shape := disk.commit.Shape()
-		return r.find(c, disk, absolute(r.Path, shape.WorkDir, shape.HomeDir()), func(err error) error { return err })
+		return r.find(c, disk, wire.GuestPath(r.Path, shape.WorkDir, shape.HomeDir()), func(err error) error { return err })
 	}
 	name, err := c.fromStart(r.Path, "")
 	if err != nil {

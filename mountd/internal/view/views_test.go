@@ -35,7 +35,7 @@ func forOtherServersClients() exception {
 func forE2B() exception {
 	return exception{"E2B's API needs more than another operation tells or does", `BuiltImages CommitImage
 		StartProcess Processes FollowProcess FeedProcess CloseProcessInput ResizeProcess SignalProcess
-		StatFile ListFolder OpenFile OverwriteFile MakeFolder MoveFile RemoveTree WatchFolder`}
+		StatFile ListFolder OpenFile OverwriteFile CreateFolder MoveFile RemoveTree WatchFolder`}
 }
 
 func TestTheTreeHasEveryOperation(t *testing.T) {

@@ -1,11 +1,14 @@
 """Commands, terminals, files and watches, through E2B's Python SDK. Takes a running sandbox's name."""
 
 import asyncio
+import http.client
 import io
 import json
 import os
+import socket
 import subprocess
 import sys
+import urllib.parse
 import urllib.request
 from contextlib import contextmanager
 
@@ -99,6 +102,9 @@ def check_files():
     files.write("large", io.BytesIO(large), user=USER, gzip=True)
     assert b"".join(files.read("large", format="stream", user=USER)) == large
     same(sh("ln large hard; ln -s a/b link; stat -c %U:%a a/b a/b/one"), f"{USER}:755\n{USER}:644\n")
+    files.write("large", large[::-1], user=USER)
+    cut_off_upload(box.upload_url("large", USER), large)
+    assert files.read("hard", format="bytes", user=USER) == large[::-1]
     files.write("large", "short", user=USER)
     same(sh("cat hard"), "short")
 
@@ -129,6 +135,16 @@ def check_files():
     )
     same(json.load(urllib.request.urlopen(upload))[0]["path"], f"{HOME}/signed")
     same(urllib.request.urlopen(local(box.download_url("signed", USER, 60))).read(), b"sent")
+
+
+def cut_off_upload(url, content):
+    """Sends half of what it announces, and waits for the refusal."""
+    parts = urllib.parse.urlsplit(local(url))
+    connection = http.client.HTTPConnection(parts.netloc)
+    connection.request("POST", f"{parts.path}?{parts.query}", content, {"Content-Length": str(2 * len(content))})
+    connection.sock.shutdown(socket.SHUT_WR)
+    assert connection.getresponse().status >= 400
+    connection.close()
 
 
 def local(url):

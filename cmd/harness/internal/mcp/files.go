@@ -12,6 +12,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"harness/fs"
+	"harness/mountd/wire"
 )
 
 const (
@@ -38,15 +39,10 @@ func (s *server) viewOf(ctx context.Context, p place) (view, error) {
 		return view{}, fs.Errorf(syscall.EINVAL, "path is empty")
 	}
 	box, err := s.find(ctx, p.target)
-	switch {
-	case err != nil:
+	if err != nil {
 		return view{}, err
-	case strings.HasPrefix(p.Path+"/", "~/"):
-		p.Path = box.Home + p.Path[1:]
-	case !path.IsAbs(p.Path):
-		p.Path = box.WorkDir + "/" + p.Path
 	}
-	return s.views.open(box.ID, path.Clean(p.Path)), nil
+	return s.views.open(box.ID, path.Clean(wire.GuestPath(p.Path, box.WorkDir, box.Home))), nil
 }
 
 type readInput struct {

@@ -14,6 +14,7 @@ import (
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/remote/bucket"
 	"harness/mountd/internal/feature/remote/depot"
+	"harness/mountd/internal/spool"
 )
 
 // ImportFile makes a running sandbox of an export on the daemon's host.
@@ -40,15 +41,15 @@ func (r *Remotes) Import(stream io.Reader, order Order) (*sandbox.Sandbox, error
 			return nil, err
 		}
 	}
-	copied, err := r.newSpool()
+	copied, err := spool.New(r.dir, r.store.Room)
 	if err != nil {
 		return nil, err
 	}
-	defer copied.close()
+	defer copied.Close()
 	if _, err := io.Copy(copied, stream); err != nil {
 		return nil, err
 	}
-	return r.importFrom(copied.file, copied.size, order)
+	return r.importFrom(copied.Reader(), copied.Size(), order)
 }
 
 func (r *Remotes) importFrom(file io.ReaderAt, size int64, order Order) (s *sandbox.Sandbox, err error) {

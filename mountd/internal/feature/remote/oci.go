@@ -17,17 +17,18 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"harness/mountd/internal/core/sandbox"
+	"harness/mountd/internal/spool"
 )
 
 // exportImage writes an OCI image layout of one layer, as a tar archive.
 func (r *Remotes) exportImage(name string, commit *sandbox.Commit) Export {
 	return func(ctx context.Context, w io.Writer) error {
 		// A layer's name and size come before it, so it is made first.
-		layer, err := r.newSpool()
+		layer, err := spool.New(r.dir, r.store.Room)
 		if err != nil {
 			return err
 		}
-		defer layer.close()
+		defer layer.Close()
 		plain, packed := sha256.New(), sha256.New()
 		zipper, _ := gzip.NewWriterLevel(io.MultiWriter(layer, packed), gzip.BestSpeed)
 		if err := cmp.Or(r.exportFiles(commit)(ctx, io.MultiWriter(zipper, plain)), zipper.Close()); err != nil {
@@ -35,9 +36,9 @@ func (r *Remotes) exportImage(name string, commit *sandbox.Commit) Export {
 		}
 
 		file := layout{tar: tar.NewWriter(w)}
-		blob := v1.Descriptor{MediaType: types.OCILayer, Size: layer.size, Digest: digestOf(packed.Sum(nil))}
+		blob := v1.Descriptor{MediaType: types.OCILayer, Size: layer.Size(), Digest: digestOf(packed.Sum(nil))}
 		file.add("oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`))
-		file.copy(blobPath(blob), blob.Size, io.NewSectionReader(layer.file, 0, blob.Size))
+		file.copy(blobPath(blob), blob.Size, layer.Reader())
 		shape := commit.Shape()
 		config := file.addBlob(types.OCIConfigJSON, marshal(v1.ConfigFile{Architecture: "amd64", OS: "linux", Created: v1.Time{Time: commit.Time},
 			RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{digestOf(plain.Sum(nil))}},

@@ -99,7 +99,7 @@ func stat(r rpc, in *pathRequest) (entryAnswer, error) {
 }
 
 func makeDir(r rpc, in *pathRequest) (entryAnswer, error) {
-	return askEntry(r, ops.MakeFolder{OnEntry: r.at(in.Path)})
+	return askEntry(r, ops.CreateFolder{OnEntry: r.at(in.Path)})
 }
 
 type moveRequest struct {

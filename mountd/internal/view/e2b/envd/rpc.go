@@ -12,6 +12,7 @@ import (
 
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/view/e2b/call"
+	"harness/mountd/wire"
 )
 
 // keepaliveEvery is less than the 50 seconds that the SDKs ask for, and than proxies' usual minute.
@@ -39,10 +40,10 @@ func (r rpc) user() string {
 // fromHome marks a relative path as E2B takes it: from the user's home, even if
 // commands start elsewhere. The empty path stays, and means where they start.
 func fromHome(path string) string {
-	if path == "" || path[0] == '/' || strings.HasPrefix(path+"/", "~/") {
+	if path == "" {
 		return path
 	}
-	return "~/" + path
+	return wire.GuestPath(path, "", "~")
 }
 
 type empty struct{}

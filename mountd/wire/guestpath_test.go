@@ -1,4 +1,4 @@
-package ops
+package wire
 
 import "testing"
 
@@ -12,7 +12,7 @@ func TestAPathMeansWhatItDoesToAShell(t *testing.T) {
 		{"~a", "/work", "/work/~a"},
 		{"./~", "/work", "/work/./~"},
 	} {
-		if got := absolute(c.name, c.workDir, "/home/me"); got != c.want {
+		if got := GuestPath(c.name, c.workDir, "/home/me"); got != c.want {
 			t.Errorf("%q in %q is %q, want %q", c.name, c.workDir, got, c.want)
 		}
 	}
