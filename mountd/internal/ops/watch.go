@@ -2,6 +2,7 @@ package ops
 
 import (
 	"context"
+	"errors"
 	"path"
 	"sync"
 	"syscall"
@@ -13,6 +14,9 @@ import (
 
 // maxWatches is how many a sandbox may have at once.
 const maxWatches = 64
+
+// ErrTooManyWatches is wrapped by the error for one more.
+var ErrTooManyWatches = errors.New("too many watches")
 
 // WatchFolder begins to watch a folder. Whoever gets the watch closes it.
 type WatchFolder struct {
@@ -39,7 +43,7 @@ func (r WatchFolder) run(c *call) (*Watch, error) {
 		}
 		release, ok := c.quotaLocks.TryOneOf(c.sandbox.ID()+" watches", maxWatches)
 		if !ok {
-			return nil, fs.Errorf(syscall.EDQUOT, "a sandbox has at most %d watches; stop some", maxWatches)
+			return nil, fs.Errorf(syscall.EDQUOT, "%w: a sandbox has at most %d; stop some", ErrTooManyWatches, maxWatches)
 		}
 		watch, err := c.sandbox.WatchFolder(c.ctx, place.Path(), r.Recursive)
 		if err != nil {

@@ -55,7 +55,7 @@ func New(call.Config) *Server {
 	unary(s, files+"MakeDir", shortCalls(), makeDir)
 	unary(s, files+"Move", shortCalls(), move)
 	unary(s, files+"Remove", listings(), remove)
-	serverStream(s, files+"WatchDir", watchDir)
+	serverStream(s, files+"WatchDir", s.watchers.stream)
 	unary(s, files+"CreateWatcher", shortCalls(), s.watchers.create)
 	unary(s, files+"GetWatcherEvents", shortCalls(), s.watchers.events)
 	unary(s, files+"RemoveWatcher", shortCalls(), s.watchers.remove)

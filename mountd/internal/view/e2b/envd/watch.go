@@ -1,11 +1,11 @@
 package envd
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"path"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -32,9 +32,14 @@ type watcher struct {
 	withEntries bool
 }
 
-func (in *watchRequest) begin(r rpc) (watcher, error) {
-	watch, err := ask(r, ops.WatchFolder{OnEntry: r.at(in.Path), Recursive: in.Recursive})
-	return watcher{watch, in.IncludeEntry}, err
+// begin ends an abandoned watcher only if that is in the way, so that a slow client loses nothing for no gain.
+func (ws *watchers) begin(r rpc, in *watchRequest) (watcher, error) {
+	for {
+		watch, err := ask(r, ops.WatchFolder{OnEntry: r.at(in.Path), Recursive: in.Recursive})
+		if !errors.Is(err, ops.ErrTooManyWatches) || !ws.endAbandoned(r.Sandbox.ID()) {
+			return watcher{watch, in.IncludeEntry}, err
+		}
+	}
 }
 
 // describe gives a change an entry only if its file is still there.
@@ -66,8 +71,8 @@ type watchMessage struct {
 	Keepalive  *empty  `json:"keepalive,omitempty"`
 }
 
-func watchDir(r rpc, in *watchRequest, send func(*watchMessage) error) error {
-	w, err := in.begin(r)
+func (ws *watchers) stream(r rpc, in *watchRequest, send func(*watchMessage) error) error {
+	w, err := ws.begin(r, in)
 	if err != nil {
 		return err
 	}
@@ -88,12 +93,17 @@ func watchDir(r rpc, in *watchRequest, send func(*watchMessage) error) error {
 
 // watchers are those that clients poll. The zero value is ready to use.
 type watchers struct {
-	open sync.Map // a sandbox's ID and the watcher's → polled
+	open sync.Map // a sandbox's ID and the watcher's → *polled
 }
+
+// abandonedAfter is how long a watcher keeps its place without a poll. A client that dies removes none.
+const abandonedAfter = time.Minute
 
 type polled struct {
 	watcher
-	stop context.CancelFunc
+	sandbox string
+	asked   atomic.Pointer[time.Time] // when it was made or last polled
+	stop    func()
 }
 
 type watcherName struct {
@@ -103,17 +113,22 @@ type watcherName struct {
 func (n watcherName) key(r rpc) string { return r.Sandbox.ID() + " " + n.ID }
 
 func (ws *watchers) create(r rpc, in *watchRequest) (watcherName, error) {
-	w, err := in.begin(r)
+	w, err := ws.begin(r, in)
 	if err != nil {
 		return watcherName{}, err
 	}
 	name := watcherName{rand.Text()}
 	key := name.key(r)
-	ctx, stop := context.WithCancel(context.Background())
-	ws.open.Store(key, polled{w, stop})
+	stopped := make(chan struct{})
+	kept := &polled{watcher: w, sandbox: r.Sandbox.ID(), stop: func() {
+		close(stopped)
+		w.Close()
+	}}
+	kept.asked.Store(new(time.Now()))
+	ws.open.Store(key, kept)
 	go func() {
 		select {
-		case <-ctx.Done():
+		case <-stopped:
 		case <-w.Lost():
 		}
 		ws.end(key)
@@ -123,20 +138,33 @@ func (ws *watchers) create(r rpc, in *watchRequest) (watcherName, error) {
 
 func (ws *watchers) end(key any) {
 	if found, ok := ws.open.LoadAndDelete(key); ok {
-		found.(polled).stop()
-		found.(polled).Close()
+		found.(*polled).stop()
 	}
 }
 
-func (ws *watchers) find(r rpc, name *watcherName) (polled, error) {
+// endAbandoned ends the one of a sandbox's abandoned watchers that was polled longest ago, if it has any.
+func (ws *watchers) endAbandoned(sandbox string) bool {
+	var oldest any
+	since := time.Now().Add(-abandonedAfter)
+	for key, value := range ws.open.Range {
+		w := value.(*polled)
+		if asked := *w.asked.Load(); w.sandbox == sandbox && asked.Before(since) {
+			oldest, since = key, asked
+		}
+	}
+	ws.end(oldest)
+	return oldest != nil
+}
+
+func (ws *watchers) find(r rpc, name *watcherName) (*polled, error) {
 	if err := r.Caller.Check(r.Ops.Access(ops.WatchFolder{})); err != nil {
-		return polled{}, err
+		return nil, err
 	}
 	found, ok := ws.open.Load(name.key(r))
 	if !ok {
-		return polled{}, fs.Errorf(syscall.ENOENT, "there is no watcher %.80q; a watch ends with a checkout, a stop or the daemon, so begin a new one", name.ID)
+		return nil, fs.Errorf(syscall.ENOENT, "there is no watcher %.80q; a watch ends with a checkout, a stop or the daemon, or makes way for another if nobody polls it, so begin a new one", name.ID)
 	}
-	return found.(polled), nil
+	return found.(*polled), nil
 }
 
 type changeList struct {
@@ -144,10 +172,12 @@ type changeList struct {
 }
 
 func (ws *watchers) events(r rpc, name *watcherName) (list changeList, err error) {
-	w, err := ws.find(r, name)
+	found, err := ws.find(r, name)
 	if err != nil {
 		return list, err
 	}
+	found.asked.Store(new(time.Now()))
+	w := found.watcher
 	changes, err := w.Poll(r.ctx)
 	// Entries are optional, and the changes would be lost if the call ran out of time.
 	const entryTime = 5 * time.Second
