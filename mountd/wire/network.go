@@ -30,7 +30,7 @@ const ExactLogin = "+"
 
 // SSHLogin names a public key to register or to revoke.
 type SSHLogin struct {
-	Username  string `json:"username,omitempty"` // ignored
+	Username  string `json:"username,omitempty"` // limits a key that is registered to this user
 	PublicKey string `json:"public_key"`
 }
 
@@ -39,4 +39,5 @@ type SSHKey struct {
 	Fingerprint string `json:"fingerprint"`
 	Comment     string `json:"comment"`
 	Line        string `json:"public_key"`
+	User        string `json:"user,omitempty"` // whose login it is limited to
 }

@@ -44,16 +44,6 @@ type Harness struct {
 	Subagents bool   `json:"subagents"`
 }
 
-// OperatorSandboxes is the answer to GET /api/sandboxes.
-type OperatorSandboxes struct {
-	Sandboxes []OperatorSandbox `json:"sandboxes"`
-}
-
-// Provisions is the answer to GET /api/provisions.
-type Provisions struct {
-	Provisions []OperatorSandbox `json:"provisions"`
-}
-
 // An OperatorSandbox describes a sandbox to operator clients.
 type OperatorSandbox struct {
 	ID             string `json:"id"`

@@ -48,6 +48,7 @@ func (Workspace) run(c *call) (wire.Workspace, error) { return c.describeWorkspa
 type MakeWorkspace struct {
 	Global
 	wire.NewWorkspace
+	Fresh bool `json:"fresh,omitempty"` // make one, even if the branch has one
 }
 
 func (r MakeWorkspace) run(c *call) (wire.Workspace, error) {
@@ -56,7 +57,7 @@ func (r MakeWorkspace) run(c *call) (wire.Workspace, error) {
 		return wire.Workspace{}, err
 	}
 	key, name := "", generateName()
-	if r.Git.RepoURL != "" {
+	if r.Git.RepoURL != "" && !r.Fresh {
 		key = wire.RemoteKey(r.Git.RepoURL, r.Git.Branch)
 		name = wire.KeyName(key, wire.WorkspacePrefix)
 	}

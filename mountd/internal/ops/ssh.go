@@ -1,12 +1,16 @@
 package ops
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"strings"
 	"syscall"
 
 	"golang.org/x/crypto/ssh"
 
 	"harness/fs"
+	"harness/guest"
 	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/feature/sshkey"
 	"harness/mountd/wire"
@@ -31,14 +35,26 @@ func (SSHKeys) run(c *call) ([]wire.SSHKey, error) {
 	return describeAll(keys, describeSSHKey), err
 }
 
-// Authorize lets a public key log in.
+// Authorize lets a public key log in. A user that the guest lacks means the
+// sandbox's, as it does in a login.
 type Authorize struct {
 	On
 	wire.SSHLogin
 }
 
 func (r Authorize) run(c *call) (wire.SSHKey, error) {
-	key, err := c.features.SSH.Keys(c.sandbox).Add([]byte(r.PublicKey))
+	var user guest.User
+	if name := strings.TrimSpace(r.Username); name != "" {
+		var err error
+		if user, err = c.sandbox.User(c.ctx, name); errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSYS) {
+			user, err = c.sandbox.User(c.ctx, "")
+		}
+		if err != nil {
+			return wire.SSHKey{}, Blame("username", err)
+		}
+		user.Name = cmp.Or(user.Name, name)
+	}
+	key, err := c.features.SSH.Keys(c.sandbox).AddFor(user.Name, []byte(r.PublicKey))
 	return describeSSHKey(key), err
 }
 
@@ -69,13 +85,25 @@ type SSHServer struct {
 	Sandbox *sandbox.Sandbox
 	Who     string // its client, in the audit trail
 	HostKey ssh.Signer
-	Admits  func(ssh.PublicKey) bool
+	Admits  func(ctx context.Context, login string, key ssh.PublicKey) bool
 }
 
 // DialSSH gives the sandbox's SSH server.
 type DialSSH struct{ On }
 
 func (DialSSH) run(c *call) (SSHServer, error) {
+	s, keys := c.sandbox, c.features.SSH.Keys(c.sandbox)
+	admits := func(ctx context.Context, login string, public ssh.PublicKey) bool {
+		key, found := keys.Find(public)
+		if !found || key.User == "" || guest.IsRoot(key.User) { // root can become anyone
+			return found
+		}
+		if strings.TrimPrefix(login, wire.ExactLogin) != key.User {
+			return false
+		}
+		_, err := s.User(ctx, key.User) // or the login would be the sandbox's user's
+		return err == nil
+	}
 	hostKey, err := c.features.SSH.HostKey()
-	return SSHServer{Sandbox: c.sandbox, Who: "ssh:" + c.who(c.caller), HostKey: hostKey, Admits: c.features.SSH.Keys(c.sandbox).Has}, err
+	return SSHServer{Sandbox: c.sandbox, Who: "ssh:" + c.who(c.caller), HostKey: hostKey, Admits: admits}, err
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -60,8 +61,8 @@ func makeHostKey(path string) error {
 }
 
 // Keys is a file of registered public keys, one to a line as in
-// authorized_keys. A line with options does not count, because they would not
-// be enforced.
+// authorized_keys. The line of a key for one user starts with user=NAME. A line
+// with other options does not count, because they would not be enforced.
 type Keys struct {
 	Path     string
 	changing sync.Mutex
@@ -72,7 +73,10 @@ type Key struct {
 	Fingerprint string `json:"fingerprint"`
 	Comment     string `json:"comment"`
 	Line        string `json:"line"`
+	User        string `json:"user,omitempty"`
 }
+
+var userOption = regexp.MustCompile(`^user=([\w.-]+) `)
 
 func parseKey(line []byte) (Key, error) {
 	public, comment, options, rest, err := ssh.ParseAuthorizedKey(line)
@@ -95,17 +99,26 @@ func (k *Keys) List() ([]Key, error) {
 	}
 	keys := []Key{}
 	for line := range bytes.Lines(text) {
+		user := ""
+		if option := userOption.FindSubmatch(line); option != nil {
+			user, line = string(option[1]), line[len(option[0]):]
+		}
 		if key, err := parseKey(line); err == nil {
+			key.User = user
 			keys = append(keys, key)
 		}
 	}
 	return keys, nil
 }
 
-// Has reports whether public is registered.
-func (k *Keys) Has(public ssh.PublicKey) bool {
+// Find returns the entry of public.
+func (k *Keys) Find(public ssh.PublicKey) (Key, bool) {
 	keys, _ := k.List()
-	return slices.ContainsFunc(keys, withFingerprint(ssh.FingerprintSHA256(public)))
+	at := slices.IndexFunc(keys, withFingerprint(ssh.FingerprintSHA256(public)))
+	if at < 0 {
+		return Key{}, false
+	}
+	return keys[at], true
 }
 
 func withFingerprint(fingerprint string) func(Key) bool {
@@ -113,11 +126,18 @@ func withFingerprint(fingerprint string) func(Key) bool {
 }
 
 // Add registers the key on line, or changes its comment.
-func (k *Keys) Add(line []byte) (Key, error) {
+func (k *Keys) Add(line []byte) (Key, error) { return k.AddFor("", line) }
+
+// AddFor is Add for a key that is one user's, or with no user anyone's.
+func (k *Keys) AddFor(user string, line []byte) (Key, error) {
 	key, err := parseKey(line)
 	if err != nil {
 		return Key{}, err
 	}
+	if option := "user=" + user + " "; user != "" && userOption.FindString(option) != option {
+		return Key{}, fs.Errorf(syscall.EINVAL, "a key cannot be limited to the user %.40q; a name has letters, digits, _, . and -", user)
+	}
+	key.User = user
 	return key, k.change(func(keys []Key) ([]Key, error) {
 		return append(slices.DeleteFunc(keys, withFingerprint(key.Fingerprint)), key), nil
 	})
@@ -145,6 +165,9 @@ func (k *Keys) change(edit func([]Key) ([]Key, error)) error {
 	}
 	var text []byte
 	for _, key := range keys {
+		if key.User != "" {
+			text = append(text, "user="+key.User+" "...)
+		}
 		text = append(text, key.Line+"\n"...)
 	}
 	if err := os.MkdirAll(filepath.Dir(k.Path), 0o700); err != nil {

@@ -1,14 +1,9 @@
 package api
 
-import (
-	"reflect"
-
-	"harness/mountd/internal/ops"
-	"harness/mountd/wire"
-)
+import "harness/mountd/internal/ops"
 
 func agentRoutes() []route {
-	const workspace, session = "/v1/workspaces/{id}", "/sandboxes/{id}/agents/{session}"
+	const session = "/sandboxes/{id}/agents/{session}"
 	return []route{
 		{"GET /harnesses", "List the harnesses, and what each needs", asks(ops.Harnesses{})},
 		{"GET /sandboxes/{id}/agent", "Get how a sandbox runs agents", asks(ops.Agent{})},
@@ -22,14 +17,6 @@ func agentRoutes() []route {
 		{"POST " + session + "/cancel", "End the turn that a session is in", asks(ops.CancelTurn{})},
 		{"GET " + session + "/events", "Get a session's conversation", asksThen(ops.Conversation{}, (*request).sendStream).sending("application/jsonl")},
 		{"POST " + session + "/check", "Ask, as an agent's hook, whether a tool call may go ahead", handles(ops.CheckToolCall{}, checkToolCall).readingRaw().sending(plainText)},
-		{"POST /v1/workspaces", "Make a sandbox for an agent, or find that of a remote and branch", asks(ops.MakeWorkspace{}).creating()},
-		{"GET /v1/workspaces", "List the sandboxes, as workspaces", asks(ops.Workspaces{})},
-		{"GET " + workspace, "Describe a workspace", asks(ops.Workspace{})},
-		{"DELETE " + workspace, "Remove a workspace", asks(ops.Remove{})},
-		{"POST " + workspace + "/prompt", "Run a turn, and stream its events or get its reply",
-			handles(ops.Prompt{}, promptWorkspace).reading(reflect.TypeFor[wire.Prompt]()).sending(eventStream)},
-		{"POST " + workspace + "/permission", "Answer a tool call that waits", asks(ops.Answer{})},
-		{"GET " + workspace + "/events", "Stream the events after Last-Event-ID", asksThen(ops.Events{}, serveEvents).sending(eventStream)},
 	}
 }
 

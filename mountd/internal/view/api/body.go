@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -123,11 +124,18 @@ func fieldList(body any) string { return "this route takes " + fieldNames(reflec
 
 func fieldNames(body reflect.Type) string {
 	var names []string
-	for field := range body.Fields() {
+	for _, field := range jsonFields(body) {
 		name, _ := jsonName(field)
 		names = append(names, name)
 	}
 	return strings.Join(names, ", ")
+}
+
+// jsonFields has those of an embedded struct in its place, as JSON does.
+func jsonFields(body reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(reflect.VisibleFields(body), func(field reflect.StructField) bool {
+		return field.Anonymous && field.Tag.Get("json") == ""
+	})
 }
 
 func jsonName(field reflect.StructField) (name string, optional bool) {

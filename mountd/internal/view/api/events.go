@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"strconv"
 	"strings"
@@ -36,13 +37,40 @@ func serveEvents(q *request, journal ops.Journal) error {
 	return q.streamEvents(journal, after, nil)
 }
 
+// serveHistory sends the events that are stored, and waits for no more.
+func serveHistory(q *request, journal ops.Journal) error {
+	after, limit := int64(0), int64(math.MaxInt64)
+	query := q.r.URL.Query()
+	err := cmp.Or(ops.Blame("after_sequence", parseField(query.Get("after_sequence"), &after)), ops.Blame("limit", parseField(query.Get("limit"), &limit)))
+	if err != nil {
+		return err
+	}
+	q.w.Header().Set("Content-Type", eventStream)
+	for limit > 0 {
+		events, _, err := journal.EventsAfter(after)
+		if err != nil || len(events) == 0 {
+			return err
+		}
+		for _, event := range events[:min(limit, int64(len(events)))] {
+			if err := q.sendEvent(event); err != nil {
+				return err
+			}
+			after, limit = event.Message.Sequence, limit-1
+		}
+	}
+	return nil
+}
+
 func promptWorkspace(q *request) error {
-	var body wire.Prompt
+	var body workspacePrompt
 	if err := q.readJSON(&body); err != nil {
 		return err
 	}
+	if len(body.Attachments) > 0 {
+		return fs.Errorf(syscall.ENOTSUP, "attachments: a prompt is text; send each to the route files, and name its path in the prompt")
+	}
 	streamed := body.Stream == nil || *body.Stream
-	turn, err := ask(q, ops.Prompt{On: q.on(), Prompt: body})
+	turn, err := ask(q, ops.Prompt{On: q.on(), Prompt: body.Prompt})
 	// A harness that cannot be used is told of in the stream, like one that crashes.
 	if err != nil && (turn.Turn == nil || !streamed || !errors.Is(err, syscall.ENOTSUP)) {
 		return err
@@ -117,7 +145,11 @@ func (q *request) endStream(turn *agent.Turn) error {
 }
 
 func (q *request) sendEvent(event wire.Event) error {
-	data, err := json.Marshal(event)
+	var shown any = event
+	if isHarnessBox(q.sandbox.Info().Settings.Labels) {
+		shown = describeToHarnessBox(event)
+	}
+	data, err := json.Marshal(shown)
 	if err != nil {
 		return err
 	}

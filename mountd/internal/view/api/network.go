@@ -19,6 +19,9 @@ func networkRoutes() []route {
 		{"POST /sandboxes/{id}/allow", "Add rules that allow to the network policy", asks(ops.Allow{})},
 		{"POST /sandboxes/{id}/deny", "Add rules that deny to the network policy", asks(ops.Deny{})},
 		{"GET /sandboxes/{id}/netlog", "List what the guest was allowed and denied", asks(ops.Netlog{})},
+		{"GET /sandboxes/{id}/ports", "List the forwarded ports", asks(ops.Ports{})},
+		{"POST /sandboxes/{id}/ssh", "Register an SSH key", asks(ops.Authorize{})},
+		{"DELETE /sandboxes/{id}/ssh", "Revoke an SSH key", asks(ops.Unauthorize{})},
 		{"GET /sandboxes/{id}/ssh/ws", "Speak SSH over a WebSocket", asksThen(ops.DialSSH{}, serveSSH).upgrading()},
 	}
 	for _, prefix := range sandboxPrefixes() {
@@ -30,19 +33,20 @@ func networkRoutes() []route {
 // portRoutes are the ways into the guest of the sandbox at a path.
 func portRoutes(prefix string) []route {
 	all := []route{
-		{"GET " + prefix + "/ports", "List the forwarded ports", asks(ops.Ports{})},
 		{"POST " + prefix + "/ports", "Forward a port of the host's loopback", asks(ops.Forward{}).creating()},
 		{"DELETE " + prefix + "/ports/{port}", "Stop forwarding a host's port", asks(ops.Unforward{})},
 		{"GET " + prefix + "/ssh", "List the SSH keys", asks(ops.SSHKeys{})},
-		{"POST " + prefix + "/ssh", "Register an SSH key", asks(ops.Authorize{})},
-		{"DELETE " + prefix + "/ssh", "Revoke an SSH key", asks(ops.Unauthorize{})},
 	}
+	return append(all, proxyRoutes(prefix+"/port/{port}/{path...}")...)
+}
+
+func proxyRoutes(path string) (all []route) {
 	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"} {
 		proxy := handles(ops.Proxy{}, proxyToPort).sending(anyBytes)
 		if method != "GET" {
 			proxy = proxy.receiving(anyBytes)
 		}
-		all = append(all, route{method + " " + prefix + "/port/{port}/{path...}", "Pass a request on to a guest's port", proxy})
+		all = append(all, route{method + " " + path, "Pass a request on to a guest's port", proxy})
 	}
 	return all
 }
@@ -57,7 +61,8 @@ func proxyToPort(q *request) error {
 	if err != nil {
 		return err
 	}
-	prefix, escaped, _ := strings.Cut(q.r.URL.EscapedPath(), "/port/"+q.r.PathValue("port")+"/")
+	prefix, escaped, _ := strings.Cut(q.r.URL.EscapedPath()+"/", "/port/"+q.r.PathValue("port")+"/")
+	escaped = strings.TrimSuffix(escaped, "/") // the one that was added, for a path that ends at the port
 	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: slog.NewLogLogger(q.Host.Log.Handler(), slog.LevelDebug),
 		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }},

@@ -141,7 +141,7 @@ func (c components) schema(t reflect.Type) schema {
 		return schema{Type: "object", Values: new(c.schema(t.Elem()))}
 	}
 	object := schema{Type: "object", Properties: map[string]schema{}}
-	for field := range t.Fields() {
+	for _, field := range jsonFields(t) {
 		name, optional := jsonName(field)
 		if object.Properties[name] = c.schema(field.Type); !optional {
 			object.Required = append(object.Required, name)

@@ -1,12 +1,11 @@
 package api
 
 import (
-	"cmp"
 	"errors"
 	"net/http"
 	"reflect"
+	"slices"
 	"syscall"
-	"time"
 
 	"harness/fs"
 	"harness/mountd/internal/ops"
@@ -26,20 +25,14 @@ func operatorRoutes() []route {
 			ownJSON(ops.Reading, logIn).reading(reflect.TypeFor[wire.Login]()).openTo(strangers).uncached()},
 		{"DELETE /api/auth/session", "Log out", ownJSON(ops.Reading, logOut)},
 		{"GET /api/capabilities", "List what works on this host", asks(ops.Capabilities{})},
-		{"GET /api/provisions", "List the sandboxes that are being made", handles(ops.Sandboxes{}, listProvisions).giving(reflect.TypeFor[wire.Provisions]())},
-		{"GET /api/sandboxes", "List the sandboxes", asksAndShows(ops.Sandboxes{}, func(all []wire.Sandbox) wire.OperatorSandboxes {
-			return wire.OperatorSandboxes{Sandboxes: describeToOperator(all)}
-		})},
+		{"GET /api/provisions", "List the sandboxes that are being made", handles(ops.Sandboxes{}, listProvisions).giving(reflect.TypeFor[provisions]())},
+		{"GET /api/sandboxes", "List the sandboxes", asksThen(ops.Sandboxes{}, listForOperator).giving(reflect.TypeFor[operatorSandboxes]())},
 	}
-	task := handles(ops.Prompt{}, acceptTask).reading(reflect.TypeFor[wire.Task]()).giving(reflect.TypeFor[wire.Accepted]()).answering(http.StatusAccepted)
 	for _, prefix := range operatorPrefixes() {
-		all = append(all,
-			route{"POST " + prefix + "/exec", "Run a command to its end", asks(ops.Exec{})},
-			route{"POST " + prefix + "/stop", "Shut the guest down, and keep its disk", asksAndShows(ops.Stop{}, describeTransition)},
-			route{"POST " + prefix + "/resume", "Run a stopped or paused sandbox", asksAndShows(ops.Start{}, describeTransition)},
-			route{"POST " + prefix + "/snapshot", "Commit, and push to a configured remote", asks(ops.CommitAndPush{})},
-			route{"POST " + prefix + "/prompt", "Start an agent's turn", task},
-			route{"POST " + prefix + "/task", "Start an agent's turn", task})
+		all = slices.Concat(all, operatorWorkRoutes(prefix), operatorAccessRoutes(prefix), operatorSecretRoutes(prefix), []route{
+			{"POST " + prefix + "/stop", "Shut the guest down, and keep its disk", asksAndShows(ops.Stop{}, describeTransition)},
+			{"POST " + prefix + "/resume", "Run a stopped or paused sandbox", asksAndShows(ops.Start{}, describeTransition)},
+		})
 	}
 	return all
 }
@@ -67,45 +60,19 @@ func logIn(q *request) (wire.Session, error) {
 	return wire.Session{Token: secret, Address: session.Address.String(), ExpiresAt: session.Expires.Unix()}, nil
 }
 
-func logOut(q *request) (wire.Done, error) {
-	if q.caller.session == nil {
-		return wire.Done{}, fs.Errorf(syscall.EINVAL, "this call has no login session to end; an API token is revoked with DELETE /tokens/{id}")
-	}
-	q.caller.session.End()
-	return wire.Done{OK: true}, nil
+type loggedOut struct {
+	wire.Done
+	Revoked bool `json:"revoked"`
 }
 
-func describeToOperator(all []wire.Sandbox) []wire.OperatorSandbox {
-	described := make([]wire.OperatorSandbox, len(all))
-	for i, s := range all {
-		described[i] = wire.OperatorSandbox{ID: s.ID, Name: s.Name, State: s.State, Image: s.Image,
-			CPUCores: s.CPUs, MemoryMB: s.Memory >> 20, DiskGB: (s.Disk + 1<<30 - 1) >> 30,
-			CreatedAt: s.CreatedAt.Unix(), LastActivityAt: s.LastUsedAt.Unix()}
+func logOut(q *request) (loggedOut, error) {
+	if q.caller.session == nil {
+		return loggedOut{}, fs.Errorf(syscall.EINVAL, "this call has no login session to end; an API token is revoked with DELETE /tokens/{id}")
 	}
-	return described
+	q.caller.session.End()
+	return loggedOut{wire.Done{OK: true}, true}, nil
 }
 
 func describeTransition(s wire.Sandbox) wire.Transition {
 	return wire.Transition{Success: true, SandboxID: s.ID, State: s.State}
-}
-
-func listProvisions(q *request) error {
-	unmade, err := ask(q, ops.Sandboxes{Unmade: true})
-	if err != nil {
-		return err
-	}
-	return q.send(wire.Provisions{Provisions: describeToOperator(unmade)})
-}
-
-func acceptTask(q *request) error {
-	var task wire.Task
-	if err := q.readJSON(&task); err != nil {
-		return err
-	}
-	turn, err := ask(q, ops.Prompt{On: q.on(), Prompt: wire.Prompt{Prompt: cmp.Or(task.Message, task.Prompt), Harness: task.Harness,
-		ConversationID: task.SessionID, Model: task.Model, MaxTurns: task.MaxTurns, TimeoutMS: task.TimeoutMS}})
-	if err != nil {
-		return err
-	}
-	return q.send(wire.Accepted{Accepted: true, RunID: turn.ID, SessionID: turn.Session, Status: "running", AcceptedAt: time.Now().Unix()})
 }

@@ -88,7 +88,7 @@ func (v visitor) lists(want ...string) {
 	v.t.Helper()
 	var all []wire.Sandbox
 	must(v.t, json.Unmarshal([]byte(v.gets(200, "GET /sandboxes").body), &all))
-	var operator wire.OperatorSandboxes
+	var operator operatorSandboxes
 	must(v.t, json.Unmarshal([]byte(v.gets(200, "GET /api/sandboxes").body), &operator))
 	var got []string
 	for _, s := range all {

@@ -13,7 +13,7 @@ import (
 
 func routes() []route {
 	return slices.Concat(daemonRoutes(), buildRoutes(), sandboxRoutes(), settingRoutes(), jobRoutes(), historyRoutes(), batchRoutes(), undoRoutes(), diffRoutes(), workspaceRoutes(), fileRoutes(),
-		trailRoutes(), ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), operatorRoutes())
+		trailRoutes(), ctlRoutes(), networkRoutes(), desktopRoutes(), remoteRoutes(), agentRoutes(), harnessBoxRoutes(), operatorRoutes())
 }
 
 func daemonRoutes() []route {
@@ -64,9 +64,11 @@ func settingRoutes() []route {
 		{"POST /sandboxes/{id}/settings", "Change keys: all of them, or none", asks(ops.Set{})},
 		{"POST /sandboxes/{id}/env", "Change the variables of later jobs", asks(ops.Env{})},
 	}
+	for _, prefix := range []string{"/sandboxes/{id}", ""} {
+		all = append(all, route{"GET " + prefix + "/secrets", "List the secrets, without their values", asks(ops.Secrets{})})
+	}
 	for _, prefix := range append(sandboxPrefixes(), "") {
 		all = append(all,
-			route{"GET " + prefix + "/secrets", "List the secrets, without their values", asks(ops.Secrets{})},
 			route{"PUT " + prefix + "/secrets/{name}", "Make or change a secret", asks(ops.SetSecret{})},
 			route{"DELETE " + prefix + "/secrets/{name}", "Remove a secret", asks(ops.RemoveSecret{})})
 	}

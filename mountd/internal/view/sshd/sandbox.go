@@ -23,7 +23,7 @@ import (
 // ServeSandbox serves one connection to a sandbox.
 func ServeSandbox(ctx context.Context, to ops.SSHServer, conn net.Conn) error {
 	server := Server{HostKey: to.HostKey,
-		Authorize: func(_ string, key ssh.PublicKey) bool { return to.Admits(key) },
+		Authorize: func(login string, key ssh.PublicKey) bool { return to.Admits(ctx, login, key) },
 		Guest:     func(login string) (Guest, error) { return logIn(ctx, to, login), nil }}
 	return server.Serve(ctx, conn)
 }

@@ -1,6 +1,7 @@
 package sshd_test
 
 import (
+	"context"
 	"net"
 	"strings"
 	"testing"
@@ -16,7 +17,7 @@ import (
 // A simulated guest has only root, like one whose init is from before users.
 func TestALoginNameThatTheGuestLacks(t *testing.T) {
 	key := must(sshkey.HostKey(t.TempDir() + "/key"))
-	to := ops.SSHServer{Sandbox: opstest.New(t, ops.Limits{}).Create("box"), HostKey: key, Admits: func(ssh.PublicKey) bool { return true }}
+	to := ops.SSHServer{Sandbox: opstest.New(t, ops.Limits{}).Create("box"), HostKey: key, Admits: func(context.Context, string, ssh.PublicKey) bool { return true }}
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	for _, test := range []struct{ login, stdout, stderr string }{

@@ -55,7 +55,7 @@ func newRig(t *testing.T) *rig {
 	root := must(local.Open(r.guest))
 	server := &sshd.Server{
 		HostKey:   r.hostKey,
-		Authorize: func(_ string, key ssh.PublicKey) bool { return r.keys.Has(key) },
+		Authorize: func(_ string, key ssh.PublicKey) bool { return has(r.keys, key) },
 		Guest: func(user string) (sshd.Guest, error) {
 			if user != "box" {
 				return nil, fmt.Errorf("there is no sandbox named %s", user)
@@ -219,11 +219,16 @@ func TestKeys(t *testing.T) {
 	}
 	must(keys.Add([]byte(line + " old")))
 	added := must(keys.Add([]byte(line + " me@laptop\n")))
-	if list := must(keys.List()); len(list) != 1 || list[0] != added || added.Comment != "me@laptop" || !keys.Has(key) {
+	if list := must(keys.List()); len(list) != 1 || list[0] != added || added.Comment != "me@laptop" || !has(keys, key) {
 		t.Errorf("List = %v", list)
 	}
 	check(keys.Remove(added.Fingerprint))
-	if err := keys.Remove(added.Fingerprint); !errors.Is(err, syscall.ENOENT) || keys.Has(key) {
+	if err := keys.Remove(added.Fingerprint); !errors.Is(err, syscall.ENOENT) || has(keys, key) {
 		t.Errorf("a second Remove = %v", err)
 	}
+}
+
+func has(keys *sshkey.Keys, key ssh.PublicKey) bool {
+	_, found := keys.Find(key)
+	return found
 }
