@@ -1,5 +1,5 @@
 # packages: harnessbox
-# HarnessBox, in containers. It is not in make test, since it needs Python 3.12.
+# HarnessBox, under gVisor. It is not in make test, since it needs Python 3.12.
 . "$E2E/outside.bash"
 serve forge
 python3 "$E2E/../agents/model.py" "$WORK/model" &
@@ -13,7 +13,7 @@ git -C git/app.git config http.receivepack true
 
 mkdir "$HARNESS_HOME/harnesses"
 cp "$E2E/scripted-agent.toml" "$HARNESS_HOME/harnesses/scripted.toml"
-printf '%s\n' "backend = 'container'" "net = 'host.internal:$forge,${MODEL#http://}'" >"$HARNESS_HOME/config.toml"
+printf '%s\n' "backend = 'gvisor'" "net = 'host.internal:$forge,${MODEL#http://}'" >"$HARNESS_HOME/config.toml"
 start_e2b --listen 127.0.0.1:7070
 python=$PACKAGES/harnessbox/bin/python
 
