@@ -110,16 +110,18 @@ assert first.kill()
 assert not first.is_running()
 refused(NotFoundException, "not found", first.get_info)
 
-second = Sandbox.create(snapshot.snapshot_id, metadata=RUN, envs={"TO": "you"}, network={"allow_public_traffic": False})
+private = {"allow_public_traffic": False, "mask_request_host": "app.test:${PORT}"}
+second = Sandbox.create(snapshot.snapshot_id, metadata=RUN, envs={"TO": "you"}, network=private)
 assert get(second)[0] == 403
 assert count(second) == 4
+assert "Host: app.test:8000" in get(second, {"E2b-Traffic-Access-Token": second.traffic_access_token})[1]
 assert second.commands.run("echo $GREETING $TO").stdout == "hi you\n"
 assert Sandbox.delete_snapshot(snapshot.snapshot_id)
 assert not Sandbox.delete_snapshot(snapshot.snapshot_id)
 
 if hasattr(second, "fork"):  # 2.31 has none
     forks = second.fork(count=2)
-    assert [(count(fork), get(fork)[0]) for fork in forks] == [(5, 403), (5, 403)]
+    assert [(count(fork), get(fork)[0]) for fork in forks] == [(6, 403), (6, 403)]
     assert len(listed(SandboxState.RUNNING)) == 3
     assert all(fork.kill() for fork in forks)
 
