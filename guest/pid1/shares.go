@@ -66,8 +66,12 @@ func (t *shareTable) serve(name, dir string) (*share, error) {
 	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
 	err := os.MkdirAll(dir, 0o755)
 	if err == nil {
-		s.server, err = fuse.Mount(dir, root, fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold,
-			GVisor: underGVisor()})
+		options := fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold}
+		if underGVisor() {
+			// It would keep a file's attributes though a lookup has brought newer ones.
+			options.GVisor, options.Hold = true, 0
+		}
+		s.server, err = fuse.Mount(dir, root, options)
 	}
 	if root.mounted.Store(true); err == nil && !underGVisor() {
 		readFarAhead(dir)
