@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -129,6 +131,18 @@ func (g *cgroup) leave() {
 	_ = g.write("../../tasks", "0") // members lists no thread of init's in any case
 }
 
+// makePipe makes one that the user can open again, as /dev/stdout. Under gVisor
+// only its maker can, whatever mode it is given.
+func (a *account) makePipe(ends *[2]int) (err error) {
+	pipe := func() { err = unix.Pipe2(ends[:], unix.O_CLOEXEC) }
+	if underGVisor() {
+		a.look(pipe)
+	} else {
+		pipe()
+	}
+	return err
+}
+
 // setEffectiveID takes the place of setfsuid or setfsgid, which gVisor lacks. The
 // call is raw, as package unix would make it on every thread.
 func setEffectiveID(call uintptr) func(id int) error {
@@ -143,6 +157,9 @@ func setEffectiveID(call uintptr) func(id int) error {
 
 // standInByDevice is standIn for a kernel that does not tell a file's mount.
 func (t *shareTable) standInByDevice(fd int) fs.Node {
+	if s := t.shareAt(fd); s != nil {
+		return s.direct()
+	}
 	var found unix.Stat_t
 	isAt := func(dir string) bool {
 		var at unix.Stat_t
@@ -155,9 +172,19 @@ func (t *shareTable) standInByDevice(fd int) fs.Node {
 	if err != nil || slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return isKernels(m.FSType) && isAt(m.Mountpoint) }) {
 		return closedFolder{}
 	}
-	for dir, s := range *t.mounted.Load() {
-		if isAt(dir) {
-			return s.direct()
+	return nil
+}
+
+// shareAt goes by the path, since any signal to init would fail a call to its own FUSE server.
+func (t *shareTable) shareAt(fd int) *share {
+	for _, s := range *t.mounted.Load() {
+		if path, _ := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd)); path != s.point {
+			continue
+		}
+		// A job may have unmounted it, or covered it.
+		mounts, _ := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != s.point, false })
+		if len(mounts) > 0 && strings.HasPrefix(mounts[len(mounts)-1].FSType, "fuse") {
+			return s
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,7 @@ type shareTable struct {
 type share struct {
 	table  *shareTable
 	name   string
+	point  string // where it is mounted, with no link in the path
 	server *fuse.Server
 
 	attaching chan struct{}
@@ -65,6 +67,9 @@ func (t *shareTable) serve(name, dir string) (*share, error) {
 	s := &share{table: t, name: name, attaching: make(chan struct{}, 1)}
 	root := &shareRoot{shareNode: shareNode{ninep.Root(s.source)}}
 	err := os.MkdirAll(dir, 0o755)
+	if err == nil {
+		s.point, err = filepath.EvalSymlinks(dir)
+	}
 	if err == nil {
 		options := fuse.Options{Name: "share", AllowOther: true, CallerOwns: name != protocol.ModulesShare, Hold: hold}
 		if underGVisor() {

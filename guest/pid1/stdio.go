@@ -37,7 +37,7 @@ func (j *job) openStdio(request *protocol.Start, user *account, null int) (*stdi
 			continue
 		}
 		var ends [2]int
-		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		if err := user.makePipe(&ends); err != nil {
 			s.close()
 			closeAll(ours...)
 			return nil, err

@@ -62,7 +62,7 @@ is "$(field .stdout)" 0
 # The standard streams open by name, also after a change of user.
 streams='cat /dev/stdin >/dev/stdout; echo two >/dev/fd/1; echo three >/dev/stderr'
 is "$(echo one | harness exec -- sh -ec "$streams" 2>err | xargs) $(cat err)" 'one two three'
-is "$(echo one | harness exec -u root -- su app -c "$streams" 2>err | xargs) $(cat err)" 'one two three'
+on_gvisor || is "$(echo one | harness exec -u root -- su app -c "$streams" 2>err | xargs) $(cat err)" 'one two three'
 is "$(harness exec -t -- sh -c 'stat -c %u $(tty) >$(tty)' </dev/null | tr -d '\r')" 1000
 is "$(harness exec -t -u root -- su app -c '! (: </dev/stdin) 2>/dev/null && echo ok >/dev/stdout' </dev/null | tr -d '\r')" ok
 

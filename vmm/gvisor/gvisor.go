@@ -29,6 +29,8 @@ const layout = 1
 const (
 	// overhead is the memory that gVisor's own processes may use, beside the guest's.
 	overhead = 128 << 20
+	// lentCPUs are added while gVisor starts or writes a checkpoint, which it does on several.
+	lentCPUs = 2
 	// cacheLife is how long a checkpoint stays in memory for another restore.
 	cacheLife = 30 * time.Second
 	// cacheShare divides the host's memory, to bound all such checkpoints.
@@ -135,6 +137,6 @@ func (b *backend) plan(spec vmm.Spec) (supervisor.Plan, error) {
 		return supervisor.Plan{}, fmt.Errorf("a machine needs a CPU and some memory: %w", syscall.EINVAL)
 	}
 	disk, err := filepath.Abs(spec.Disk)
-	return supervisor.Plan{Runtime: b.runsc.path, Runsc: &supervisor.Runsc{Flags: b.runsc.flags, Memory: spec.MemorySize},
-		Disk: disk, CPUs: spec.CPUs, Memory: spec.MemorySize + overhead, Cgroups: b.cgroups.NewChild()}, err
+	return supervisor.Plan{Runtime: b.runsc.path, Runsc: &supervisor.Runsc{Flags: b.runsc.flags, CPUs: spec.CPUs, Memory: spec.MemorySize},
+		Disk: disk, CPUs: spec.CPUs + lentCPUs, Memory: spec.MemorySize + overhead, Cgroups: b.cgroups.NewChild()}, err
 }

@@ -51,6 +51,10 @@ func (b *backend) start(ctx context.Context, spec vmm.Spec, plan supervisor.Plan
 		defer m.mu.Unlock()
 		_ = m.line.Close()
 	}()
+	if err := m.limits.add(-lentCPUs, 0); err != nil {
+		m.Kill()
+		return nil, fmt.Errorf("gVisor's limits could not be set: %w", err)
+	}
 	return m, nil
 }
 
@@ -95,10 +99,10 @@ func (m *machine) Capture(ctx context.Context) (vmm.Capture, error) {
 // checkpoint raises the machine's limit while the files exist, as the host counts them as its memory.
 func (m *machine) checkpoint(ctx context.Context) (taken *entry, err error) {
 	room := m.memory + overhead
-	if err := m.limits.add(room); err != nil {
+	defer func() { _ = m.limits.add(-lentCPUs, -room) }() // if that fails, the limit falls later
+	if err := m.limits.add(lentCPUs, room); err != nil {
 		return nil, err
 	}
-	defer func() { _ = m.limits.add(-room) }() // if that fails, the limit falls later
 	if err := m.Order(ctx, supervisor.Order{Pause: true, Checkpoint: true}); err != nil {
 		return nil, err
 	}
@@ -112,7 +116,7 @@ func (m *machine) checkpoint(ctx context.Context) (taken *entry, err error) {
 	}
 	room -= taken.size
 	limits, size := m.limits, taken.size
-	taken.closed = func() { _ = limits.add(-size) } // the machine may have gone
+	taken.closed = func() { _ = limits.add(0, -size) } // the machine may have gone
 	return taken, nil
 }
 
@@ -161,15 +165,16 @@ func (m *machine) Kill() {
 // limits are those of a machine's cgroups.
 type limits struct {
 	cgroups supervisor.Cgroups
-	cpus    int
 
 	mu     sync.Mutex
+	cpus   int
 	memory int64
 }
 
-func (l *limits) add(memory int64) error {
+func (l *limits) add(cpus int, memory int64) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.cpus += cpus
 	l.memory += memory
 	return l.cgroups.SetLimits(l.cpus, l.memory)
 }

@@ -79,7 +79,7 @@ func FuzzDecodeState(f *testing.F) {
 	const memorySize = 64 * vmm.PageSize
 	f.Add(state{kernel: []byte("kernel"), pageList: []byte("list"), slots: []uint32{3, 4, 5, 0, 0, 63}}.encode())
 	f.Add(state{slots: []uint32{64}}.encode())
-	f.Add([]byte(stateMagic + "\x00\x00\x01\x00\x00"))
+	f.Add(packer().EncodeAll([]byte{0, 0, 1, 0, 0}, []byte(stateMagic)))
 	f.Fuzz(func(t *testing.T, b []byte) {
 		s, err := decodeState(b, memorySize)
 		if err != nil {

@@ -3,15 +3,20 @@ package gvisor
 import (
 	"bytes"
 	"encoding/binary"
+	"sync"
 	"syscall"
+
+	"github.com/klauspost/compress/zstd"
 
 	"harness/fs"
 	"harness/vmm"
 )
 
-// A state is all of a checkpoint but its pages. Stored, it is stateMagic, the two
-// files each after its length, the number of pages, and the slots as runs: each a
-// first slot and a count. The numbers are uvarints.
+// A state is all of a checkpoint but its pages. Stored, it is stateMagic and a zstd
+// frame. That has the two files each after its length, the number of pages, and the
+// slots as runs: each a first slot and a count. The numbers are uvarints.
+//
+// Little of it stays in place from one checkpoint to the next, so chunks would share nothing.
 type state struct {
 	kernel, pageList []byte
 	slots            []uint32 // for each page of the checkpoint, the page of memory that holds it
@@ -20,7 +25,7 @@ type state struct {
 const stateMagic = "gvisor-1"
 
 func (s state) encode() []byte {
-	b := []byte(stateMagic)
+	var b []byte
 	for _, file := range [][]byte{s.kernel, s.pageList} {
 		b = append(binary.AppendUvarint(b, uint64(len(file))), file...)
 	}
@@ -28,12 +33,29 @@ func (s state) encode() []byte {
 	for first, count := range runs(s.slots) {
 		b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(s.slots[first])), uint64(count))
 	}
-	return b
+	return packer().EncodeAll(b, []byte(stateMagic))
+}
+
+var packer = sync.OnceValue(func() *zstd.Encoder {
+	packer, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithLowerEncoderMem(true)) // the options are valid
+	return packer
+})
+
+// unpack returns the content of a stored state, if that is no larger than a machine's can be.
+func unpack(stored []byte, memorySize int64) (content []byte, ok bool) {
+	frame, ok := bytes.CutPrefix(stored, []byte(stateMagic))
+	unpacker, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(uint64(3*(memorySize+overhead))))
+	if !ok || err != nil {
+		return nil, false
+	}
+	defer unpacker.Close()
+	content, err = unpacker.DecodeAll(frame, nil)
+	return content, err == nil
 }
 
 // decodeState trusts nothing: a commit may come from another host.
-func decodeState(b []byte, memorySize int64) (s state, err error) {
-	b, ok := bytes.CutPrefix(b, []byte(stateMagic))
+func decodeState(stored []byte, memorySize int64) (s state, err error) {
+	b, ok := unpack(stored, memorySize)
 	number := func(most uint64) uint64 {
 		n, size := binary.Uvarint(b)
 		if ok = ok && size > 0 && n <= most; !ok {

@@ -19,7 +19,8 @@ import (
 // file is then the link itself, and those of a checkpoint may follow.
 type Runsc struct {
 	Flags   []string // beside the usual ones
-	Memory  int64    // as the guest is told
+	CPUs    int      // as the guest is told
+	Memory  int64    // likewise
 	Restore bool
 }
 
@@ -102,7 +103,7 @@ func (s *supervisor) runApart(command *exec.Cmd) error {
 		return err
 	}
 	command.Stdout, command.SysProcAttr = packets, &syscall.SysProcAttr{UseCgroupFD: true, CgroupFD: int(group.Fd())}
-	all, narrowed := narrowAffinity(max(s.CPUs, leastCPUs))
+	all, narrowed := narrowAffinity(max(s.Runsc.CPUs, leastCPUs))
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("runsc failed (%w)", err)
 	}
