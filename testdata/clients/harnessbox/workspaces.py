@@ -55,7 +55,8 @@ with api.stream("POST", f"{workspace}/prompt", json=prompt.model_dump()) as answ
     for event in events_in(answer.raise_for_status()):
         events.append(event)
         if event.event_type == streaming.EventType.PERMISSION_REQUESTED:
-            post(f"{workspace}/permission", server.PermissionRequest(request_id=event.metadata["request_id"]).model_dump())
+            allow = server.PermissionRequest(request_id=event.metadata["request_id"])
+            post(f"{workspace}/permission", allow.model_dump())
 kinds = [event.event_type for event in events]
 assert kinds.count(streaming.EventType.PERMISSION_REQUESTED) == 1 and kinds[-1] == streaming.EventType.TURN_ENDED, kinds
 assert "".join(event.delta or "" for event in events) == "refused text bytes", events
