@@ -67,7 +67,7 @@ func (v visitor) cannotReach(s site, status int, others ...string) {
 	v.t.Helper()
 	for i, absent := range s.reaches("absent") {
 		status := status
-		if strings.Contains(absent, "/jobs") || strings.Contains(absent, "/reflog") {
+		if strings.Contains(absent, "/jobs") || strings.Contains(absent, "/reflog") || strings.Contains(absent, "/stats") {
 			status = 403 // a guest is refused these for any sandbox
 		}
 		want := v.gets(status, absent).body
