@@ -17,7 +17,7 @@ type Mounter interface {
 	Rebuild(ctx context.Context, from io.ReaderAt, size int64, path string) error
 }
 
-// A Settler is a Mounter's Machine that can pause for less than a capture.
+// A Settler is a Mounter's Machine.
 type Settler interface {
 	// Settle pauses the machine and leaves its disk whole. Resume or Kill comes next.
 	Settle(ctx context.Context) error

@@ -19,6 +19,8 @@ type machine struct {
 	cgroups supervisor.Cgroups
 }
 
+var _ vmm.Settler = (*machine)(nil)
+
 func start(ctx context.Context, dir string, plan supervisor.Plan) (vmm.Machine, error) {
 	door, theirDoor, err := supervisor.SocketPair()
 	if err != nil {
@@ -57,7 +59,11 @@ func (m *machine) Dial(ctx context.Context) (net.Conn, error) {
 // Capture leaves the disk whole. The host's kernel may still discard free blocks
 // on it, and writes to it when it unmounts it.
 func (m *machine) Capture(ctx context.Context) (vmm.Capture, error) {
-	return vmm.Capture{}, m.Order(ctx, supervisor.Order{Pause: true})
+	return vmm.Capture{}, m.Settle(ctx)
+}
+
+func (m *machine) Settle(ctx context.Context) error {
+	return m.Order(ctx, supervisor.Order{Pause: true})
 }
 
 func (m *machine) Resume(ctx context.Context) error { return m.Order(ctx, supervisor.Order{}) }

@@ -79,7 +79,20 @@ func (m *Machine) Answers(limit time.Duration) bool {
 
 // Shutdown asks the guest to end its programs and settle its disk. End comes next.
 func (m *Machine) Shutdown(ctx context.Context) error {
-	return m.Ask(ctx, shutdownTime, m.client.Shutdown)
+	if err := m.Ask(ctx, shutdownTime, m.client.Shutdown); err != nil || m.DiskOnly() {
+		return err
+	}
+	// Unlike a container's init, gVisor can write out only the files that it has open.
+	return m.writeOut(ctx, shutdownTime)
+}
+
+// Freeze has the guest stand still with its disk written out, and gives each of
+// those steps that long. End comes next.
+func (m *Machine) Freeze(ctx context.Context, limit time.Duration) error {
+	if err := m.Ask(ctx, limit, m.client.Freeze); err != nil {
+		return err
+	}
+	return m.writeOut(ctx, limit)
 }
 
 // connect continues the link in m.client, or starts anew if there is none.

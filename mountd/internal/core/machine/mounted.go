@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
 
 	"harness/cas"
 	"harness/vmm"
@@ -15,10 +16,16 @@ import (
 
 // settle is take for when only such a disk is wanted.
 func (c *capture) settle(ctx context.Context) error {
-	if settler, ok := c.machine.vmm.(vmm.Settler); ok {
-		return settler.Settle(ctx)
+	return c.machine.vmm.(vmm.Settler).Settle(ctx)
+}
+
+// writeOut pauses a machine with such a disk, and writes out what the host has cached
+// of it. Unmounting would too, but loses in silence what takes over unmountTime.
+func (m *Machine) writeOut(ctx context.Context, limit time.Duration) error {
+	if settler, ok := m.vmm.(vmm.Settler); ok {
+		return m.Ask(ctx, limit, settler.Settle)
 	}
-	return c.take(ctx)
+	return nil
 }
 
 // takeLast is take for a machine that is about to end. Nothing may reach its disk

@@ -154,7 +154,7 @@ func (s *Sandbox) flush(ctx context.Context) error {
 	if err := s.host.Store.Room(); err != nil {
 		return err // its writes would wait
 	}
-	return s.machine.Ask(ctx, flushTime, s.machine.Guest().Freeze)
+	return s.machine.Freeze(ctx, flushTime)
 }
 
 // end ends the machine and the jobs, and frees all that the sandbox holds open.
