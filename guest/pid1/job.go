@@ -3,7 +3,6 @@ package pid1
 import (
 	"os"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,9 +17,9 @@ type job struct {
 	first  uint32 // the PID of its first process, fixed before any host can attach
 
 	// Guarded by the table's lock.
-	pid      int // 0 once it has ended
-	timer    *time.Timer
-	timedOut bool
+	pid         int    // 0 once it has ended
+	stopTimeout func() // nil if it has none
+	timedOut    bool
 
 	readEnds  []int    // of the output pipes, until the pumps start
 	writeEnds []int    // of the output pipes, held until the end

@@ -79,8 +79,8 @@ func (t *jobTable) finish(j *job, status unix.WaitStatus) {
 	n.pid = 0
 	delete(t.running, j.pid)
 	j.pid = 0
-	if j.timer != nil {
-		j.timer.Stop()
+	if j.stopTimeout != nil {
+		j.stopTimeout()
 	}
 	exit := protocol.Exit{Code: uint8(status.ExitStatus())}
 	if status.Signaled() {

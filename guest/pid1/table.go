@@ -123,7 +123,7 @@ func (t *jobTable) launch(j *job, p *program, request *protocol.Start) error {
 	t.running[pid], t.tenants = j, append(t.tenants, tenant{j.id, group, pid, p.script})
 	j.pid, j.first, p.script = pid, uint32(pid), ""
 	if request.Timeout > 0 {
-		j.timer = time.AfterFunc(request.Timeout, func() { t.kill(j, true) })
+		j.stopTimeout = afterRunning(request.Timeout, func() { t.kill(j, true) })
 	}
 	if t.emulated && j.stdin == nil && !p.mayUseShare && time.Since(t.outrun) > headStartRest {
 		t.giveHeadStart(j, min(headStart, cmp.Or(request.Timeout, headStart)))

@@ -201,6 +201,12 @@ func (v *vm) swap() *vm {
 	v.t.Helper()
 	_, s := v.capture()
 	v.Kill()
+	return v.continueFrom(s)
+}
+
+// continueFrom is the second half of swap.
+func (v *vm) continueFrom(s snapshot) *vm {
+	v.t.Helper()
 	next := v.bench.prepare(v.t, s)
 	next.adopt(v.bench.backend.Restore(next.ctx, next.spec, s.state))
 	next.client = v.client

@@ -2,10 +2,13 @@ package conformance
 
 import (
 	"errors"
+	"io"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"harness/guest"
 	"harness/vmm"
 )
 
@@ -17,6 +20,7 @@ func RunCheckpoints(t *testing.T, b vmm.Backend) {
 		{"RestoreBringsBackMemoryAndDisk", restoreBringsBackMemoryAndDisk},
 		{"RestoresAreIndependent", restoresAreIndependent},
 		{"RestoreBringsBackProcesses", restoreBringsBackProcesses},
+		{"TimeoutsCountNoTimeInACommit", timeoutsCountNoTimeInACommit},
 		{"BadStateIsRefused", badStateIsRefused},
 		{"LinkContinuesAcrossCapturesAndSwaps", linkContinuesAcrossCapturesAndSwaps},
 		{"BackedUpOutputWaits", backedUpOutputWaits},
@@ -53,6 +57,27 @@ func restoreBringsBackProcesses(t *testing.T, b *bench) {
 	must(t, err)
 	if got := v.finish(job); got != "before\nkept after" {
 		t.Errorf("the job printed %q", got)
+	}
+}
+
+// timeoutsCountNoTimeInACommit adds up all the time in which the job can have run,
+// so a slow host can't fail it.
+func timeoutsCountNoTimeInACommit(t *testing.T, b *bench) {
+	const limit, mostLost = 3 * time.Second, time.Second
+	v := b.restore(t, b.template)
+	began := time.Now()
+	job, err := v.client.Start(v.ctx, guest.Command{ID: "timed", Args: []string{"/bin/sleep", "1000"}, Dir: "/", Timeout: limit})
+	must(t, err)
+	_, s := v.capture()
+	ran := time.Since(began)
+	v.Kill()
+	time.Sleep(limit)
+
+	began = time.Now()
+	v.continueFrom(s)
+	exit, err := job.Copy(io.Discard, io.Discard)
+	if ran += time.Since(began); err != nil || !exit.TimedOut || ran < limit-mostLost {
+		t.Errorf("after running for at most %v of its %v, it ended with %+v, %v", ran, limit, exit, err)
 	}
 }
 
