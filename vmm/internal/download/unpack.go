@@ -46,9 +46,14 @@ func (a Archive) unpack(packed io.Reader, dir, program string) error {
 	return nil
 }
 
-func writeExecutable(path string, content io.Reader) error {
+func writeExecutable(path string, member io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
+	}
+	// Decompressing takes seconds, and no machine can start while the lock below is held.
+	content, err := io.ReadAll(member)
+	if err != nil {
+		return fmt.Errorf("reading the archive: %w", err)
 	}
 	// A child forked meanwhile would hold the file open for writing until its
 	// exec, and running the file would fail with ETXTBSY.
@@ -58,6 +63,6 @@ func writeExecutable(path string, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, content)
+	_, err = file.Write(content)
 	return errors.Join(err, file.Chmod(0o755), file.Sync(), file.Close())
 }
