@@ -30,7 +30,7 @@ func BenchmarkGvisor(tb *testing.B) {
 		b.exec("box", load.script)
 		b.write("box/ctl", "commit")
 		runsc.run("exec", "box", "sh", "-c", load.script)
-		var commit, stored, checkpoint, fork, forkOfCommit, restore series
+		var commit, stored, checkpoint, fork, forkOfCommit, forkOfOlder, restore series
 		for range 5 {
 			b.exec("box", smallCommand)
 			before := b.stored()
@@ -44,6 +44,10 @@ func BenchmarkGvisor(tb *testing.B) {
 			})
 
 			forkOfCommit.time(func() { b.write("box/ctl", "fork copy HEAD"); b.exec("copy", "true") })
+			b.remove("copy")
+
+			// Only this one reads its pages from the store. The others find a checkpoint in memory, as the baseline does.
+			forkOfOlder.time(func() { b.write("box/ctl", "fork copy HEAD~1"); b.exec("copy", "true") })
 			b.remove("copy")
 
 			restore.time(func() {
@@ -66,6 +70,7 @@ func BenchmarkGvisor(tb *testing.B) {
 		}
 		atMost("fork"+load.label, fork, restore, 1.5)
 		atMost("fork HEAD"+load.label, forkOfCommit, restore, 1.5)
+		figure("fork HEAD~1"+load.label, slowdown(forkOfOlder, restore))
 	}
 }
 
