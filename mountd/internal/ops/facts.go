@@ -18,7 +18,7 @@ import (
 const (
 	recordedFields = `name id ref target snapshot_id if_head branch job session conversation_id signal path paths file dir folder
 		remote source destination url repo_url format image backend net capabilities workspace persist harness model
-		rules host guest sandboxes behavior request_id action fingerprint before as user prefix keep good bad`
+		rules host guest sandboxes behavior request_id action fingerprint before as also user prefix keep good bad`
 	recordedKeys = `image backend cpus memory disk capabilities net autocommit idle ttl on_ttl timeout guest_api workspace include persist
 		git branch base depth push harness model approval network max_turns user`
 )

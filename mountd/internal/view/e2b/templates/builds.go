@@ -2,6 +2,7 @@ package templates
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
@@ -38,6 +39,7 @@ type oneBuild struct {
 	images       []string
 	keys         wire.Keys
 	progress     progress
+	cancel       context.CancelCauseFunc // once it is under way; guarded by the builds' mu
 }
 
 type buildRequest struct {
@@ -92,17 +94,29 @@ func (s *builds) remember(b *oneBuild) {
 	defer s.mu.Unlock()
 	s.all = append(s.all, b)
 	if len(s.all) > maxRemembered {
-		oldest := slices.IndexFunc(s.all, func(b *oneBuild) bool { return b.progress.current() != building })
-		s.all = slices.Delete(s.all, oldest, oldest+1)
+		s.forgetOne()
 	}
 }
 
-// find shows a build only to its own key, and to those that may do anything.
+// forgetOne takes the oldest of the key that has the most, so that no key crowds out another's. The caller holds mu.
+func (s *builds) forgetOne() {
+	idle := slices.DeleteFunc(slices.Clone(s.all), func(b *oneBuild) bool { return b.progress.current() == building })
+	counts := map[string]int{}
+	for _, b := range idle {
+		counts[b.key]++
+	}
+	oldest := slices.MaxFunc(idle, func(a, b *oneBuild) int { return cmp.Compare(counts[a.key], counts[b.key]) })
+	s.all = slices.DeleteFunc(s.all, func(b *oneBuild) bool { return b == oldest })
+}
+
+// isFor is true of a build's own key, and of those that may do anything.
+func (b *oneBuild) isFor(c *call.Call) bool { return b.key == c.Key.ID || c.Key.Unlimited() }
+
 func (s *builds) find(c *call.Call) (*oneBuild, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	id := c.R.PathValue("build")
-	at := slices.IndexFunc(s.all, func(b *oneBuild) bool { return b.id == id && (b.key == c.Key.ID || c.Key.Unlimited()) })
+	at := slices.IndexFunc(s.all, func(b *oneBuild) bool { return b.id == id && b.isFor(c) })
 	if at < 0 {
 		return nil, fs.Errorf(syscall.ENOENT, "the build %.80q was not found; the daemon remembers the last %d since it started", id, maxRemembered)
 	}
@@ -121,10 +135,18 @@ func (s *builds) start(c *call.Call) error {
 	if err := s.begin(b); err != nil {
 		return err
 	}
-	if err := s.run(c, b, body); err != nil {
+	ctx, cancel := context.WithCancelCause(c.Key.Life())
+	work, err := s.prepare(ctx, c, b, body)
+	if err != nil {
+		cancel(nil)
 		b.progress.end(err)
 		return err
 	}
+	s.supersede(c, b, cancel)
+	go func() {
+		defer cancel(nil)
+		b.progress.end(work())
+	}()
 	return c.Send(http.StatusAccepted, nil)
 }
 
@@ -143,28 +165,40 @@ func (s *builds) begin(b *oneBuild) error {
 	return b.progress.begin()
 }
 
-// run returns once the build is under way. That lasts beyond the request, unless its key is revoked.
-func (s *builds) run(c *call.Call, b *oneBuild, body definition) error {
+// supersede ends the earlier builds of b's images, as E2B does. The SDKs have no
+// other way to end one, and b would wait for ever behind a step that hangs.
+func (s *builds) supersede(c *call.Call, b *oneBuild, cancel context.CancelCauseFunc) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, other := range s.all {
+		if other.cancel != nil && other.isFor(c) && slices.ContainsFunc(other.images, func(name string) bool { return slices.Contains(b.images, name) }) {
+			other.cancel(fs.Errorf(syscall.ECANCELED, "a newer build of the template %s has taken this one's place", b.template))
+		}
+	}
+	b.cancel = cancel
+}
+
+// prepare does all that can refuse a build. Its work lasts beyond the request, until ctx ends.
+func (s *builds) prepare(ctx context.Context, c *call.Call, b *oneBuild, body definition) (work func() error, err error) {
 	recipe, err := body.recipe(c)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	builder, err := ops.Ask(c.Key.Life(), c.Do(), ops.Build{Recipe: recipe, Also: b.images[1:], ID: b.id,
+	builder, err := ops.Ask(ctx, c.Do(), ops.Build{Recipe: recipe, Also: b.images[1:], ID: b.id,
 		Build: wire.Build{Name: b.images[0], NoCache: body.Force, Start: body.StartCmd, Ready: body.ReadyCmd, Keys: b.keys}})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	files, err := s.uploads.open(b.key, body.hashes())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	go func() {
-		context := files.context()
-		defer context.Close()
-		_, err := builder(context, b.progress.add)
-		b.progress.end(err)
-	}()
-	return nil
+	return func() error {
+		joined := files.context()
+		defer joined.Close()
+		_, err := builder(joined, b.progress.add)
+		return err
+	}, nil
 }
 
 func (s *builds) status(c *call.Call) error {

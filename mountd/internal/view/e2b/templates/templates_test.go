@@ -13,6 +13,7 @@ import (
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/e2b"
 	"harness/mountd/internal/view/e2b/e2btest"
+	"harness/vmm/inprocess"
 )
 
 type object = map[string]any
@@ -49,8 +50,12 @@ type status struct {
 	Reason          struct{ Message, Step string }
 }
 
-func (s site) build(path string, definition object) (ended status) {
+func (s site) build(path string, definition object) status {
 	s.Expect(http.StatusAccepted, "POST", "/v2"+path, definition, nil)
+	return s.await(path)
+}
+
+func (s site) await(path string) (ended status) {
 	for s.Expect(http.StatusOK, "GET", path+"/status", nil, &ended); ended.Status == "building"; time.Sleep(10 * time.Millisecond) {
 		s.Expect(http.StatusOK, "GET", path+"/status", nil, &ended)
 	}
@@ -135,6 +140,52 @@ func TestWhatCannotBeBuiltIsRefusedByName(t *testing.T) {
 		t.Errorf("a folder of the host as the base: %+v", ended)
 	}
 	s.hasImages()
+}
+
+func TestANewBuildEndsOneThatHangs(t *testing.T) {
+	owner := newSite(t)
+	limited := owner.withKey(token.Rights{Sandboxes: []string{"app"}})
+	for _, test := range []struct {
+		by   site
+		name string
+		ends bool
+	}{
+		{limited, "app", false},
+		{owner, "app:v1", false},
+		{owner, "app", true},
+	} {
+		boot := owner.VMM.Hold(inprocess.Boot)
+		hung, newer := owner.request("app"), test.by.request(test.name)
+		owner.Expect(http.StatusAccepted, "POST", "/v2"+hung, object{"fromTemplate": "busybox", "startCmd": "true"}, nil)
+		<-boot.Reached()
+		test.by.Expect(http.StatusAccepted, "POST", "/v2"+newer, object{"fromTemplate": "busybox"}, nil)
+		boot.Release(nil)
+		if ended := owner.await(hung); strings.Contains(ended.Reason.Message, "a newer build") != test.ends {
+			t.Errorf("after a build of %s: %+v", test.name, ended)
+		}
+		if ended := owner.await(newer); ended.Status != "ready" {
+			t.Errorf("the build of %s: %+v", test.name, ended)
+		}
+	}
+}
+
+func TestNoKeyCrowdsOutAnothersBuildsOrUploads(t *testing.T) {
+	s := newSite(t)
+	waiting, hash := s.request("app"), strings.Repeat("a", 64)
+	s.upload(hash, strings.NewReader("files"), http.StatusOK)
+	greedy := s.withKey(token.Rights{Sandboxes: []string{"box"}})
+	first := greedy.request("box")
+	for range 128 {
+		greedy.request("box")
+	}
+	for _, digit := range "12345" {
+		greedy.upload(strings.Repeat(string(digit), 64), bytes.NewReader(make([]byte, uploadLimit)), http.StatusOK)
+	}
+	greedy.Expect(http.StatusNotFound, "GET", first+"/status", nil, nil)
+	s.Expect(http.StatusOK, "GET", waiting+"/status", nil, nil)
+	if !s.link(hash).Present {
+		t.Error("the upload is gone")
+	}
 }
 
 func (s site) link(hash string) (link struct {

@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -29,22 +30,22 @@ type uploads struct {
 	dir  string
 	room int64
 
-	mu       sync.Mutex
-	kept     []*upload // the one used last is at the end
-	taken    int64     // by those, and by the ones that are arriving
-	arriving int
+	mu    sync.Mutex
+	kept  []*upload        // the one used last is at the end
+	taken int64            // by those, and by the ones that are arriving
+	byKey map[string]int64 // the same
 }
 
 // An upload is known only to its key, as nothing can check the hash that the SDK gives.
 type upload struct {
 	key, hash string
 	path      string
-	size      int64
+	takes     int64 // of the room
 	expiry    *time.Timer
 }
 
 func newUploads(config call.Config) *uploads {
-	return &uploads{dir: config.Host.ScratchDir(), room: config.Upload}
+	return &uploads{dir: config.Host.ScratchDir(), room: config.Upload, byKey: map[string]int64{}}
 }
 
 var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -72,9 +73,21 @@ func (u *uploads) use(key, hash string) *upload {
 func (u *uploads) drop(up *upload) {
 	if at := slices.Index(u.kept, up); at >= 0 {
 		up.expiry.Stop()
-		u.kept, u.taken = slices.Delete(u.kept, at, at+1), u.taken-up.size
-		_ = os.Remove(up.path) // the next daemon clears the folder
+		u.kept = slices.Delete(u.kept, at, at+1)
+		u.discard(up)
 	}
+}
+
+// discard is for one that is not kept. The caller holds mu.
+func (u *uploads) discard(up *upload) {
+	u.charge(up, -up.takes)
+	_ = os.Remove(up.path) // the next daemon clears the folder
+}
+
+func (u *uploads) charge(up *upload, size int64) {
+	up.takes += size
+	u.taken += size
+	u.byKey[up.key] += size
 }
 
 func (u *uploads) describe(c *call.Call) error {
@@ -89,24 +102,19 @@ func (u *uploads) describe(c *call.Call) error {
 }
 
 func (u *uploads) receive(c *call.Call) error {
-	up, most := &upload{key: c.Key.ID, hash: c.R.PathValue("hash")}, c.R.ContentLength
-	switch largest := u.room / largestShare; {
-	case most > largest:
+	up, largest := &upload{key: c.Key.ID, hash: c.R.PathValue("hash")}, u.room/largestShare
+	if c.R.ContentLength > largest {
 		return &http.MaxBytesError{Limit: largest}
-	case most < 0:
-		most = largest
 	}
 	if err := errors.Join(checkHash(up.hash), c.Host.Store.Room()); err != nil {
 		return err
 	}
-	if err := u.reserve(most); err != nil {
-		return err
-	}
-	err := up.fill(u.dir, http.MaxBytesReader(c.W, c.R.Body, most))
+	err := u.fill(up, http.MaxBytesReader(c.W, c.R.Body, largest))
 	u.mu.Lock()
-	u.taken, u.arriving = u.taken-most, u.arriving-1
 	if err == nil {
 		u.keep(up)
+	} else {
+		u.discard(up)
 	}
 	u.mu.Unlock()
 	if err != nil {
@@ -115,18 +123,24 @@ func (u *uploads) receive(c *call.Call) error {
 	return c.Send(http.StatusOK, nil)
 }
 
-// reserve makes room by dropping the uploads that were used longest ago.
-func (u *uploads) reserve(size int64) error {
+// grow makes room for an upload that has reached a size. The key that takes the
+// most gives way, with what it used longest ago, so no key crowds out another's.
+func (u *uploads) grow(up *upload, size int64) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for u.taken+size > u.room || len(u.kept)+u.arriving >= maxUploads {
-		if len(u.kept) == 0 {
+	u.charge(up, max(size, u.room/maxUploads)-up.takes)
+	for u.taken > u.room {
+		var first *upload
+		if len(u.kept) > 0 {
+			first = slices.MaxFunc(u.kept, func(a, b *upload) int { return cmp.Compare(u.byKey[a.key], u.byKey[b.key]) })
+		}
+		if first == nil || u.byKey[first.key] < u.byKey[up.key] {
+			u.charge(up, -up.takes)
 			return call.WithStatus(http.StatusTooManyRequests,
 				fs.Errorf(syscall.EAGAIN, "other uploads are taking all %s of their room; try again when they are done", sandbox.FormatSize(u.room)))
 		}
-		u.drop(u.kept[0])
+		u.drop(first)
 	}
-	u.taken, u.arriving = u.taken+size, u.arriving+1
 	return nil
 }
 
@@ -138,20 +152,27 @@ func (u *uploads) keep(up *upload) {
 		defer u.mu.Unlock()
 		u.drop(up)
 	})
-	u.kept, u.taken = append(u.kept, up), u.taken+up.size
+	u.kept = append(u.kept, up)
 }
 
-func (up *upload) fill(dir string, body io.Reader) error {
-	file, err := os.CreateTemp(dir, "upload")
+// fill takes room as the bytes arrive, so a length that is only promised drops nothing.
+func (u *uploads) fill(up *upload, body io.Reader) error {
+	if err := u.grow(up, 0); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(u.dir, "upload")
 	if err != nil {
 		return err
 	}
 	up.path = file.Name()
-	up.size, err = io.Copy(file, body)
-	if err = errors.Join(err, file.Close()); err != nil {
-		_ = os.Remove(up.path) // the first error matters more
+	const piece = 1 << 20
+	for size, n := int64(0), int64(piece); err == nil && n == piece; {
+		if n, err = io.Copy(file, io.LimitReader(body, piece)); err == nil {
+			size += n
+			err = u.grow(up, size)
+		}
 	}
-	return err
+	return errors.Join(err, file.Close())
 }
 
 // open returns the files of a key's uploads.
