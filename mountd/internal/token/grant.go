@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -24,4 +25,9 @@ func (s *Store) FindGrant(grant, subject string) *Token {
 		}
 	}
 	return nil
+}
+
+// IsSecret reports whether a text is a token's secret, or may be one of its grants.
+func (s *Store) IsSecret(text string) bool {
+	return s.Find(text) != nil || slices.ContainsFunc(s.List(), func(t *Token) bool { return strings.HasPrefix(text, t.ID+".") })
 }

@@ -1,11 +1,14 @@
 package e2b_test
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -121,18 +124,46 @@ func TestAKeyHasATokensLimits(t *testing.T) {
 	limited.wantListed("", second, first)
 }
 
+// wantOneRate sends each request thrice to a site whose rate is 1, and wants no more
+// to pass than one account has had room for since began.
+func (s site) wantOneRate(began time.Time, path string, headers ...http.Header) {
+	s.t.Helper()
+	const burst = 2
+	passed := 0
+	for _, header := range slices.Repeat(headers, 3) {
+		response, _ := s.Request(header, "GET", path, nil)
+		if response.StatusCode != http.StatusTooManyRequests || response.Header.Get("Retry-After") == "" {
+			passed++
+		}
+	}
+	if most := burst + int(time.Since(began).Seconds()); passed > most {
+		s.t.Errorf("%d requests passed, want at most %d", passed, most)
+	}
+}
+
 func TestAKeyAndItsAccessTokensShareARate(t *testing.T) {
 	s := newSite(t, func(c *e2b.Config) { c.Rates = web.NewRates(1) })
 	made := s.create(nil)
-	header := http.Header{"E2b-Sandbox-Id": {made.SandboxID}, "X-Access-Token": {made.EnvdAccessToken}}
-	for _, header := range []http.Header{header, {"X-Api-Key": {s.Key}}} {
-		path := "/health"
-		if header.Get("X-Api-Key") != "" {
-			path = made.path("")
-		}
-		s.eventually("a refusal", func() bool {
-			response, _ := s.Request(header, "GET", path, nil)
-			return response.StatusCode == http.StatusTooManyRequests && response.Header.Get("Retry-After") != ""
-		})
+	s.wantOneRate(time.Now(), made.path(""), http.Header{"E2b-Sandbox-Id": {made.SandboxID}, "X-Access-Token": {made.EnvdAccessToken}}, http.Header{"X-Api-Key": {s.Key}})
+}
+
+func TestStrangersHaveARate(t *testing.T) {
+	s := newSite(t, func(c *e2b.Config) { c.Rates = web.NewRates(1) })
+	s.wantOneRate(time.Now(), "/sandboxes", http.Header{}, http.Header{"E2b-Sandbox-Id": {"box"}}, http.Header{"E2b-Sandbox-Id": {"box"}, "E2b-Sandbox-Port": {"80"}})
+}
+
+func TestAStalledBodyKeepsNobodyFromASandbox(t *testing.T) {
+	s := newSite(t)
+	made := s.create(nil)
+	reader, _ := s.withKey(token.Rights{ReadOnly: true})
+	stalled, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(s.URL, "http://"))
+	s.Must(err)
+	defer stalled.Close()
+	_, err = fmt.Fprintf(stalled, "POST %s HTTP/1.1\r\nHost: localhost\r\nX-API-Key: %s\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n", made.path("/connect"), reader.Key)
+	s.Must(err)
+	// The server says this once it has begun to read the body.
+	if line, err := bufio.NewReader(stalled).ReadString('\n'); !strings.Contains(line, "100 Continue") {
+		t.Fatalf("got %q, %v", line, err)
 	}
+	s.Expect(http.StatusNoContent, "POST", made.path("/timeout"), object{"timeout": 600}, nil)
 }

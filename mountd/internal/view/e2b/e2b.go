@@ -149,8 +149,11 @@ func (s *Server) count(c *call.Call, account string) error {
 	return nil
 }
 
-// turnAway records that a stranger was refused, and returns err.
+// turnAway records that a stranger was refused, and returns err, unless that address calls too often.
 func (s *Server) turnAway(c *call.Call, sandbox string, err error) error {
+	if err := s.count(c, "address "+addressOf(c.R)); err != nil {
+		return err
+	}
 	s.Ops.Refused(ops.Caller{}.Called("stranger:"+addressOf(c.R)), nil, sandbox, err)
 	return err
 }

@@ -9,11 +9,13 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"harness/fs"
 	"harness/mountd/internal/ops"
+	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/e2b/call"
 )
 
@@ -79,7 +81,7 @@ func (s *Server) serveGuest(c *call.Call, to destination) error {
 	case err != nil:
 		return err
 	case to.port != envdPort:
-		return proxy(c, to.port, described.Labels[hostMaskLabel])
+		return s.proxy(c, to.port, described.Labels[hostMaskLabel])
 	case c.R.URL.Path == "/health":
 		return c.Send(http.StatusNoContent, nil)
 	}
@@ -88,7 +90,7 @@ func (s *Server) serveGuest(c *call.Call, to destination) error {
 }
 
 // proxy passes a request on to the guest, without the tokens that let it in.
-func proxy(c *call.Call, port uint16, hostMask string) error {
+func (s *Server) proxy(c *call.Call, port uint16, hostMask string) error {
 	dial, err := call.Ask(c, ops.Proxy{On: c.On(), Port: port})
 	if err != nil {
 		return err
@@ -101,13 +103,7 @@ func proxy(c *call.Call, port uint16, hostMask string) error {
 			if hostMask != "" {
 				r.Out.Host = strings.ReplaceAll(hostMask, "${PORT}", fmt.Sprint(port))
 			}
-			for _, name := range []string{accessHeader, trafficHeader} {
-				r.Out.Header.Del(name)
-			}
-			// The name is also a usual one for the keys of the guest's own server.
-			if r.In.Header.Get(sandboxHeader) != "" && strings.HasPrefix(r.In.Header.Get("X-API-Key"), "e2b_") {
-				r.Out.Header.Del("X-API-Key")
-			}
+			withoutSecrets(r.Out.Header, s.Tokens)
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) {
 			// The SDKs know this refusal by the words "port is not open".
@@ -118,4 +114,14 @@ func proxy(c *call.Call, port uint16, hostMask string) error {
 		}}
 	proxy.ServeHTTP(c.W, c.R)
 	return err
+}
+
+// withoutSecrets goes by the values, as the guest's own servers often use these names for theirs.
+func withoutSecrets(header http.Header, tokens *token.Store) {
+	header.Del(trafficHeader)
+	for _, name := range []string{accessHeader, "X-API-Key"} {
+		if slices.ContainsFunc(header.Values(name), tokens.IsSecret) {
+			header.Del(name)
+		}
+	}
 }

@@ -1,7 +1,10 @@
 package e2b
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"io"
 	"net/http"
 	"syscall"
 	"time"
@@ -64,6 +67,12 @@ func (s *Server) inTurn(serve func(*call.Call) error) func(*call.Call) error {
 		if err != nil {
 			return err
 		}
+		// A client that stalls in its body must not keep others from renewing the timeout.
+		var body json.RawMessage
+		if err := c.Read(&body); err != nil {
+			return err
+		}
+		c.R.Body = io.NopCloser(bytes.NewReader(body))
 		release, err := s.turns.Take(c.R.Context(), box.ID)
 		if err != nil {
 			return err

@@ -78,10 +78,11 @@ func (o outbound) policy(usual string, internet *bool) (string, error) {
 	}
 	policy, err := egress.ParsePolicy(usual)
 	everything := netip.MustParsePrefix(allTraffic)
+	deniesAll := !isNotFalse(internet) || slices.Contains(denied, everything)
 	switch {
-	case err != nil || slices.Contains(allowed, everything) || slices.Contains(names, "*"):
+	case err != nil || slices.Contains(allowed, everything) || deniesAll && slices.Contains(names, "*"):
 		return "", err
-	case !isNotFalse(internet) || slices.Contains(denied, everything):
+	case deniesAll:
 		policy.Mode, policy.Allow = egress.None, nil
 		return withRules(policy, egress.Policy.Allowing, o.AllowOut)
 	case len(names) > 0:
@@ -94,11 +95,17 @@ func (o outbound) policy(usual string, internet *bool) (string, error) {
 	var rules []string
 	for _, prefix := range denied {
 		rules = appendWithout(rules, prefix, allowed)
+		if len(rules) > maxPieces {
+			return "", fs.Errorf(syscall.E2BIG, "allowOut cuts denyOut into more than %d ranges; give fewer, or put %s in denyOut", maxPieces, allTraffic)
+		}
 	}
 	return withRules(policy, egress.Policy.Denying, rules)
 }
 
-const maxRanges = 1024
+const (
+	maxRanges = 1024
+	maxPieces = 4096 // one address cuts an IPv6 range into as many as 128
+)
 
 func withRules(policy egress.Policy, add func(egress.Policy, egress.Rule) (egress.Policy, error), rules []string) (string, error) {
 	for _, text := range rules {

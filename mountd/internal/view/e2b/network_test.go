@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ func TestPolicyOfOutbound(t *testing.T) {
 		{"none", "", "192.0.2.1", "none,!192.0.2.1"},
 		{"public", "public", "0.0.0.0/0", "list,public."},
 		{"public", "a.test", "", "error"},
+		{"public", "*", "192.0.2.1", "error"},
 		{"public", "a.test,public", "0.0.0.0/0", "error"},
 	} {
 		got, err := outbound{AllowOut: strings.Fields(c.allow), DenyOut: strings.Fields(c.deny)}.policy(c.usual, nil)
@@ -29,6 +31,16 @@ func TestPolicyOfOutbound(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%+v gives %q, %v", c, got, err)
 		}
+	}
+}
+
+func TestTooManyPiecesAreRefusedBeforeAllAreMade(t *testing.T) {
+	asked := outbound{DenyOut: slices.Repeat([]string{"::/0"}, maxRanges/2)}
+	for i := range maxRanges / 2 {
+		asked.AllowOut = append(asked.AllowOut, fmt.Sprintf("2001:db8:%x::1", i))
+	}
+	if _, err := asked.policy("public", nil); err == nil || !strings.Contains(err.Error(), "cuts denyOut") {
+		t.Errorf("got %v", err)
 	}
 }
 
