@@ -32,6 +32,8 @@ type Options struct {
 	// Staging starts the VMM of a checkout or a fork early, as QEMU does. With
 	// Spare, that leaves a standby.
 	Staging bool
+	// Wrap, if set, stands between the host and the back end.
+	Wrap func(vmm.Backend) vmm.Backend
 	// FromBackup has the host take its home for a backup.
 	FromBackup bool
 	// Extensions builds features on a host that has not started yet.
@@ -68,6 +70,9 @@ func (e *Env) start() {
 	var backend vmm.Backend = e.VMM
 	if e.Staging {
 		backend = inprocess.Staging{Backend: e.VMM}
+	}
+	if e.Wrap != nil {
+		backend = e.Wrap(backend)
 	}
 	keep := cmp.Or(e.KeepRemoved, sandbox.DefaultKeepRemoved)
 	if e.KeepNothing {
