@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"harness/mountd"
 	"harness/mountd/client"
 	"harness/mountd/image"
+	"harness/mountd/wire"
 )
 
 func setupCommand() command {
@@ -24,8 +26,37 @@ It also fetches Firecracker, on a host that has KVM.`,
 			if err != nil {
 				return err
 			}
-			return mountd.Setup(c.ctx(), home, c.args, os.Stderr)
+			if err := mountd.Setup(c.ctx(), home, c.args, os.Stderr); err != nil || !slices.Contains(c.args, image.Interpreter) {
+				return err
+			}
+			return setUpInterpreter(c, client.Local(home.Dir))
 		}}
+}
+
+// setUpInterpreter has the daemon build the running template, which takes longer than
+// an SDK waits for its first sandbox. A daemon that it started would be in the way of
+// harness mount, so it ends that, unless a sandbox runs there.
+func setUpInterpreter(c *call, daemon *client.Client) error {
+	program, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	_, absent := daemon.Sandboxes(c.ctx())
+	if err := daemon.StartDaemon(c.ctx(), []string{program, daemonCommand().name}); err != nil {
+		return err
+	}
+	fmt.Fprintf(os.Stderr, "starting the Jupyter kernel of %s, and saving it\n", image.Interpreter)
+	// The ttl removes it if this command is interrupted.
+	first, err := daemon.Create(c.ctx(), wire.Create{Image: image.Interpreter, Keys: wire.Keys{"ttl": {"1m"}}})
+	if err == nil {
+		_, err = daemon.Purge(c.ctx(), first.ID)
+	}
+	others, listErr := daemon.Sandboxes(c.ctx())
+	if absent == nil || listErr != nil || slices.ContainsFunc(others, func(s wire.Sandbox) bool { return s.State == "running" }) {
+		return err
+	}
+	_, unsaved := daemon.Shutdown(c.ctx())
+	return errors.Join(err, unsaved)
 }
 
 func doctorCommand() command {
