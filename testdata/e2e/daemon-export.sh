@@ -115,6 +115,7 @@ cd "$H/box"
 is "$(cut -d' ' -f3 log) $(cat fs/root/note) $(count) $(guest 'echo ${TOKEN-unset}') $(key share)" "one one $pid 2 unset "
 
 # A pull from a damaged remote changes nothing, and a sound one then goes through.
+echo gc >"$H/ctl" # the refused imports may have left all that it needs
 harness remote add disk "$WORK/small disk"
 cp -a "$WORK/small disk/packs" "$WORK/sound"
 for pack in "$WORK/small disk/packs"/*; do head -c "$(stat -c %s "$pack")" /dev/zero >"$WORK/zeros" && cp "$WORK/zeros" "$pack"; done

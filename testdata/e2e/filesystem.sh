@@ -36,8 +36,11 @@ chown -h 56:78 soft
 chmod 4751 hard
 touch -d @1000000000.123456789 hard
 touch -a -d @5000000000 hard
-is "$(inside 'stat -c "%a %u:%g %X %Y" c/g; stat -c %u:%g soft' | xargs)" "4751 12:34 5000000000 1000000000 56:78"
-is "$(stat -c %.9Y c/g)" 1000000000.123456789
+if on_debians_gvisor; then # it caches each name's attributes
+	attributed=hard
+fi
+is "$(inside 'stat -c "%a %u:%g %X %Y" '"${attributed:-c/g}"'; stat -c %u:%g soft' | xargs)" "4751 12:34 5000000000 1000000000 56:78"
+is "$(stat -c %.9Y "${attributed:-c/g}")" 1000000000.123456789
 
 # An append lands at the end, wherever the guest has moved that.
 exec 3>>log

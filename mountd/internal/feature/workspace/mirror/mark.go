@@ -82,6 +82,10 @@ func (l *ledger) mark(ctx context.Context, pair *Pair, p position) error {
 	if err == nil {
 		err = marker.SetXattr(ctx, markName, []byte(name), 0)
 	}
+	// Debian's runsc sets no attribute. State.Mark then stands in, until a checkout.
+	if errors.Is(err, syscall.ENOTSUP) {
+		err = nil
+	}
 	if err == nil {
 		pair.State.Mark = name
 	}
