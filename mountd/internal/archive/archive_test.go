@@ -47,7 +47,7 @@ func TestPathsMeanWhatTheyDoInTheGuest(t *testing.T) {
 	_, root := newGuest(t)
 	for name, want := range map[string]string{"/bin/sh": "/usr/bin/sh", "/bin": "/bin", "/bin/": "/usr/bin", "/bin/..": "/usr",
 		"/root/up/bin/sh": "/usr/bin/sh", "/root/../../..": "/", "/root/.": "/root"} {
-		if source, err := Find(t.Context(), root, name); err != nil || source.top.path != want {
+		if source, err := Find(t.Context(), root, name); err != nil || source.top.Path != want {
 			t.Errorf("%s: got %+v, %v; want %s", name, source.top, err, want)
 		}
 	}

@@ -7,30 +7,31 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
-func makeNode(ctx context.Context, dir *place, name string, spec fs.Spec) (fs.Node, error) {
-	maker, err := as[fs.Maker](dir.node)
+func makeNode(ctx context.Context, dir *place.Place, name string, spec fs.Spec) (fs.Node, error) {
+	maker, err := place.As[fs.Maker](dir.Node)
 	if err != nil {
 		return nil, err
 	}
 	return maker.Make(ctx, name, spec)
 }
 
-func remove(ctx context.Context, dir *place, name string) error {
-	remover, err := as[fs.Remover](dir.node)
+func remove(ctx context.Context, dir *place.Place, name string) error {
+	remover, err := place.As[fs.Remover](dir.Node)
 	if err != nil {
 		return err
 	}
 	return remover.Remove(ctx, name, false)
 }
 
-func rename(ctx context.Context, dir *place, name, newName string) error {
-	renamer, err := as[fs.Renamer](dir.node)
+func rename(ctx context.Context, dir *place.Place, name, newName string) error {
+	renamer, err := place.As[fs.Renamer](dir.Node)
 	if err != nil {
 		return err
 	}
-	return renamer.Rename(ctx, name, dir.node, newName)
+	return renamer.Rename(ctx, name, dir.Node, newName)
 }
 
 func write(ctx context.Context, handle fs.Handle, p []byte, offset int64) error {
@@ -52,7 +53,7 @@ func write(ctx context.Context, handle fs.Handle, p []byte, offset int64) error 
 }
 
 func stamp(ctx context.Context, node fs.Node, change fs.Change) error {
-	changer, err := as[fs.Changer](node)
+	changer, err := place.As[fs.Changer](node)
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,10 @@
+// Package archive carries files between a tar stream and a guest's tree, with
+// their modes, times and link targets. Paths mean what they mean in the guest:
+// no link or name leads out of the tree that is given. They start at its root.
 package archive
 
 import (
 	"archive/tar"
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 const (
@@ -22,7 +25,7 @@ const (
 
 // A Source is a file or a folder to be packed.
 type Source struct {
-	top *place
+	top *place.Place
 	// Live is for a running guest. Below the top, its /dev is then packed empty,
 	// as is any folder whose listing gives EREMOTE, such as /proc.
 	Live bool
@@ -30,7 +33,7 @@ type Source struct {
 
 // Find looks for a source. A link in last place is itself the source.
 func Find(ctx context.Context, root fs.Dir, name string) (Source, error) {
-	top, err := find(ctx, root, name, false)
+	top, err := place.Find(ctx, root, name, false)
 	return Source{top: top}, err
 }
 
@@ -41,7 +44,7 @@ func (s Source) Pack(ctx context.Context, w io.Writer, name string) error {
 	return packer{archive: tar.NewWriter(w), buffer: make([]byte, bufferSize), source: s}.pack(ctx, w, s.top, name)
 }
 
-func (p packer) pack(ctx context.Context, w io.Writer, top *place, name string) error {
+func (p packer) pack(ctx context.Context, w io.Writer, top *place.Place, name string) error {
 	err := p.add(ctx, top, name)
 	if err == nil {
 		return p.archive.Close()
@@ -59,67 +62,67 @@ type packer struct {
 	linked  map[uint64]string // the first name of each inode; nil except in PackRoot
 }
 
-func (p packer) add(ctx context.Context, at *place, name string) (err error) {
-	header := &tar.Header{Name: name, Format: tar.FormatPAX, Mode: int64(at.attr.Mode & permissions),
-		Uid: int(at.attr.UID), Gid: int(at.attr.GID), ModTime: at.attr.Mtime, AccessTime: at.attr.Atime}
+func (p packer) add(ctx context.Context, at *place.Place, name string) (err error) {
+	header := &tar.Header{Name: name, Format: tar.FormatPAX, Mode: int64(at.Attr.Mode & permissions),
+		Uid: int(at.Attr.UID), Gid: int(at.Attr.GID), ModTime: at.Attr.Mtime, AccessTime: at.Attr.Atime}
 	if p.linked != nil {
 		if err := p.describeFully(ctx, at, header); err != nil {
-			return about(at.path, err)
+			return place.About(at.Path, err)
 		}
 		if header.Typeflag == tar.TypeLink {
 			return p.archive.WriteHeader(header)
 		}
 	}
-	switch at.attr.Type() {
+	switch at.Attr.Type() {
 	case syscall.S_IFDIR:
 		return p.addFolder(ctx, at, header)
 	case syscall.S_IFREG:
-		return about(at.path, p.addFile(ctx, at, header))
+		return place.About(at.Path, p.addFile(ctx, at, header))
 	case syscall.S_IFLNK:
 		header.Typeflag = tar.TypeSymlink
-		header.Linkname, err = at.target(ctx)
-		if p.linked != nil && isInitsHostname(at.path, header.Linkname) {
+		header.Linkname, err = at.Target(ctx)
+		if p.linked != nil && isInitsHostname(at.Path, header.Linkname) {
 			return nil
 		}
 	case syscall.S_IFIFO:
 		header.Typeflag = tar.TypeFifo
 	case syscall.S_IFCHR, syscall.S_IFBLK:
-		if header.Typeflag = tar.TypeChar; at.attr.Type() == syscall.S_IFBLK {
+		if header.Typeflag = tar.TypeChar; at.Attr.Type() == syscall.S_IFBLK {
 			header.Typeflag = tar.TypeBlock
 		}
-		header.Devmajor, header.Devminor = int64(unix.Major(at.attr.Rdev)), int64(unix.Minor(at.attr.Rdev))
+		header.Devmajor, header.Devminor = int64(unix.Major(at.Attr.Rdev)), int64(unix.Minor(at.Attr.Rdev))
 	default:
 		return nil
 	}
 	if err == nil {
 		err = p.archive.WriteHeader(header)
 	}
-	return about(at.path, err)
+	return place.About(at.Path, err)
 }
 
-func (p packer) addFolder(ctx context.Context, at *place, header *tar.Header) error {
-	dir, err := as[fs.Dir](at.node)
+func (p packer) addFolder(ctx context.Context, at *place.Place, header *tar.Header) error {
+	dir, err := place.As[fs.Dir](at.Node)
 	if err != nil {
-		return about(at.path, err)
+		return place.About(at.Path, err)
 	}
 	entries, err := dir.List(ctx)
-	if p.source.Live && at != p.source.top && isSystems(at.path, err) {
+	if p.source.Live && at != p.source.top && isSystems(at.Path, err) {
 		entries, err = nil, nil
 	}
 	if header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"; err == nil {
 		err = p.archive.WriteHeader(header)
 	}
 	if err != nil {
-		return about(at.path, err)
+		return place.About(at.Path, err)
 	}
 	slices.SortFunc(entries, func(a, b fs.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, entry := range entries {
-		child, err := at.child(ctx, entry.Name)
+		child, err := at.Child(ctx, entry.Name)
 		if fs.Errno(err) == syscall.ENOENT {
 			continue // a live guest removed it just now
 		}
 		if err != nil {
-			return about(at.path+"/"+entry.Name, err)
+			return place.About(at.Path+"/"+entry.Name, err)
 		}
 		if err := p.add(ctx, child, header.Name+entry.Name); err != nil {
 			return err
@@ -131,33 +134,16 @@ func (p packer) addFolder(ctx context.Context, at *place, header *tar.Header) er
 // isSystems reports whether a folder, whose use has given err, is one that a guest's kernel fills.
 func isSystems(path string, err error) bool { return path == "/dev" || errors.Is(err, syscall.EREMOTE) }
 
-func (p packer) addFile(ctx context.Context, at *place, header *tar.Header) error {
-	file, err := as[fs.File](at.node)
-	if err != nil {
-		return err
-	}
-	handle, err := file.Open(ctx, syscall.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer handle.Close()
-	header.Typeflag, header.Size = tar.TypeReg, at.attr.Size
-	if err := p.archive.WriteHeader(header); err != nil {
-		return err
-	}
-	for offset := int64(0); offset < header.Size; {
-		n, err := handle.Read(ctx, p.buffer[:min(header.Size-offset, bufferSize)], offset)
-		if err == nil && n == 0 {
-			err = fs.Errorf(syscall.ESTALE, "it shrank while it was read; copy it again, or from a commit")
-		}
-		// A commit's files never wait, so they do not notice a revoked token.
-		if err = cmp.Or(err, ctx.Err()); err == nil {
-			_, err = p.archive.Write(p.buffer[:n])
-		}
-		if err != nil {
+func (p packer) addFile(ctx context.Context, at *place.Place, header *tar.Header) error {
+	return at.Read(ctx, func(content io.Reader) error {
+		header.Typeflag, header.Size = tar.TypeReg, at.Attr.Size
+		if err := p.archive.WriteHeader(header); err != nil {
 			return err
 		}
-		offset += int64(n)
-	}
-	return nil
+		n, err := io.CopyBuffer(p.archive, io.LimitReader(content, header.Size), p.buffer)
+		if err == nil && n < header.Size {
+			return fs.Errorf(syscall.ESTALE, "it shrank while it was read; copy it again, or from a commit")
+		}
+		return err
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 // PackRoot is Pack for a whole filesystem that stands still. It keeps hard links
@@ -26,26 +27,20 @@ func isInitsHostname(path, target string) bool {
 }
 
 // describeFully adds to a header what only PackRoot keeps.
-func (p packer) describeFully(ctx context.Context, at *place, header *tar.Header) error {
-	if at.attr.Type() == syscall.S_IFREG && at.attr.Nlink > 1 {
-		if first, met := p.linked[at.attr.Ino]; met {
+func (p packer) describeFully(ctx context.Context, at *place.Place, header *tar.Header) error {
+	if at.Attr.Type() == syscall.S_IFREG && at.Attr.Nlink > 1 {
+		if first, met := p.linked[at.Attr.Ino]; met {
 			header.Typeflag, header.Linkname = tar.TypeLink, first
 			return nil
 		}
-		p.linked[at.attr.Ino] = header.Name
+		p.linked[at.Attr.Ino] = header.Name
 	}
-	node, ok := at.node.(fs.XattrReader)
-	if !ok {
-		return nil
-	}
-	names, err := node.ListXattrs(ctx)
-	if len(names) > 0 {
+	pairs, err := at.Xattrs(ctx)
+	if len(pairs) > 0 {
 		header.PAXRecords = map[string]string{}
 	}
-	for i := 0; i < len(names) && err == nil; i++ {
-		var value []byte
-		value, err = node.GetXattr(ctx, names[i])
-		header.PAXRecords["SCHILY.xattr."+names[i]] = string(value)
+	for _, pair := range pairs {
+		header.PAXRecords["SCHILY.xattr."+pair[0]] = pair[1]
 	}
 	return err
 }

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 // Unpack puts an archive's entries into destination, if that is a folder.
@@ -44,7 +45,7 @@ func (u *unpacker) unpack(ctx context.Context, root fs.Dir, destination string) 
 	}
 	for header != nil {
 		if err = u.add(ctx, header); err != nil {
-			err = about(header.Name, err)
+			err = place.About(header.Name, err)
 		} else {
 			u.whole++
 			header, err = u.next()
@@ -62,11 +63,11 @@ type unpacker struct {
 	archive     *tar.Reader
 	buffer      []byte
 	whole       int // entries unpacked
-	base        *place
+	base        *place.Place
 	top, rename string       // if set, the archive's one top entry and what to call it
 	open        []openFolder // each lies below the one before
 	// Entries of one folder come together, so the last one found is kept.
-	last     *place
+	last     *place.Place
 	lastName string
 }
 
@@ -85,7 +86,7 @@ func (u *unpacker) leaveFolders(ctx context.Context, next string) error {
 			break
 		}
 		if err := stamp(ctx, folder.node, folder.stamp); err != nil && !isSystems(folder.path, err) {
-			return about(folder.path, err)
+			return place.About(folder.path, err)
 		}
 		u.open = slices.Delete(u.open, at, at+1)
 	}
@@ -112,16 +113,16 @@ func unreadable(err error) error {
 }
 
 func (u *unpacker) aim(ctx context.Context, root fs.Dir, destination string, first *tar.Header) (err error) {
-	u.base, err = find(ctx, root, destination, true)
-	if err == nil && u.base.isDir() {
+	u.base, err = place.Find(ctx, root, destination, true)
+	if err == nil && u.base.IsDir() {
 		return nil
 	}
-	if err == nil && (u.base.attr.Type() == syscall.S_IFCHR || u.base.attr.Type() == syscall.S_IFBLK) {
+	if err == nil && (u.base.Attr.Type() == syscall.S_IFCHR || u.base.Attr.Type() == syscall.S_IFBLK) {
 		return fs.Errorf(syscall.EINVAL, "%.300q is a device, which a copy would replace; write to it with a command", destination)
 	}
 	u.top = path.Clean(first.Name)
 	if err == nil {
-		u.base, u.rename = u.base.parent, path.Base(u.base.path)
+		u.base, u.rename = u.base.Parent, path.Base(u.base.Path)
 		return nil
 	}
 	if fs.Errno(err) != syscall.ENOENT || strings.HasSuffix(destination, "/") && first.Typeflag != tar.TypeDir {
@@ -129,7 +130,7 @@ func (u *unpacker) aim(ctx context.Context, root fs.Dir, destination string, fir
 	}
 	dir, name := path.Split(strings.TrimRight(destination, "/"))
 	u.rename = name
-	u.base, err = find(ctx, root, dir, true)
+	u.base, err = place.Find(ctx, root, dir, true)
 	return err
 }
 
@@ -152,15 +153,15 @@ func (u *unpacker) local(name string) (string, error) {
 }
 
 // folder finds a folder below the base, and makes those that the archive left out.
-func (u *unpacker) folder(ctx context.Context, name string) (*place, error) {
+func (u *unpacker) folder(ctx context.Context, name string) (*place.Place, error) {
 	if name == u.lastName {
 		return u.last, nil
 	}
-	found, err := u.base.walk(ctx, name+"/", true)
+	found, err := u.base.Walk(ctx, name+"/", true)
 	if fs.Errno(err) == syscall.ENOENT && name != "." {
 		if found, err = u.folder(ctx, path.Dir(name)); err == nil {
 			if _, err = makeNode(ctx, found, path.Base(name), fs.Spec{Mode: syscall.S_IFDIR | 0o755}); err == nil {
-				found, err = found.child(ctx, path.Base(name))
+				found, err = found.Child(ctx, path.Base(name))
 			}
 		}
 	}
@@ -179,8 +180,8 @@ func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
 		dir, err := u.folder(ctx, name)
 		// The folder that is copied into keeps its own mode.
 		if err == nil && name != "." {
-			err = u.leaveFolders(ctx, dir.path)
-			u.open = append(u.open, openFolder{dir.node, dir.path, stampOf(header)})
+			err = u.leaveFolders(ctx, dir.Path)
+			u.open = append(u.open, openFolder{dir.Node, dir.Path, stampOf(header)})
 		}
 		return err
 	}
@@ -204,7 +205,7 @@ func (u *unpacker) add(ctx context.Context, header *tar.Header) error {
 }
 
 // replaceFile keeps the old file until the new one is whole.
-func (u *unpacker) replaceFile(ctx context.Context, dir *place, name string, header *tar.Header) error {
+func (u *unpacker) replaceFile(ctx context.Context, dir *place.Place, name string, header *tar.Header) error {
 	draft := ".harness-" + rand.Text()
 	node, err := u.makeFile(ctx, dir, draft)
 	if err == nil {
@@ -220,13 +221,13 @@ func (u *unpacker) replaceFile(ctx context.Context, dir *place, name string, hea
 }
 
 // discard works even if the client has left, which ends ctx.
-func discard(ctx context.Context, dir *place, name string) {
+func discard(ctx context.Context, dir *place.Place, name string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	_ = remove(ctx, dir, name)
 }
 
-func (u *unpacker) make(ctx context.Context, dir *place, name string, header *tar.Header) (fs.Node, error) {
+func (u *unpacker) make(ctx context.Context, dir *place.Place, name string, header *tar.Header) (fs.Node, error) {
 	spec := fs.Spec{Mode: 0o600, Target: header.Linkname, Rdev: unix.Mkdev(uint32(header.Devmajor), uint32(header.Devminor))}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse:
@@ -247,8 +248,8 @@ func (u *unpacker) make(ctx context.Context, dir *place, name string, header *ta
 	return makeNode(ctx, dir, name, spec)
 }
 
-func (u *unpacker) makeFile(ctx context.Context, dir *place, name string) (fs.Node, error) {
-	creator, err := as[fs.Creator](dir.node)
+func (u *unpacker) makeFile(ctx context.Context, dir *place.Place, name string) (fs.Node, error) {
+	creator, err := place.As[fs.Creator](dir.Node)
 	if err != nil {
 		return nil, err
 	}
@@ -282,18 +283,18 @@ func (u *unpacker) fill() (n int, ended bool, err error) {
 	return n, false, nil
 }
 
-func (u *unpacker) makeHardLink(ctx context.Context, dir *place, name, other string) (fs.Node, error) {
+func (u *unpacker) makeHardLink(ctx context.Context, dir *place.Place, name, other string) (fs.Node, error) {
 	other, err := u.local(other)
 	if err != nil {
 		return nil, err
 	}
-	existing, err := u.base.walk(ctx, other, false)
+	existing, err := u.base.Walk(ctx, other, false)
 	if err != nil {
 		return nil, err
 	}
-	linker, err := as[fs.Linker](dir.node)
+	linker, err := place.As[fs.Linker](dir.Node)
 	if err != nil {
 		return nil, err
 	}
-	return linker.Link(ctx, name, existing.node)
+	return linker.Link(ctx, name, existing.Node)
 }

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 // An Owner is a user and a group.
@@ -29,13 +30,13 @@ func (d Destination) MakeFolder(ctx context.Context) error {
 	return err
 }
 
-func (d Destination) folder(ctx context.Context, name string) (*place, error) {
+func (d Destination) folder(ctx context.Context, name string) (*place.Place, error) {
 	at, missing, err := resolve(ctx, d.Root, name)
 	if err != nil {
 		return nil, err
 	}
-	if !at.isDir() {
-		return nil, about(name, syscall.ENOTDIR)
+	if !at.IsDir() {
+		return nil, place.About(name, syscall.ENOTDIR)
 	}
 	owner := Owner{}
 	if d.Owner != nil {
@@ -47,10 +48,10 @@ func (d Destination) folder(ctx context.Context, name string) (*place, error) {
 			err = setAttr(ctx, node, fs.Change{UID: &owner.UID, GID: &owner.GID})
 		}
 		if err == nil {
-			at, err = at.child(ctx, step)
+			at, err = at.Child(ctx, step)
 		}
 		if err != nil {
-			return nil, about(name, err)
+			return nil, place.About(name, err)
 		}
 	}
 	return at, nil
@@ -76,29 +77,29 @@ type copying struct {
 }
 
 func (c copying) copyMatch(ctx context.Context, from match) error {
-	if c.source.Unpack != nil && from.attr.Type() == syscall.S_IFREG && from.read(ctx, checkArchive) == nil {
-		return about(from.path, from.read(ctx, func(r io.Reader) error { return c.unpack(ctx, r) }))
+	if c.source.Unpack != nil && from.Attr.Type() == syscall.S_IFREG && from.Read(ctx, checkArchive) == nil {
+		return place.About(from.Path, from.Read(ctx, func(r io.Reader) error { return c.unpack(ctx, r) }))
 	}
-	if from.isDir() {
+	if from.IsDir() {
 		dir, err := c.folder(ctx, c.Path)
 		if err != nil {
 			return err
 		}
-		return c.copyContents(ctx, from.place, dir)
+		return c.copyContents(ctx, from.Place, dir)
 	}
 	at, missing, err := resolve(ctx, c.Root, c.Path)
 	if err != nil {
 		return err
 	}
-	folder, name := path.Split(path.Join(at.path, path.Join(missing...)))
-	if strings.HasSuffix(c.Path, "/") || len(missing) == 0 && at.isDir() {
+	folder, name := path.Split(path.Join(at.Path, path.Join(missing...)))
+	if strings.HasSuffix(c.Path, "/") || len(missing) == 0 && at.IsDir() {
 		folder, name = c.Path, from.name
 	}
 	dir, err := c.folder(ctx, folder)
 	if err != nil {
 		return err
 	}
-	return c.copyEntry(ctx, from.place, dir, name)
+	return c.copyEntry(ctx, from.Place, dir, name)
 }
 
 func (c copying) unpack(ctx context.Context, stream io.Reader) error {
@@ -108,19 +109,19 @@ func (c copying) unpack(ctx context.Context, stream io.Reader) error {
 	}
 	defer archive.Close()
 	c.source, c.linked, c.Mode, c.unpacking = Source{Root: archive.root, Pattern: "/"}, map[uint64]fs.Node{}, Mode{}, true
-	return c.copyMatch(ctx, match{place: &place{node: archive.root, attr: archive.root.attr, path: "/"}})
+	return c.copyMatch(ctx, match{Place: &place.Place{Node: archive.root, Attr: archive.root.attr, Path: "/"}})
 }
 
-func (c copying) copyContents(ctx context.Context, from, to *place) error {
+func (c copying) copyContents(ctx context.Context, from, to *place.Place) error {
 	children, err := c.source.children(ctx, from)
 	for i := 0; i < len(children) && err == nil; i++ {
-		err = c.copyEntry(ctx, children[i], to, path.Base(children[i].path))
+		err = c.copyEntry(ctx, children[i], to, path.Base(children[i].Path))
 	}
 	return err
 }
 
-func (c copying) copyEntry(ctx context.Context, from, dir *place, name string) error {
-	if from.isDir() {
+func (c copying) copyEntry(ctx context.Context, from, dir *place.Place, name string) error {
+	if from.IsDir() {
 		return c.copyFolder(ctx, from, dir, name)
 	}
 	err := c.copyFile(ctx, from, dir, name)
@@ -129,58 +130,58 @@ func (c copying) copyEntry(ctx context.Context, from, dir *place, name string) e
 			err = c.copyFile(ctx, from, dir, name)
 		}
 	}
-	return about(path.Join(dir.path, name), err)
+	return place.About(path.Join(dir.Path, name), err)
 }
 
 // clear makes way for an entry. Only an archive's replaces a folder.
-func (c copying) clear(ctx context.Context, dir *place, name string) error {
-	old, err := dir.child(ctx, name)
+func (c copying) clear(ctx context.Context, dir *place.Place, name string) error {
+	old, err := dir.Child(ctx, name)
 	if err != nil {
 		return err
 	}
-	if old.isDir() && !c.unpacking {
+	if old.IsDir() && !c.unpacking {
 		return fs.Errorf(syscall.EISDIR, "it is a folder, and a file cannot replace it")
 	}
-	return old.remove(ctx)
+	return removeAll(ctx, old)
 }
 
-func (c copying) copyFolder(ctx context.Context, from, dir *place, name string) error {
-	entry, inArchive := from.node.(*member)
+func (c copying) copyFolder(ctx context.Context, from, dir *place.Place, name string) error {
+	entry, inArchive := from.Node.(*member)
 	implied := c.unpacking && inArchive && entry.implied
-	to, err := dir.child(ctx, name)
-	if err == nil && !to.isDir() && c.unpacking && !implied {
+	to, err := dir.Child(ctx, name)
+	if err == nil && !to.IsDir() && c.unpacking && !implied {
 		if err := c.clear(ctx, dir, name); err != nil {
-			return about(to.path, err)
+			return place.About(to.Path, err)
 		}
 	}
-	throughLink := err == nil && to.attr.Type() == syscall.S_IFLNK && !c.unpacking
-	if err != nil || !to.isDir() {
+	throughLink := err == nil && to.Attr.Type() == syscall.S_IFLNK && !c.unpacking
+	if err != nil || !to.IsDir() {
 		bare := Destination{Root: c.Root, Owner: c.Owner}
-		if to, err = bare.folder(ctx, path.Join(dir.path, name)); err != nil {
+		if to, err = bare.folder(ctx, path.Join(dir.Path, name)); err != nil {
 			return err
 		}
 	}
 	if err := c.copyContents(ctx, from, to); err != nil || implied || throughLink {
 		return err
 	}
-	return about(to.path, c.stamp(ctx, from, to.node))
+	return place.About(to.Path, c.stamp(ctx, from, to.Node))
 }
 
 // copyFile copies anything but a folder. The error is EEXIST if the name is taken.
-func (c copying) copyFile(ctx context.Context, from, dir *place, name string) (err error) {
+func (c copying) copyFile(ctx context.Context, from, dir *place.Place, name string) (err error) {
 	var node fs.Node
-	if first := c.linked[from.attr.Ino]; first != nil && from.attr.Nlink > 1 {
-		linker, err := as[fs.Linker](dir.node)
+	if first := c.linked[from.Attr.Ino]; first != nil && from.Attr.Nlink > 1 {
+		linker, err := place.As[fs.Linker](dir.Node)
 		if err == nil {
 			_, err = linker.Link(ctx, name, first)
 		}
 		return err
 	}
-	if from.attr.Type() == syscall.S_IFREG {
+	if from.Attr.Type() == syscall.S_IFREG {
 		node, err = c.copyContent(ctx, from, dir, name)
 	} else {
-		spec := fs.Spec{Mode: from.attr.Type() | 0o600, Rdev: from.attr.Rdev}
-		if spec.Target, err = from.target(ctx); err == nil {
+		spec := fs.Spec{Mode: from.Attr.Type() | 0o600, Rdev: from.Attr.Rdev}
+		if spec.Target, err = from.Target(ctx); err == nil {
 			node, err = makeNode(ctx, dir, name, spec)
 		}
 		// A container may make no device. No image keeps them, as /dev is a mount.
@@ -191,14 +192,14 @@ func (c copying) copyFile(ctx context.Context, from, dir *place, name string) (e
 	if err != nil {
 		return err
 	}
-	if from.attr.Nlink > 1 {
-		c.linked[from.attr.Ino] = node
+	if from.Attr.Nlink > 1 {
+		c.linked[from.Attr.Ino] = node
 	}
 	return c.stamp(ctx, from, node)
 }
 
-func (c copying) copyContent(ctx context.Context, from, dir *place, name string) (fs.Node, error) {
-	creator, err := as[fs.Creator](dir.node)
+func (c copying) copyContent(ctx context.Context, from, dir *place.Place, name string) (fs.Node, error) {
+	creator, err := place.As[fs.Creator](dir.Node)
 	if err != nil {
 		return nil, err
 	}
@@ -206,9 +207,9 @@ func (c copying) copyContent(ctx context.Context, from, dir *place, name string)
 	if err != nil {
 		return nil, err
 	}
-	writer, err := as[fs.Writer](handle)
+	writer, err := place.As[fs.Writer](handle)
 	if err == nil {
-		err = from.read(ctx, func(r io.Reader) error {
+		err = from.Read(ctx, func(r io.Reader) error {
 			_, err := io.CopyBuffer(&appender{ctx: ctx, file: writer}, r, c.buffer)
 			return err
 		})
@@ -237,29 +238,29 @@ func (a *appender) Write(p []byte) (written int, err error) {
 }
 
 // stamp sets extended attributes last, since a new owner clears a file's capabilities.
-func (c copying) stamp(ctx context.Context, from *place, node fs.Node) error {
-	change := fs.Change{UID: &from.attr.UID, GID: &from.attr.GID, Mtime: &from.attr.Mtime}
+func (c copying) stamp(ctx context.Context, from *place.Place, node fs.Node) error {
+	change := fs.Change{UID: &from.Attr.UID, GID: &from.Attr.GID, Mtime: &from.Attr.Mtime}
 	if c.Owner != nil {
 		change.UID, change.GID = &c.Owner.UID, &c.Owner.GID
 	}
-	if from.attr.Type() != syscall.S_IFLNK {
-		change.Perm = new(c.Mode.apply(from.attr))
+	if from.Attr.Type() != syscall.S_IFLNK {
+		change.Perm = new(c.Mode.apply(from.Attr))
 	}
 	if err := setAttr(ctx, node, change); err != nil {
 		return err
 	}
-	xattrs, err := from.xattrs(ctx)
+	xattrs, err := from.Xattrs(ctx)
 	for i := 0; i < len(xattrs) && err == nil; i++ {
 		var writer fs.XattrWriter
-		if writer, err = as[fs.XattrWriter](node); err == nil {
+		if writer, err = place.As[fs.XattrWriter](node); err == nil {
 			err = writer.SetXattr(ctx, xattrs[i][0], []byte(xattrs[i][1]), 0)
 		}
 	}
 	return err
 }
 
-func makeNode(ctx context.Context, dir *place, name string, spec fs.Spec) (fs.Node, error) {
-	maker, err := as[fs.Maker](dir.node)
+func makeNode(ctx context.Context, dir *place.Place, name string, spec fs.Spec) (fs.Node, error) {
+	maker, err := place.As[fs.Maker](dir.Node)
 	if err != nil {
 		return nil, err
 	}
@@ -267,7 +268,7 @@ func makeNode(ctx context.Context, dir *place, name string, spec fs.Spec) (fs.No
 }
 
 func setAttr(ctx context.Context, node fs.Node, change fs.Change) error {
-	changer, err := as[fs.Changer](node)
+	changer, err := place.As[fs.Changer](node)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"path"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 // Empty makes the path a folder that holds nothing.
@@ -13,28 +14,28 @@ func (d Destination) Empty(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return dir.empty(ctx)
+	return empty(ctx, dir)
 }
 
-func (p *place) empty(ctx context.Context) error {
-	names, err := p.names(ctx)
+func empty(ctx context.Context, p *place.Place) error {
+	names, err := p.Names(ctx)
 	for i := 0; i < len(names) && err == nil; i++ {
-		var child *place
-		if child, err = p.child(ctx, names[i]); err == nil {
-			err = child.remove(ctx)
+		var child *place.Place
+		if child, err = p.Child(ctx, names[i]); err == nil {
+			err = removeAll(ctx, child)
 		}
 	}
 	return err
 }
 
-// remove removes anything but the root, with all that it holds.
-func (p *place) remove(ctx context.Context) error {
-	remover, err := as[fs.Remover](p.parent.node)
-	if err == nil && p.isDir() {
-		err = p.empty(ctx)
+// removeAll removes anything but the root, with all that it holds.
+func removeAll(ctx context.Context, p *place.Place) error {
+	remover, err := place.As[fs.Remover](p.Parent.Node)
+	if err == nil && p.IsDir() {
+		err = empty(ctx, p)
 	}
 	if err != nil {
 		return err
 	}
-	return remover.Remove(ctx, path.Base(p.path), p.isDir())
+	return remover.Remove(ctx, path.Base(p.Path), p.IsDir())
 }

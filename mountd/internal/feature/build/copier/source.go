@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 // A Source is what one argument of COPY or ADD names.
@@ -26,7 +27,7 @@ type Source struct {
 
 // A match is a file or a folder, and the name that it was found by.
 type match struct {
-	*place
+	*place.Place
 	name string
 }
 
@@ -50,7 +51,7 @@ func (s Source) matches(ctx context.Context) (found []match, err error) {
 		switch {
 		case absent && hasWildcards(s.Pattern):
 		case absent:
-			return nil, about(s.Pattern, syscall.ENOENT)
+			return nil, place.About(s.Pattern, syscall.ENOENT)
 		case err != nil:
 			return nil, err
 		default:
@@ -70,7 +71,7 @@ func (s Source) expand(ctx context.Context, dir, step string) (paths []string, e
 		return nil, fs.Errorf(syscall.EINVAL, "%.200q is a bad pattern; write a [ as [[]", s.Pattern)
 	}
 	at, missing, err := resolve(ctx, s.Root, dir)
-	if fs.Errno(err) == syscall.ENOTDIR || err == nil && (len(missing) > 0 || !at.isDir()) {
+	if fs.Errno(err) == syscall.ENOTDIR || err == nil && (len(missing) > 0 || !at.IsDir()) {
 		return nil, nil
 	}
 	if err != nil {
@@ -78,29 +79,29 @@ func (s Source) expand(ctx context.Context, dir, step string) (paths []string, e
 	}
 	children, err := s.children(ctx, at)
 	for _, child := range children {
-		if matched, _ := path.Match(step, path.Base(child.path)); matched {
-			paths = append(paths, path.Join(dir, path.Base(child.path)))
+		if matched, _ := path.Match(step, path.Base(child.Path)); matched {
+			paths = append(paths, path.Join(dir, path.Base(child.Path)))
 		}
 	}
 	return paths, err
 }
 
 // children lists a folder by name, without its sockets and its litter.
-func (s Source) children(ctx context.Context, dir *place) (children []*place, err error) {
-	names, err := dir.names(ctx)
+func (s Source) children(ctx context.Context, dir *place.Place) (children []*place.Place, err error) {
+	names, err := dir.Names(ctx)
 	if err != nil {
-		return nil, about(dir.path, err)
+		return nil, place.About(dir.Path, err)
 	}
 	for _, name := range names {
-		if slices.Contains(s.Litter, path.Join(dir.path, name)) {
+		if slices.Contains(s.Litter, path.Join(dir.Path, name)) {
 			continue
 		}
-		child, err := dir.child(ctx, name)
+		child, err := dir.Child(ctx, name)
 		if err != nil {
-			return nil, about(path.Join(dir.path, name), err)
+			return nil, place.About(path.Join(dir.Path, name), err)
 		}
-		unwanted := child.attr.Type() == syscall.S_IFSOCK
-		if child.isDir() && slices.Contains(s.Litter, child.path+"/") {
+		unwanted := child.Attr.Type() == syscall.S_IFSOCK
+		if child.IsDir() && slices.Contains(s.Litter, child.Path+"/") {
 			inside, err := s.children(ctx, child)
 			if err != nil {
 				return nil, err
@@ -120,7 +121,7 @@ func (s Source) Digest(ctx context.Context) (string, error) {
 	sum := sha256.New()
 	d := digester{source: s, sum: sum, linked: map[uint64]string{}, buffer: make([]byte, 64<<10)}
 	for i := 0; i < len(found) && err == nil; i++ {
-		err = d.add(ctx, found[i].place, found[i].name)
+		err = d.add(ctx, found[i].Place, found[i].name)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)), err
 }
@@ -132,32 +133,32 @@ type digester struct {
 	buffer []byte
 }
 
-func (d digester) add(ctx context.Context, at *place, name string) error {
-	target, err := at.target(ctx)
+func (d digester) add(ctx context.Context, at *place.Place, name string) error {
+	target, err := at.Target(ctx)
 	if err != nil {
-		return about(at.path, err)
+		return place.About(at.Path, err)
 	}
-	xattrs, err := at.xattrs(ctx)
+	xattrs, err := at.Xattrs(ctx)
 	if err != nil {
-		return about(at.path, err)
+		return place.About(at.Path, err)
 	}
-	fmt.Fprintf(d.sum, "%q %o %d:%d %d %q %q\n", name, at.attr.Mode, at.attr.UID, at.attr.GID, at.attr.Rdev, target, xattrs)
-	if at.attr.Type() == syscall.S_IFREG {
-		fmt.Fprintf(d.sum, "%d %q\n", at.attr.Size, d.linked[at.attr.Ino])
-		if at.attr.Nlink > 1 {
-			d.linked[at.attr.Ino] = name
+	fmt.Fprintf(d.sum, "%q %o %d:%d %d %q %q\n", name, at.Attr.Mode, at.Attr.UID, at.Attr.GID, at.Attr.Rdev, target, xattrs)
+	if at.Attr.Type() == syscall.S_IFREG {
+		fmt.Fprintf(d.sum, "%d %q\n", at.Attr.Size, d.linked[at.Attr.Ino])
+		if at.Attr.Nlink > 1 {
+			d.linked[at.Attr.Ino] = name
 		}
-		return about(at.path, at.read(ctx, func(r io.Reader) error {
+		return place.About(at.Path, at.Read(ctx, func(r io.Reader) error {
 			_, err := io.CopyBuffer(d.sum, r, d.buffer)
 			return err
 		}))
 	}
-	if !at.isDir() {
+	if !at.IsDir() {
 		return nil
 	}
 	children, err := d.source.children(ctx, at)
 	for i := 0; i < len(children) && err == nil; i++ {
-		err = d.add(ctx, children[i], name+"/"+path.Base(children[i].path))
+		err = d.add(ctx, children[i], name+"/"+path.Base(children[i].Path))
 	}
 	return err
 }

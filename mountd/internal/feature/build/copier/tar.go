@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"harness/fs"
+	"harness/mountd/internal/place"
 )
 
 const (
@@ -83,7 +84,7 @@ func (s Spool) Read(ctx context.Context, stream io.Reader) (*Archive, error) {
 		case next != nil:
 			err = unreadable(next)
 		default:
-			err = about(header.Name, a.add(ctx, header, entries))
+			err = place.About(header.Name, a.add(ctx, header, entries))
 		}
 	}
 	return nil, errors.Join(err, content.Close())
@@ -119,7 +120,7 @@ func (a *Archive) add(ctx context.Context, header *tar.Header, content io.Reader
 	if err != nil {
 		return err
 	}
-	if !at.isDir() {
+	if !at.IsDir() {
 		return syscall.ENOTDIR
 	}
 	a.entries += 1 + len(missing)
@@ -127,7 +128,7 @@ func (a *Archive) add(ctx context.Context, header *tar.Header, content io.Reader
 	if a.entries > maxEntries || a.names > maxNames {
 		return fs.Errorf(syscall.EFBIG, "an archive may have %d files, with %d MiB of names and attributes", maxEntries, maxNames>>20)
 	}
-	dir := at.node.(*member)
+	dir := at.Node.(*member)
 	for _, step := range missing {
 		a.names += len(step)
 		dir.children[step] = impliedFolder()
@@ -190,7 +191,7 @@ func (a *Archive) linkTo(ctx context.Context, name string) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	other := dir.node.(*member).children[path.Base(name)]
+	other := dir.Node.(*member).children[path.Base(name)]
 	if len(missing) > 0 || other == nil || other.children != nil {
 		return nil, fs.Errorf(syscall.EINVAL, "it is a hard link to %.300q, which is no earlier file of the archive", name)
 	}
