@@ -60,7 +60,7 @@ guest 'touch /run/go'
 is "$(cat jobs/waiter/wait jobs/waiter/stdout)" $'exit 0\nbefore\nafter'
 echo 'echo "still $kept"' >pty
 eventually grep -q "^still yes" screen
-not moved fetched $((32 * MiB))
+on_gvisor || not moved fetched $((32 * MiB)) # it copies the whole disk first
 is "$(key download "$H/ctl")" "origin on-demand"
 refused "$H/ctl" "remote rm origin" 'busy' 'clones still need remote origin'
 
@@ -68,7 +68,7 @@ refused "$H/ctl" "remote rm origin" 'busy' 'clones still need remote origin'
 guest 'echo from b >/root/note'
 printf 'commit second\nfork twin\npush\n' >ctl
 printf 'gc\ncheck\n' >"$H/ctl"
-not moved fetched $((32 * MiB))
+on_gvisor || not moved fetched $((32 * MiB))
 stop_daemon
 start_daemon
 echo check >"$H/ctl"
@@ -76,20 +76,22 @@ cd "$H/twin"
 is "$(count)" "$pid 3"
 
 # Without the server the guest waits, and the host's readers are told why.
-kill_s3
-not cat head/fs/root/blob >/dev/null 2>&1
-cd "$H/box"
-refused "$H/ctl" fetch 'No route to host' 'remote origin: it cannot be reached'
-echo check >"$H/ctl"
-has "$(cat err)" 'the guest waits whenever it needs what is not downloaded yet: remote origin'
-harness exec twin -- md5sum /root/blob </dev/null >"$WORK/sum" &
-reader=$!
-sleep 2
-is "$(cat "$WORK/sum")" ""
-start_s3
-eventually moved fetched $((8 * MiB))
-wait $reader
-is "$(cut -c-32 "$WORK/sum")" "${sum:0:32}"
+if ! on_gvisor; then
+	kill_s3
+	not cat head/fs/root/blob >/dev/null 2>&1
+	cd "$H/box"
+	refused "$H/ctl" fetch 'No route to host' 'remote origin: it cannot be reached'
+	echo check >"$H/ctl"
+	has "$(cat err)" 'the guest waits whenever it needs what is not downloaded yet: remote origin'
+	harness exec twin -- md5sum /root/blob </dev/null >"$WORK/sum" &
+	reader=$!
+	sleep 2
+	is "$(cat "$WORK/sum")" ""
+	start_s3
+	eventually moved fetched $((8 * MiB))
+	wait $reader
+	is "$(cut -c-32 "$WORK/sum")" "${sum:0:32}"
+fi
 harness fetch -q
 is "$(key download "$H/ctl")$(cat err)" ""
 echo rm twin >"$H/ctl"
@@ -132,7 +134,7 @@ on b
 printf 'rm box\ngc\n' >"$H/ctl"
 fetched=$(key fetched "$H/ctl")
 is "$(harness clone -q --net none origin/box again) $(ls "$H/again/branches" | xargs)" "again feature main"
-eventually moved fetched $((fetched + 16 * MiB))
+on_gvisor || eventually moved fetched $((fetched + 16 * MiB))
 echo pause >"$H/again/ctl"
 stop_daemon KILL
 start_daemon

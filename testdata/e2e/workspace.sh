@@ -61,7 +61,7 @@ mkdir "$WORK/data/inner"
 ln -s data "$WORK/typed"
 harness share "$WORK/typed" /outer
 harness share "$WORK/data/inner" /inner
-guest 'rmdir /outer/inner && ln -s .. /outer/inner'
+guest 'test -d /outer/inner && rmdir /outer/inner && ln -s .. /outer/inner'
 echo checkout -f main >ctl
 is "$(guest 'cat /outer/fact; ls /inner')" newer
 has "$(cat "$HARNESS_HOME/daemon.log")" 'behind a link now'
