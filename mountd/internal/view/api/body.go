@@ -131,11 +131,17 @@ func fieldNames(body reflect.Type) string {
 	return strings.Join(names, ", ")
 }
 
-// jsonFields has those of an embedded struct in its place, as JSON does.
-func jsonFields(body reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(reflect.VisibleFields(body), func(field reflect.StructField) bool {
-		return field.Anonymous && field.Tag.Get("json") == ""
-	})
+// jsonFields has those of an embedded struct in its place, as JSON does. reflect.VisibleFields
+// would lose a field that is named like its struct.
+func jsonFields(body reflect.Type) (fields []reflect.StructField) {
+	for field := range body.Fields() {
+		if field.Anonymous && field.Tag.Get("json") == "" {
+			fields = append(fields, jsonFields(field.Type)...)
+			continue
+		}
+		fields = append(slices.DeleteFunc(fields, func(hidden reflect.StructField) bool { return hidden.Name == field.Name }), field)
+	}
+	return fields
 }
 
 func jsonName(field reflect.StructField) (name string, optional bool) {

@@ -33,6 +33,8 @@ func TestAWorkspaceAnswersInItsMakersWords(t *testing.T) {
 	v.gets(400, files+`{"path":"/a"}`, "content_b64")
 	v.gets(422, `POST /v1/workspaces/theirs/prompt {"prompt":"a","attachments":[{"filename":"a","data_b64":""}]}`, "attachments")
 
+	v.gets(400, `POST /v1/workspaces/theirs/prompt {"text":"a"}`, "takes prompt, ")
+
 	// A turn that cannot start has events too.
 	for name, isFlat := range map[string]bool{"ours": false, "theirs": true} {
 		workspace := " /v1/workspaces/" + name
