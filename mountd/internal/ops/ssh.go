@@ -35,18 +35,18 @@ func (SSHKeys) run(c *call) ([]wire.SSHKey, error) {
 	return describeAll(keys, describeSSHKey), err
 }
 
-// Authorize lets a public key log in. A user that the guest lacks means the
-// sandbox's, as it does in a login.
+// Authorize lets a public key log in.
 type Authorize struct {
 	On
 	wire.SSHLogin
+	OrDefault bool `json:"or_default,omitempty"` // a user that the guest lacks means the sandbox's
 }
 
 func (r Authorize) run(c *call) (wire.SSHKey, error) {
 	var user guest.User
 	if name := strings.TrimSpace(r.Username); name != "" {
 		var err error
-		if user, err = c.sandbox.User(c.ctx, name); errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSYS) {
+		if user, err = c.sandbox.User(c.ctx, name); r.OrDefault && (errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSYS)) {
 			user, err = c.sandbox.User(c.ctx, "")
 		}
 		if err != nil {

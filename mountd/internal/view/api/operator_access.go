@@ -56,7 +56,7 @@ type operatorAuthorized struct {
 }
 
 func authorizeForOperator(q *request, login wire.SSHLogin) (operatorAuthorized, error) {
-	key, err := ask(q, ops.Authorize{On: q.on(), SSHLogin: login})
+	key, err := ask(q, ops.Authorize{On: q.on(), SSHLogin: login, OrDefault: true})
 	if err != nil {
 		return operatorAuthorized{}, err
 	}

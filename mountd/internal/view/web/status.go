@@ -21,7 +21,7 @@ func StatusOf(kind syscall.Errno) int {
 		return http.StatusPreconditionFailed
 	case syscall.EFBIG, syscall.E2BIG:
 		return http.StatusRequestEntityTooLarge
-	case syscall.ENOTSUP, syscall.ENOEXEC:
+	case syscall.ENOTSUP, syscall.ENOEXEC, syscall.ENOSYS:
 		return http.StatusUnprocessableEntity
 	case syscall.EDQUOT:
 		return http.StatusTooManyRequests
