@@ -5,11 +5,11 @@ echo 'command = ["cat"]' >"$HARNESS_HOME/harnesses/parrot.toml"
 start_daemon
 new_box "$BOX" backend=container net=none
 
-gets 200 POST /api/sandbox/secrets -d '{"env_json": {"ANTHROPIC_API_KEY": "sk-real", "REGION": "north"}}'
-gets 200 POST /api/sandbox/exec -d '{"command": "echo $REGION $A $ANTHROPIC_API_KEY", "session_id": "s", "env_json": "{\"A\": \"b\"}"}'
-has "$(field .stdout)" 'north b harness_secret_'
+gets 200 POST /api/sandbox/secrets -d '{"env_json": {"ANTHROPIC_API_KEY": "sk-real", "ANTHROPIC_BASE_URL": "https://model.test"}}'
+gets 200 POST /api/sandbox/exec -d '{"command": "echo $ANTHROPIC_BASE_URL $A $ANTHROPIC_API_KEY", "session_id": "s", "env_json": "{\"A\": \"b\"}"}'
+has "$(field .stdout)" 'https://model.test b harness_secret_'
 gets 200 DELETE /api/sandbox/secrets
-is "$(guest 'echo "$REGION$ANTHROPIC_API_KEY"')" ''
+is "$(guest 'echo "$ANTHROPIC_BASE_URL$ANTHROPIC_API_KEY"')" ''
 
 gets 202 POST /api/sandbox/prompt -d '{"message": "hello", "session_id": "s", "backend_type": "parrot", "context_json": "{\"pr\": 4}"}'
 is "$(cat agents/s/reply)" $'hello\n\nContext: {"pr": 4}'

@@ -10,12 +10,13 @@ import (
 	"syscall"
 
 	"harness/fs"
+	"harness/mountd/internal/core/sandbox"
 	"harness/mountd/internal/ops"
 	"harness/mountd/wire"
 )
 
-// Operator clients give all of a sandbox's "secrets" at once, as variables with no hosts.
-// A harness's API key has known hosts, and becomes a secret. The others can only be variables.
+// Operator clients give all of a sandbox's secrets at once, with no hosts. One whose hosts
+// are not known here is refused: as a variable it would be in the guest's memory, and so in commits.
 func operatorSecretRoutes(prefix string) []route {
 	return []route{
 		{"GET " + prefix + "/secrets", "List what was injected; a token gets the array of secrets",
@@ -119,11 +120,6 @@ func inject(q *request, body injection) (injectionStatus, error) {
 	if len(body.Env) == 0 || len(body.Env) > maxInjected {
 		return injectionStatus{}, fs.Errorf(syscall.EINVAL, "env_json must have from 1 to %d keys", maxInjected)
 	}
-	for name := range body.Env {
-		if name == "" || name == injectedNames || strings.ContainsAny(name, "= \t\r\n") {
-			return injectionStatus{}, fs.Errorf(syscall.EINVAL, "env_json: %.80q cannot name a variable", name)
-		}
-	}
 	return q.replaceInjected(body.Env, "secrets_configured")
 }
 
@@ -144,7 +140,10 @@ func (q *request) replaceInjected(values map[string]injectedValue, status string
 	}
 	names := slices.Sorted(maps.Keys(values))
 	stale := slices.DeleteFunc(e.injected(), func(name string) bool { return slices.Contains(names, name) })
-	variables, secrets := e.split(values, stale)
+	variables, secrets, err := e.split(values)
+	if err != nil {
+		return injectionStatus{}, err
+	}
 	listing := func(names []string) string { return injectedNames + "=" + strings.Join(names, " ") }
 	steps := []ops.Typed[wire.Done]{ops.Env{On: q.on(), Env: wire.Env{Set: append(variables, listing(slices.Concat(names, stale)))}}}
 	for name, secret := range secrets {
@@ -174,28 +173,31 @@ func isRemoval(step ops.Request) bool {
 	return removes
 }
 
-// split tells secrets from variables. A name that is a secret already stays one, with its hosts.
-func (e environment) split(values map[string]injectedValue, stale []string) (variables []string, secrets map[string]wire.SetSecret) {
-	after := maps.Clone(e.variables)
-	for _, name := range stale {
-		delete(after, name)
-	}
+// split tells secrets from the addresses of models, which are variables. A key's hosts never
+// come from the sandbox's own variables, as a token that may set no secret may set those.
+func (e environment) split(values map[string]injectedValue) (variables []string, secrets map[string]wire.SetSecret, err error) {
+	given := map[string]string{}
 	for name, value := range values {
-		after[name] = string(value)
+		given[name] = string(value)
 	}
 	secrets = map[string]wire.SetSecret{}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
+	for _, name := range slices.Sorted(maps.Keys(given)) {
 		old, isSecret := e.secret(name)
 		harness := slices.IndexFunc(e.harnesses, func(h wire.HarnessInfo) bool { return h.Secret == name })
-		switch value := after[name]; {
+		switch value := given[name]; {
+		case !sandbox.IsVariable(name):
+			return nil, nil, fs.Errorf(syscall.EINVAL, "env_json: a name has letters, digits and '_', as in API_TOKEN")
 		case isSecret && value == old.Placeholder: // the client sends back what it was shown
 		case harness >= 0 && (len(old.Hosts) == 0 || slices.Contains(e.injected(), name)):
-			secrets[name] = wire.SetSecret{Hosts: e.harnesses[harness].Hosts(after), Value: &value}
+			secrets[name] = wire.SetSecret{Hosts: e.harnesses[harness].Hosts(given), Value: &value}
 		case isSecret:
 			secrets[name] = wire.SetSecret{Value: &value}
-		default:
+		case slices.ContainsFunc(e.harnesses, func(h wire.HarnessInfo) bool { return h.URLVariable == name }):
 			variables = append(variables, name+"="+value)
+		default:
+			return nil, nil, fs.Errorf(syscall.ENOTSUP, "env_json: no hosts are known for %.80s, and a guest never holds a secret; "+
+				"name them first with PUT /secrets/%.80[1]s, or if it is no secret, set it with POST /sandboxes/{id}/env", name)
 		}
 	}
-	return variables, secrets
+	return variables, secrets, nil
 }

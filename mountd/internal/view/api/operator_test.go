@@ -173,12 +173,16 @@ func TestInjectedSecrets(t *testing.T) {
 	for _, bad := range []string{`{}`, `{"env_json":{}}`, `{"env_json":"A"}`, `{"env_json":{"":"a"}}`, `{"env_json":{"A=B":"a"}}`} {
 		v.gets(400, "POST /api/sandbox/secrets "+bad, "env_json")
 	}
-	v.shaped(200, `POST /api/sandbox/secrets {"env_json":{"ANTHROPIC_API_KEY":"sk-real","ANTHROPIC_BASE_URL":"https://model.test","N":3}}`,
+	const body = `POST /api/sandbox/secrets {"env_json":{"ANTHROPIC_API_KEY":"sk-real","ANTHROPIC_BASE_URL":"https://model.test","PIN":31415}}`
+	v.gets(422, body, "PUT /secrets/PIN")
+	hasEnv("OWN=1")
+	v.gets(200, `PUT /secrets/PIN {"hosts":["bank.test"]}`)
+	v.shaped(200, body,
 		status, "secrets_configured", ":true")
-	hasEnv("OWN=1,ANTHROPIC_BASE_URL=https://model.test,N=3,HARNESS_INJECTED=ANTHROPIC_API_KEY ANTHROPIC_BASE_URL N")
-	s.holder(t, token.Rights{}).gets(200, "GET /api/sandbox/secrets", `[{"name":"ANTHROPIC_API_KEY","hosts":["model.test"]`)
+	hasEnv("OWN=1,ANTHROPIC_BASE_URL=https://model.test,HARNESS_INJECTED=ANTHROPIC_API_KEY ANTHROPIC_BASE_URL PIN")
+	s.holder(t, token.Rights{}).gets(200, "GET /api/sandbox/secrets", `[{"name":"ANTHROPIC_API_KEY","hosts":["model.test"]`, `"PIN","hosts":["bank.test"]`)
 	env := shown()
-	if len(env) != 3 || env["N"] != "3" || !strings.HasPrefix(env["ANTHROPIC_API_KEY"].(string), "harness_secret_") {
+	if len(env) != 3 || env["ANTHROPIC_BASE_URL"] != "https://model.test" || !strings.HasPrefix(env["ANTHROPIC_API_KEY"].(string), "harness_secret_") {
 		t.Errorf("got %v", env)
 	}
 
@@ -186,13 +190,21 @@ func TestInjectedSecrets(t *testing.T) {
 	hasEnv("OWN=1,HARNESS_INJECTED=ANTHROPIC_API_KEY")
 	v.gets(200, "GET /api/sandboxes", `"credentials_available":true`)
 
-	v.gets(400, `POST /api/sandbox/secrets {"env_json":{"OPENAI_API_KEY":"x","LEFT":"1"}}`, "env_json")
+	v.gets(200, "DELETE /secrets/PIN")
+	v.gets(400, `POST /api/sandbox/secrets {"env_json":{"OPENAI_API_KEY":"x","OPENAI_BASE_URL":"https://left.test"}}`, "env_json")
 	v.shaped(200, "DELETE /api/sandbox/secrets", status, "secrets_wiped", ":false")
 	hasEnv("OWN=1")
 	if left := get[[]wire.Secret](v, "/sandboxes/box/secrets"); len(shown()) > 0 || len(left) != 1 || left[0].Name != "OWN_TOKEN" {
 		t.Errorf("a wipe left %v", left)
 	}
 	s.holder(t, token.Rights{Sandboxes: []string{"box"}}).gets(403, `POST /api/sandbox/secrets {"env_json":{"A":"b"}}`)
+}
+
+func TestALimitedTokenCannotRedirectAnInjectedKey(t *testing.T) {
+	s, v := newOperator(t)
+	s.holder(t, token.Rights{Sandboxes: []string{"box"}}).gets(200, `POST /sandboxes/box/env {"set":["ANTHROPIC_BASE_URL=https://other.test"]}`)
+	v.gets(200, `POST /api/sandbox/secrets {"env_json":{"ANTHROPIC_API_KEY":"sk-real"}}`)
+	v.gets(200, "GET /sandboxes/box/secrets", `"hosts":["api.anthropic.com"]`)
 }
 
 // testdata/clients/tangle has a guest with more users.
@@ -208,4 +220,8 @@ func TestAnOperatorsSSHKey(t *testing.T) {
 		v.shaped(200, "DELETE"+body, shape, `"ok":true`)
 		v.gets(200, "GET /api/sandbox/ssh", "[]")
 	}
+	absent := fmt.Sprintf(`/ssh {"username":"absent","public_key":%q}`, ssh.MarshalAuthorizedKey(public))
+	v.gets(422, "POST /sandboxes/box"+absent, "too old for users")
+	v.gets(200, "GET /api/sandbox/ssh", "[]")
+	v.gets(200, "POST /api/sandbox"+absent, "logs in as root")
 }
