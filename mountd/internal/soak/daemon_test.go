@@ -38,8 +38,6 @@ func newDaemon(t *testing.T, warm string) *daemon {
 	must(t, os.Mkdir(d.home, 0o700))
 	if warm != "" {
 		copyHome(t, warm, d.home)
-	} else if backend := os.Getenv("HARNESS_TEST_BACKEND"); backend != "" {
-		must(t, os.WriteFile(filepath.Join(d.home, "config.toml"), fmt.Appendf(nil, "backend = %q\n", backend), 0o600))
 	}
 	t.Cleanup(func() {
 		d.abandon()

@@ -10,6 +10,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
@@ -40,6 +41,22 @@ func TestSoak(t *testing.T) {
 	if *full {
 		part("old-inits", testOldInits)
 	}
+	t.Run("gvisor", testOnGvisor)
+}
+
+// testOnGvisor leaves out the faults of the home's disk. The host's kernel mounts
+// these guests' disks, so such a fault could stall the machine that runs the test.
+func testOnGvisor(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("gVisor needs root")
+	}
+	d := newDaemon(t, "")
+	must(t, os.WriteFile(filepath.Join(d.home, "config.toml"), []byte(`backend = "gvisor"`), 0o600))
+	warm := d.warmUp()
+	t.Run("kills", func(t *testing.T) { testKills(t, newDaemon(t, warm)) })
+	if *full {
+		t.Run("model", func(t *testing.T) { testModel(t, newDaemon(t, warm)) })
+	}
 }
 
 // warmHome returns a home that has the template, so that it boots only once.
@@ -47,7 +64,10 @@ func warmHome(t *testing.T) string {
 	if inherited := os.Getenv(inheritedHome); inherited != "" {
 		return inherited
 	}
-	d := newDaemon(t, "")
+	return newDaemon(t, "").warmUp()
+}
+
+func (d *daemon) warmUp() (home string) {
 	d.start()
 	d.create("warm")
 	d.tell("", "rm warm")
