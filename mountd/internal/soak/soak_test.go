@@ -40,8 +40,8 @@ func TestSoak(t *testing.T) {
 	part("crowd", testCrowd)
 	if *full {
 		part("old-inits", testOldInits)
+		t.Run("gvisor", testOnGvisor)
 	}
-	t.Run("gvisor", testOnGvisor)
 }
 
 // testOnGvisor leaves out the faults of the home's disk. The host's kernel mounts
@@ -53,10 +53,8 @@ func testOnGvisor(t *testing.T) {
 	d := newDaemon(t, "")
 	must(t, os.WriteFile(filepath.Join(d.home, "config.toml"), []byte(`backend = "gvisor"`), 0o600))
 	warm := d.warmUp()
+	t.Run("model", func(t *testing.T) { testModel(t, newDaemon(t, warm)) })
 	t.Run("kills", func(t *testing.T) { testKills(t, newDaemon(t, warm)) })
-	if *full {
-		t.Run("model", func(t *testing.T) { testModel(t, newDaemon(t, warm)) })
-	}
 }
 
 // warmHome returns a home that has the template, so that it boots only once.
