@@ -39,8 +39,8 @@ func mountEach(calls ...mountCall) error {
 	return nil
 }
 
-func (s *supervisor) makeRunscRoot() error {
-	initrd, err := []byte(nil), error(nil)
+func (s *supervisor) makeRunscRoot() (err error) {
+	var initrd []byte
 	if !s.Runsc.Restore { // a checkpoint has its own init
 		if initrd, err = os.ReadFile(s.Initrd); err != nil {
 			return err

@@ -160,7 +160,7 @@ func (q *request) replaceInjected(values map[string]injectedValue, status string
 	}
 	for _, step := range append(steps, ops.Env{On: q.on(), Env: last}) {
 		// A secret that all sandboxes share is not this one's to remove.
-		if _, err := ask(q, step); err != nil && !(isRemoval(step) && errors.Is(err, syscall.ENOENT)) {
+		if _, err := ask(q, step); err != nil && (!isRemoval(step) || !errors.Is(err, syscall.ENOENT)) {
 			return injectionStatus{}, ops.Blame("env_json", err)
 		}
 	}

@@ -44,8 +44,14 @@ func New(t testing.TB, change ...func(*e2b.Config)) *Site {
 	return s
 }
 
+// A Head is an answer without its body.
+type Head struct {
+	StatusCode int
+	Header     http.Header
+}
+
 // Request sends a body as JSON, unless it is nil, and returns the answer with its whole body.
-func (s *Site) Request(header http.Header, method, path string, body any) (*http.Response, []byte) {
+func (s *Site) Request(header http.Header, method, path string, body any) (Head, []byte) {
 	s.t.Helper()
 	var text []byte
 	if body != nil {
@@ -61,7 +67,7 @@ func (s *Site) Request(header http.Header, method, path string, body any) (*http
 	defer response.Body.Close()
 	text, err = io.ReadAll(response.Body)
 	s.Must(err)
-	return response, text
+	return Head{response.StatusCode, response.Header}, text
 }
 
 // Expect calls the REST API with the key, and fails the test at any other status.
