@@ -20,3 +20,23 @@ func TestAnOptionBeforeItsCommand(t *testing.T) {
 		}
 	}
 }
+
+func TestAMistakeShowsTheRightForm(t *testing.T) {
+	for line, want := range map[string]string{
+		"harness map --timeout 2x -- true":    "like 30s",
+		"harness bisect good bad true":        "then --",
+		"harness bisect box good bad -- true": "with -s",
+	} {
+		if err := newApp().RunContext(t.Context(), strings.Fields(line)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
+	}
+}
+
+func TestEveryCommandHasHelp(t *testing.T) {
+	for _, c := range commands() {
+		if c.summary == "" {
+			t.Errorf("%s has no summary", c.name)
+		}
+	}
+}

@@ -23,8 +23,11 @@ bad commit's ID. If skips hide that, it prints each that it may be, and exits wi
 }
 
 func bisect(c *call) error {
-	if c.beforeDashes != 2 {
-		return c.misuse("give two refs, and the command after --")
+	switch {
+	case !c.hasDashes:
+		return c.misuse("give two refs, then --, and then the command")
+	case c.beforeDashes != 2:
+		return c.misuse("give two refs before --, and name a sandbox with -s")
 	}
 	command, maxOutput, err := c.trialCommand(c.args[2:])
 	if err != nil {

@@ -65,13 +65,20 @@ func execute(c *call) error {
 	}
 	command.Signals = relayedSignals()
 	err = runCommand(context.Background(), s.Client, s.sandbox, command)
-	const notFound = 127
-	if exit := (exitError{}); errors.As(err, &exit) && exit.code == notFound && !c.hasDashes {
-		if box, missing := s.Sandbox(c.ctx(), command.Args[0]); missing == nil {
-			printNotes(c, "to run a command in the sandbox "+box.Name+", write harness exec "+box.Name+" -- CMD")
-		}
+	if exit := (exitError{}); errors.As(err, &exit) && exit.code == notFound {
+		c.hintAtDashes(s, "exec")
 	}
 	return err
+}
+
+// hintAtDashes is for a command that was not found, and may have been meant as a sandbox's name.
+func (c *call) hintAtDashes(s session, before string) {
+	if c.hasDashes {
+		return
+	}
+	if box, missing := s.Sandbox(c.ctx(), c.arg(0)); missing == nil {
+		printNotes(c, "to run a command in the sandbox "+box.Name+", write harness "+before+" "+box.Name+" -- CMD")
+	}
 }
 
 // runFile is what a sandbox's run file executes: HOME ID -- CMD [ARG…].

@@ -91,9 +91,19 @@ func (c *call) applyFlag(flags []cli.Flag, words []string) (used int, err error)
 		value = "true"
 	}
 	if c.Set(flag.Names()[0], value) != nil {
-		return 0, fmt.Errorf("%s cannot be %q", spelled, value)
+		return 0, fmt.Errorf("%s cannot be %q%s", spelled, value, validForm(flag))
 	}
 	return used, nil
+}
+
+func validForm(flag cli.Flag) string {
+	switch flag.(type) {
+	case *cli.DurationFlag:
+		return "; write it like 30s, 10m or 2h"
+	case *cli.IntFlag:
+		return "; give a whole number"
+	}
+	return ""
 }
 
 func onlyFlagsBeforeDashes(flags []cli.Flag, words []string) bool {

@@ -22,6 +22,7 @@ const (
 	interrupted = 128 + int(syscall.SIGINT)
 	// harnessFailed is the one that no such command's failure is mistaken for.
 	harnessFailed = 125
+	notFound      = 127
 )
 
 // An exitError ends the program with a code, and says why if err is set.

@@ -15,10 +15,11 @@ import (
 
 // manualCommand writes the man pages that make install ships.
 func manualCommand() command {
-	return command{name: "manual", args: "DIR", least: 1, most: 1, run: func(c *call) error {
-		return writePages(c.arg(0), "", command{name: "harness", args: "COMMAND [OPTION…] [ARGUMENT…]", summary: appSummary,
-			about: appAbout, examples: appExamples, flags: globalFlags(), subcommands: commands()})
-	}}
+	return command{name: "manual", args: "DIR", least: 1, most: 1, summary: "write the manual pages to a folder",
+		about: "Packages are built with it.", examples: "harness manual man1", run: func(c *call) error {
+			return writePages(c.arg(0), "", command{name: "harness", args: "COMMAND [OPTION…] [ARGUMENT…]", summary: appSummary,
+				about: appAbout, examples: appExamples, flags: globalFlags(), subcommands: commands()})
+		}}
 }
 
 const manualEnd = `# ENVIRONMENT

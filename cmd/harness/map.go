@@ -33,6 +33,7 @@ harness map --input tasks.txt --score ./check --json -- sh -c './agent "$HARNESS
 			&cli.StringFlag{Name: "input", Aliases: []string{"i"}, TakesFile: true, Usage: "run it for each line of `FILE` that is not blank; - is stdin"},
 			&cli.IntFlag{Name: "parallel", Aliases: []string{"j"}, Usage: "have at most `J` forks at once", DefaultText: "the host's CPUs"},
 			&cli.StringFlag{Name: "score", Usage: "judge each by `SCRIPT`, on a fresh boot of the disk that it left"},
+			&cli.StringFlag{Name: "score-user", Usage: "run the score as `USER`", DefaultText: "the sandbox's, whatever --user is"},
 			&cli.StringFlag{Name: "keep", Usage: "keep `WHICH` forks: first (to pass, which ends the rest), passed, failed or all", DefaultText: "none"},
 			&cli.StringFlag{Name: "prefix", Usage: "call them `PREFIX`-1 and so on", DefaultText: "generated"},
 			&cli.StringFlag{Name: "ref", Usage: "start from `REF`", DefaultText: "this instant"},
@@ -64,6 +65,9 @@ func mapOver(c *call) error {
 		summary += "; kept " + strings.Join(sum.Kept, " ")
 	}
 	c.tellOfTrial(summary)
+	if printer.notFound {
+		c.hintAtDashes(s, "map OPTION…")
+	}
 	switch {
 	case sum.OK:
 		return nil
@@ -82,7 +86,7 @@ func (c *call) mapRequest() (request wire.Map, err error) {
 		return request, err
 	}
 	// An unset variable in a script must not come to mean the default.
-	for _, flag := range []string{"input", "score", "keep", "prefix", "ref"} {
+	for _, flag := range []string{"input", "score", "score-user", "keep", "prefix", "ref"} {
 		if c.IsSet(flag) && strings.TrimSpace(c.String(flag)) == "" {
 			return request, c.misuse("--" + flag + " is empty")
 		}
@@ -97,7 +101,7 @@ func (c *call) mapRequest() (request wire.Map, err error) {
 	}
 	request = wire.Map{Command: command.Command, Count: c.Int("count"), Parallel: c.Int("parallel"), Score: wire.Command{Script: c.String("score")},
 		Keep: wire.Keep(strings.ToLower(c.String("keep"))), Prefix: c.String("prefix"), Ref: c.String("ref"), NoHistory: c.Bool("no-history"),
-		User: command.User, Cwd: command.Cwd, Env: command.Env, TimeoutMS: command.TimeoutMS, MaxOutput: maxOutput}
+		User: command.User, ScoreUser: c.String("score-user"), Cwd: command.Cwd, Env: command.Env, TimeoutMS: command.TimeoutMS, MaxOutput: maxOutput}
 	if c.IsSet("input") {
 		request.Inputs, err = c.readInputs(c.String("input"))
 	}
@@ -138,11 +142,13 @@ func (c *call) readInputs(path string) ([]string, error) {
 // apart on stdout. JSON has the index, and is printed at once.
 type inOrder struct {
 	*call
-	next    int
-	waiting map[int]wire.MapResult
+	next     int
+	waiting  map[int]wire.MapResult
+	notFound bool // some fork had no such command
 }
 
 func (p *inOrder) add(result wire.MapResult) error {
+	p.notFound = p.notFound || result.ExitCode == notFound
 	if p.Bool("json") {
 		return printJSONLine(result)
 	}

@@ -33,7 +33,10 @@ else ~/harness. With --ro it is no daemon, and mounts one commit's files.`,
 
 // daemonCommand is what other commands start when no daemon runs.
 func daemonCommand() command {
-	return command{name: "daemon", run: func(c *call) error { return serve(c, mountd.Options{NoMount: true, Yields: true}) }}
+	return command{name: "daemon", summary: "run the daemon that other commands start when none runs",
+		about:    "It mounts no tree. You need not run it yourself: harness mount starts a daemon with\nthe options that you choose, and harness shutdown ends one.",
+		examples: "harness mount --no-mount\nharness shutdown",
+		run:      func(c *call) error { return serve(c, mountd.Options{NoMount: true, Yields: true}) }}
 }
 
 func mount(c *call) error {

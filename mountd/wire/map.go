@@ -31,7 +31,9 @@ type Map struct {
 	Parallel int `json:"parallel,omitempty"` // the most forks at once; the host's CPUs if 0
 	// Score runs on a fresh boot of the disk that Command left, and decides in its place.
 	Score Command `json:"score,omitzero"`
-	Keep  Keep    `json:"keep,omitempty"`
+	// ScoreUser runs it: the sandbox's user if empty, and not User, whose home Command could prepare.
+	ScoreUser string `json:"score_user,omitempty"`
+	Keep      Keep   `json:"keep,omitempty"`
 
 	// These are as in ForkMany.
 	Prefix    string `json:"prefix,omitempty"`
@@ -39,7 +41,7 @@ type Map struct {
 	NoHistory bool   `json:"no_history,omitempty"`
 	Keys      Keys   `json:"keys,omitempty"`
 
-	// These are as in Exec, for each of the two commands.
+	// These are as in Exec. All but User are for the score too.
 	User      string            `json:"user,omitempty"`
 	Cwd       string            `json:"cwd,omitempty"`
 	Env       map[string]string `json:"env,omitempty"`

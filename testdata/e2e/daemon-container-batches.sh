@@ -16,6 +16,13 @@ has "$(cat "$WORK/said")" '2 of 2 passed'
 has "$(exits 125 harness map -- true 2>&1)" 'give either -n or --input'
 has "$(exits 125 harness map -n 1 --cwd /nowhere -- true 2>&1)" '1 had an error'
 has "$(exits 125 harness map -n 300 -j 300 -- true 2>&1)" 'limits.sandboxes'
+has "$(exits 1 harness map -n 1 "$BOX" echo hi 2>&1)" "$BOX -- CMD"
+
+# The score is not run by the command's user.
+is "$(harness map -q -n 1 --user 7 --score 'id -u' -- id -u | xargs)" '7 0'
+is "$(harness map -q -n 1 --score-user 8 --score 'id -u' -- id -u | xargs)" '0 8'
+has "$(exits 125 harness map -n 1 --score-user 8 -- true 2>&1)" 'no score'
+echo "map -n 1 user=7 score_user=8 score='id -u | grep -x 8' -- true" >ctl
 
 # The forks read a share, and a process that is left behind passes no score.
 mkdir "$WORK/data"
@@ -32,6 +39,11 @@ harness rm --purge try-1
 refused ctl "map input=a input=b -j 1 -- sh -c 'test \$HARNESS_INPUT = a'" 'Exec format' '1 of 2 failed'
 is "$(wc -l <results)" 3
 has "$(tail -1 results)" '"passed":1,"failed":1'
+for line in 'map -n 1' 'bisect HEAD HEAD -- true'; do
+	refused ctl "$line" 'Invalid argument' "$line"
+	is "$(wc -l <results) $(cut -c-9 results)" '1 {"error":'
+done
+has "$(cat results)" 'the same commit'
 
 for n in 1 2 3; do
 	echo $n >fs/root/n

@@ -20,6 +20,7 @@ echo commit one >ctl
 test -s head/memory
 guest 'echo two >/root/note'
 echo fork "$BOX-fork" >ctl
+[ "$(key cpu_percent "../$BOX-fork/stats" | cut -d. -f1)" -le "$((150 * $(key cpus ctl)))" ]
 echo checkout HEAD >ctl
 is "$(count) $(guest 'cat /root/note')" "$pid 2 one"
 cd "$H/$BOX-fork"
@@ -27,6 +28,33 @@ is "$(count) $(guest "cat /root/note; hostname; wget -qO- host.internal:$open/pa
 cd "$H/$BOX"
 is "$(guest 'echo shared >/data/file; cat /data/file') $(cat "$WORK/data/file")" 'shared shared'
 harness export -s "$BOX" -o "$WORK/exported"
+
+# Debian's runsc keeps no mark on a workspace. A checkout still takes back the guest's work alone.
+mkdir "$WORK/project"
+echo 1 >"$WORK/project/mine"
+new_box "$BOX-work" backend=gvisor "workspace=$WORK/project"
+both() { is "$(cd "$WORK/project" && grep -r . | sort | xargs), $(guest 'cd /workspace; grep -H . *' | xargs)" "$1, $1"; }
+echo 2 >"$WORK/project/mine"
+echo sync >ctl
+echo commit >ctl
+echo 3 >"$WORK/project/mine"
+guest 'echo 1 >/workspace/its'
+echo sync >ctl
+both 'its:1 mine:3'
+echo checkout HEAD >ctl
+echo sync >ctl
+both mine:3
+echo 4 >"$WORK/project/mine"
+echo sync >ctl
+harness fork -s "$BOX-work" --ref HEAD "$BOX-old" >/dev/null
+cd "$H/$BOX-old"
+echo sync >ctl
+both mine:4
+cd "$WORK"
+harness rm -q "$BOX-work" "$BOX-old"
+
+# The machine ends when its memory runs out, and its job says so.
+has "$(exits 125 harness map -s "$BOX" -n 1 -- dd if=/dev/zero of=/dev/null bs=900M count=1 2>&1)" 'ran out of memory'
 
 # Debian's runsc can't save a process that holds a deleted file open. Newer ones can.
 unsavable() {
@@ -59,7 +87,10 @@ harness rm "$BOX-fork" >/dev/null 2>&1
 harness restore "$BOX-fork" >/dev/null 2>&1
 harness start -s "$BOX-fork" >/dev/null 2>&1
 is "$(cat "$H/$BOX-fork/fs/root/last")" unsynced
-echo rm "$BOX-fork" >"$H/ctl"
+harness map -s "$BOX-fork" -n 1 --prefix "$BOX-kept" --keep first --score 'test -s /root/work' -- \
+	sh -c 'exec 3>/root/gone; rm /root/gone; sleep 600 >/dev/null 2>&1 & echo work >/root/work'
+is "$(cat "$H/$BOX-kept-1/fs/root/work")" work
+harness rm -q "$BOX-fork" "$BOX-kept-1"
 
 # A commit's memory does not choose gVisor, and the host mounts only a copy of its disk.
 has "$(exits 1 harness import exported "$BOX-copy" -q 2>&1)" 'add --backend gvisor'

@@ -38,7 +38,7 @@ func TestABatchOfForksTakesKeys(t *testing.T) {
 	u.wantListed("try-1 try-2 try-3", "run=7")
 	u.wantShown("try-3", map[string]string{"net": "list,example.com"})
 	for _, bad := range []ops.ForkMany{forkMany("box", "x", 0), forkMany("box", "x", -1), forkMany("box", "x", 1<<30), forkMany("box", strings.Repeat("x", 61), 10),
-		forkMany("box", "x", 2, "memory", "1G"), forkMany("box", "x", 2, "ttl", "soon"), forkMany("box", "x", 2, "ttl", "1ms")} {
+		forkMany("box", "x", 2, "memory", "1G"), forkMany("box", "x", 2, "ttl", "soon"), forkMany("box", "x", 2, "ttl", "1ms"), forkMany("box", "x", 2, "ttl", "1M")} {
 		u.gets(syscall.EINVAL, bad)
 	}
 	u.gets(syscall.EEXIST, forkMany("box", "try", 4))
@@ -128,6 +128,41 @@ func TestAScoreSeesTheDiskAlone(t *testing.T) {
 		u.wantShown("m-2", map[string]string{"guest_api": "own"})
 		ask(u, ops.Remove{On: on("m-2")})
 	}
+}
+
+func TestAForkWhoseMemoryCannotBeSavedIsScoredAndKept(t *testing.T) {
+	env := opstest.New(t, ops.Limits{})
+	u := as(t, env, ops.Owner())
+	env.Create("box")
+	env.VMM.Fail(inprocess.Capture, nil) // of the source
+	env.VMM.Fail(inprocess.Capture, fs.Errorf(syscall.EBUSY, "a deleted file"))
+	results, sum, err := u.mapOver(t.Context(), "echo work >/work", wire.Map{Count: 1, Keep: wire.KeepFirst, Score: wire.Command{Script: "touch /scored; cat /work"}})
+	if err != nil || !sum.OK || !results[0].Kept {
+		t.Fatalf("got %+v, %v", results, err)
+	}
+	if notes := fmt.Sprint(results[0].Notes); !strings.Contains(notes, "without its memory") || !strings.Contains(notes, "a deleted file") {
+		t.Errorf("its notes are %s", notes)
+	}
+	if got := env.Run(env.Get("m-1"), "[ ! -e /scored ] && cat /work"); got != "work\n" {
+		t.Errorf("its disk has %q", got)
+	}
+}
+
+func TestALostJobNamesTheCrash(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		env := opstest.New(t, ops.Limits{})
+		u, box := as(t, env, ops.Owner()), env.Create("box")
+		done := make(chan error)
+		go func() {
+			_, err := ops.Ask(t.Context(), u.do, ops.Exec{On: on("box"), Exec: wire.Exec{Command: wire.Command{Script: "sleep 1000"}}})
+			done <- err
+		}()
+		synctest.Wait()
+		env.Machine(box).Crash()
+		if err := <-done; fs.Errno(err) != syscall.ECANCELED || !strings.HasSuffix(err.Error(), box.Info().Crash.Cause) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestAMapThatIsGivenUpLeavesNothing(t *testing.T) {

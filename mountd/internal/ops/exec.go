@@ -33,6 +33,15 @@ const (
 // JobLost says why a job has the status lost.
 const JobLost = "the job was lost: the machine crashed, or was checked out, stopped or removed while it ran"
 
+// ErrLost is the error of a job that has that status. It names the cause of a crash.
+func ErrLost(s *sandbox.Sandbox, j *job.Job) error {
+	started, _ := j.Times()
+	if crash := s.Info().Crash; crash != nil && !crash.At.Before(started) {
+		return fs.Errorf(syscall.ECANCELED, "the job was lost, as its machine ended: %s", crash.Cause)
+	}
+	return fs.Errorf(syscall.ECANCELED, JobLost)
+}
+
 // Exec runs a command to its end, and returns what it printed.
 type Exec struct {
 	On
@@ -66,7 +75,7 @@ func (r Exec) runKeeping(c *call, maxOutput int64) (wire.ExecResult, error) {
 	case status.Phase == job.Failed:
 		return wire.ExecResult{}, fs.Errorf(syscall.ENOEXEC, "the command did not start: %s", status.Reason)
 	case status.Phase == job.Lost:
-		return wire.ExecResult{}, fs.Errorf(syscall.ECANCELED, JobLost)
+		return wire.ExecResult{}, ErrLost(c.sandbox, j)
 	}
 	return c.collect(j, status, maxOutput)
 }

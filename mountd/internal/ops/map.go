@@ -89,6 +89,8 @@ func (m *mapping) check() error {
 		return fs.Errorf(syscall.EINVAL, "the number of forks at once is %d, and must be 1 or more", m.Parallel)
 	case !slices.Contains([]wire.Keep{"", wire.KeepFirst, wire.KeepPassed, wire.KeepFailed, wire.KeepAll}, m.Keep):
 		return fs.Errorf(syscall.EINVAL, "keep is %.40q; give first, passed, failed or all", m.Keep)
+	case m.ScoreUser != "" && !m.isScored():
+		return fs.Errorf(syscall.EINVAL, "there is a user for the score, and no score; give one")
 	}
 	longest := 0
 	for i, input := range m.Inputs {
@@ -102,9 +104,9 @@ func (m *mapping) check() error {
 			longest = i
 		}
 	}
-	err := checkTrial(m.execOf(m.Command, longest), m.MaxOutput)
+	err := checkTrial(m.commandOf(longest), m.MaxOutput)
 	if err == nil && m.isScored() {
-		err = Blame("score", checkTrial(m.execOf(m.Score, longest), m.MaxOutput))
+		err = Blame("score", checkTrial(m.scoreOf(longest), m.MaxOutput))
 	}
 	return err
 }
@@ -112,9 +114,13 @@ func (m *mapping) check() error {
 // isScored counts an empty array too, which is then refused.
 func (m *mapping) isScored() bool { return m.Score.Script != "" || m.Score.Args != nil }
 
+func (m *mapping) commandOf(i int) wire.Exec { return m.execOf(m.Command, m.User, i) }
+
+func (m *mapping) scoreOf(i int) wire.Exec { return m.execOf(m.Score, m.ScoreUser, i) }
+
 // execOf passes an input only as data. It is never part of a command.
-func (m *mapping) execOf(command wire.Command, i int) wire.Exec {
-	body := wire.Exec{Command: command, User: m.User, Cwd: m.Cwd, Env: map[string]string{}, TimeoutMS: m.TimeoutMS}
+func (m *mapping) execOf(command wire.Command, user string, i int) wire.Exec {
+	body := wire.Exec{Command: command, User: user, Cwd: m.Cwd, Env: map[string]string{}, TimeoutMS: m.TimeoutMS}
 	maps.Copy(body.Env, m.Env)
 	body.Env[wire.IndexVariable], body.Env[wire.CountVariable] = strconv.Itoa(i+1), strconv.Itoa(len(m.names))
 	if len(m.Inputs) > 0 {

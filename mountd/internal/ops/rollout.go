@@ -18,6 +18,7 @@ type rollout struct {
 	// These are for taking back what scoring does.
 	guestAPI sandbox.GuestAPI
 	rebooted bool
+	unsaved  error // why the commit before the score has no memory, though the fork may be kept
 }
 
 // rollOut tells of a fork once it is kept or gone, unless the map was over before its command.
@@ -51,7 +52,7 @@ func (r *rollout) judge(i int) (err error) {
 	m := r.of
 	r.awaitServer(r.sandbox, 0)
 	began := time.Now()
-	r.result.ExecResult, err = r.try(m.execOf(m.Command, i), m.MaxOutput)
+	r.result.ExecResult, err = r.try(m.commandOf(i), m.MaxOutput)
 	r.result.TookMS = time.Since(began).Milliseconds()
 	if err != nil || !m.isScored() {
 		r.result.Passed = err == nil && r.result.ExitCode == 0
@@ -59,7 +60,7 @@ func (r *rollout) judge(i int) (err error) {
 	}
 	var score wire.ExecResult
 	if err = r.serving(r.reboot); err == nil {
-		score, err = r.try(m.execOf(m.Score, i), m.MaxOutput)
+		score, err = r.try(m.scoreOf(i), m.MaxOutput)
 	}
 	if err != nil {
 		return fmt.Errorf("it was not scored: %w", err)
@@ -69,19 +70,19 @@ func (r *rollout) judge(i int) (err error) {
 }
 
 // reboot boots the disk of this instant. No process gets to hear of its end.
-func (r *rollout) reboot(ctx context.Context) (err error) {
+func (r *rollout) reboot(ctx context.Context) error {
 	const message = "before scoring"
 	// Else a process could queue a command, which would run after the boot.
 	if err := r.sandbox.Set(ctx, func(s *sandbox.Settings) { s.GuestAPI = sandbox.GuestOff }); err != nil {
 		return err
 	}
-	if r.of.Keep == "" {
-		_, err = r.sandbox.CommitDisk(ctx, message, func(*sandbox.Shape) {})
-	} else {
-		_, err = r.sandbox.Commit(ctx, sandbox.CommitOptions{Message: message})
+	if r.of.Keep != "" {
+		_, r.unsaved = r.sandbox.Commit(ctx, sandbox.CommitOptions{Message: message})
 	}
-	if err != nil {
-		return err
+	if r.of.Keep == "" || r.unsaved != nil {
+		if _, err := r.sandbox.CommitDisk(ctx, message, func(*sandbox.Shape) {}); err != nil {
+			return err
+		}
 	}
 	r.rebooted = true
 	return r.sandbox.Checkout(ctx, "HEAD", sandbox.CheckoutOptions{Force: true, Boot: true})
@@ -111,6 +112,7 @@ func (r *rollout) decide() (counts bool) {
 // retain leaves the fork as its command did, with no trace of the score but that job's output.
 func (r *rollout) retain() error {
 	if r.rebooted {
+		r.noteIf(r.unsaved, "it is kept with its disk, and without its memory and processes")
 		r.noteIf(r.sandbox.Checkout(r.ctx, "HEAD", sandbox.CheckoutOptions{Force: true}), "it did not go back to before the score")
 	}
 	autocommit := r.source.Info().Settings.Autocommit

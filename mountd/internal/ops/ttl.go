@@ -15,7 +15,7 @@ func ttlKeys() []key {
 	return []key{
 		{name: "ttl", use: atCreate | bySet, open: atCreate | bySet, help: "remove it `TIME` from now, even if it is in use", usual: "off",
 			apply: func(d *draft, value string) error {
-				length, err := parseLimit(value)
+				length, err := parseLifetime(value)
 				d.Settings.TTL = sandbox.TTL{Length: length, Pauses: d.Settings.TTL.Pauses, By: d.by}
 				return err
 			},

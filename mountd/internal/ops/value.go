@@ -119,5 +119,15 @@ func ParsePeriod(text string) (time.Duration, error) {
 	if number, err := strconv.ParseFloat(strings.TrimSpace(text), 64); err == nil && number != 0 {
 		return 0, fs.Errorf(syscall.EINVAL, "%.40q has no unit; write it like \"7d\" or \"12h\"", text)
 	}
+	return parseLifetime(text)
+}
+
+var monthsPattern = regexp.MustCompile(`^\s*[\d.]+\s*M\s*$`)
+
+// parseLifetime is parseLimit for a time after which something goes, where a month must not become a minute.
+func parseLifetime(text string) (time.Duration, error) {
+	if monthsPattern.MatchString(text) {
+		return 0, fs.Errorf(syscall.EINVAL, "%.40q could mean minutes or months; write it like 1m for a minute, or 30d for a month", text)
+	}
 	return parseLimit(text)
 }

@@ -39,12 +39,14 @@ func (in trialInput) timeoutMS() int64 { return int64(cmp.Or(in.Seconds, default
 
 type mapInput struct {
 	trialInput
-	Count    int      `json:"count,omitempty" jsonschema:"how many forks, up to 100; give this or inputs"`
-	Inputs   []string `json:"inputs,omitempty" jsonschema:"one for each fork"`
-	Parallel int      `json:"parallel,omitempty" jsonschema:"how many at once; the host's CPUs if left out"`
-	Score    string   `json:"score,omitempty" jsonschema:"a script that decides whether each passed, on a fresh boot of the disk that it left"`
-	Keep     string   `json:"keep,omitempty" jsonschema:"which forks stay: first (to pass, which ends the rest), passed, failed or all; none if left out"`
-	Ref      string   `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
+	Count     int      `json:"count,omitempty" jsonschema:"how many forks, up to 100; give this or inputs"`
+	Inputs    []string `json:"inputs,omitempty" jsonschema:"one for each fork"`
+	Parallel  int      `json:"parallel,omitempty" jsonschema:"how many at once; the host's CPUs if left out"`
+	Score     string   `json:"score,omitempty" jsonschema:"a script that decides whether each passed, on a fresh boot of the disk that it left"`
+	User      string   `json:"user,omitempty" jsonschema:"who runs the command; the sandbox's user if left out"`
+	ScoreUser string   `json:"score_user,omitempty" jsonschema:"who runs the score; the sandbox's user if left out"`
+	Keep      string   `json:"keep,omitempty" jsonschema:"which forks stay: first (to pass, which ends the rest), passed, failed or all; none if left out"`
+	Ref       string   `json:"ref,omitempty" jsonschema:"the commit or branch to copy; this instant if left out"`
 }
 
 // forkMany is the tool fork with a count.
@@ -81,7 +83,8 @@ func (s *server) mapOver(ctx context.Context, in mapInput) ([]sdk.Content, error
 	}
 	sections, room := make([]string, count), maxAnswer/count
 	sum, err := s.Daemon.Map(ctx, box.ID, wire.Map{Command: wire.Command{Script: in.Command}, Count: in.Count, Inputs: in.Inputs, Parallel: in.Parallel,
-		Score: wire.Command{Script: in.Score}, Keep: wire.Keep(in.Keep), Ref: in.Ref, Cwd: in.Cwd, Env: in.run().variables(), TimeoutMS: in.timeoutMS(), MaxOutput: room},
+		Score: wire.Command{Script: in.Score}, User: in.User, ScoreUser: in.ScoreUser,
+		Keep: wire.Keep(in.Keep), Ref: in.Ref, Cwd: in.Cwd, Env: in.run().variables(), TimeoutMS: in.timeoutMS(), MaxOutput: room},
 		func(result wire.MapResult) error {
 			if result.Kept {
 				s.made.add(result.SandboxID, true)

@@ -29,6 +29,8 @@ def test_map(client, box):
     ]
     assert len(seen) == 2 and names(client) == before | {outcomes[0].sandbox}
     client.get(outcomes[0].sandbox).remove()
+    (outcome,) = box.map("id -u", 1, user="7", score="id -u", score_user="8")
+    assert (outcome.stdout, outcome.score.stdout) == ("7\n", "8\n")
     assert box.map("true", []) == []
     with pytest.raises(TypeError):
         box.map("true", "a text")

@@ -89,7 +89,7 @@ func (b batch) startFrom(ctx context.Context, cause Cause, origin func(context.C
 	}
 	var backend vmm.Backend
 	if commit.snapshot.HasMemory() && !first.record.diskOnly() {
-		if backend, err = first.backendFor(ctx, commit); err != nil {
+		if backend, err = first.backendFor(ctx, commit, cause); err != nil {
 			return err
 		}
 	}

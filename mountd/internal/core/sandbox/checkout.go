@@ -88,7 +88,7 @@ func (s *Sandbox) checkout(ctx context.Context, c *change, commit *Commit, to po
 	}
 	var backend vmm.Backend
 	if commit.snapshot.HasMemory() && !options.Boot {
-		backend, err = c.backendFor(ctx, commit)
+		backend, err = c.backendFor(ctx, commit, CheckedOut)
 	} else {
 		_, err = s.bootBackend(ctx)
 	}
@@ -171,14 +171,17 @@ func (s *Sandbox) abandon(c *change) error {
 	return nil
 }
 
-func (c *change) backendFor(ctx context.Context, commit *Commit) (vmm.Backend, error) {
+func (c *change) backendFor(ctx context.Context, commit *Commit, cause Cause) (vmm.Backend, error) {
+	advice := "checkout --boot starts it from its disk"
+	if cause == Forked {
+		advice = "no fork can start from it, so run harness checkout --boot " + Short(commit.ID) + " first, and use the commits that you make after that"
+	}
 	if err := c.checkMemoryFits(commit); err != nil {
-		return nil, err
+		return nil, fs.Errorf(syscall.ENOTSUP, "%w; %s", err, advice)
 	}
 	backend, err := c.s.host.Backends.For(ctx, commit.snapshot.Platform)
 	if err != nil {
-		return nil, fs.Errorf(syscall.ENOTSUP, "this host cannot restore the memory of commit %s: %w; checkout --boot starts it from its disk",
-			Short(commit.ID), err)
+		return nil, fs.Errorf(syscall.ENOTSUP, "this host cannot restore the memory of commit %s: %w; %s", Short(commit.ID), err, advice)
 	}
 	return backend, nil
 }

@@ -77,12 +77,10 @@ func (c *change) checkMemoryFits(commit *Commit) error {
 	captured := commit.snapshot.Platform.VMM
 	switch {
 	case own.DiskOnly:
-		return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s; checkout --boot starts it from its disk",
-			s.Name(), Short(commit.ID))
+		return fs.Errorf(syscall.ENOTSUP, "%s is a container, and cannot run the memory of commit %s", s.Name(), Short(commit.ID))
 	case captured == own.Name:
 	case c.record.Pinned && (own.ByName || isByName(captured)) || !s.host.mayPick(captured):
-		return fs.Errorf(syscall.ENOTSUP, "%s does not run on %s, which captured the memory of commit %s; checkout --boot starts it from its disk",
-			s.Name(), captured, Short(commit.ID))
+		return fs.Errorf(syscall.ENOTSUP, "%s does not run on %s, which captured the memory of commit %s", s.Name(), captured, Short(commit.ID))
 	}
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 	"harness/vmm"
 )
 
-// leastWindow is the shortest time over which a load is worked out, where there is a choice.
+// leastWindow is the shortest time over which a load is worked out.
 const leastWindow = time.Second
 
 // Stats are what a sandbox takes of its host. The totals are of all the machines
@@ -58,11 +58,13 @@ type diskAtRest struct {
 func (t *meter) follow(m *machine.Machine) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.machine == nil {
+	isFirst := t.machine == nil
+	t.machine, t.earlier, t.restingDisk = m, t.cpu, diskAtRest{}
+	if isFirst {
+		t.measure() // what its start took was spent before the window
 		t.older = reading{time.Now(), t.cpu}
 		t.newer = t.older
 	}
-	t.machine, t.earlier, t.restingDisk = m, t.cpu, diskAtRest{}
 }
 
 func (t *meter) leave(m *machine.Machine) {
@@ -100,8 +102,8 @@ func (t *meter) read() (stats Stats, m *machine.Machine) {
 	if now.at.Sub(t.newer.at) >= leastWindow {
 		t.older, t.newer = t.newer, now
 	}
-	if window := now.at.Sub(t.older.at); running && window > 0 {
-		stats.Load = float64(now.cpu-t.older.cpu) / float64(window)
+	if running {
+		stats.Load = float64(now.cpu-t.older.cpu) / float64(max(leastWindow, now.at.Sub(t.older.at)))
 	}
 	return stats, t.machine
 }

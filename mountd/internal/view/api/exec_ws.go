@@ -50,7 +50,7 @@ func (e *execSession) describeExit(status job.Status, err error) wire.Exit {
 	switch {
 	case err != nil:
 	case status.Phase == job.Lost:
-		err = fs.Errorf(syscall.ECANCELED, ops.JobLost)
+		err = ops.ErrLost(e.sandbox, e.job)
 	case status.Phase == job.Failed:
 		// A job that finds no machine keeps the sentence, and loses its kind.
 		err = fs.Errorf(fs.Errno(cmp.Or(e.sandbox.CheckRunnable(), error(syscall.ENOEXEC))), "%s", status.Reason)

@@ -27,13 +27,13 @@ func (t Target) WithResults(create func() (io.WriteCloser, error)) Target {
 func trialVerbs() []verb {
 	return []verb{
 		{usage: "map -n N|input=LINE… [-j J] [keep=first|failed] [score=SCRIPT] [KEY=VALUE…] -- CMD [ARG…]",
-			about:    "run a command in many forks, and list how each ended in results; it also takes prefix, ref, cwd, user, env and timeout",
+			about:    "run a command in many forks, and list how each ended in results; it also takes score_user, prefix, ref, cwd, user, env and timeout",
 			takesKey: isForkKey,
-			flags:    []string{"--no-history"}, counts: []string{"-n", "-j"}, most: -1, takesPaths: true, request: mapOver},
+			flags:    []string{"--no-history"}, counts: []string{"-n", "-j"}, most: -1, takesPaths: true, hasResults: true, request: mapOver},
 		{usage: "bisect GOOD BAD [KEY=VALUE…] -- CMD [ARG…]",
 			about:    "find the first commit in whose fork a command fails, and name it in results",
 			takesKey: isForkKey,
-			least:    2, most: -1, takesPaths: true, request: bisect},
+			least:    2, most: -1, takesPaths: true, hasResults: true, request: bisect},
 	}
 }
 
@@ -68,7 +68,8 @@ func (c call) parseTrial(words []string, own func(pair) bool) (command wire.Exec
 
 func mapOver(c call) (ops.Request, error) {
 	body := wire.Map{Count: c.counts["-n"], Parallel: c.counts["-j"], NoHistory: c.has("--no-history")}
-	texts := map[string]*string{"keep": (*string)(&body.Keep), "score": &body.Score.Script, "prefix": &body.Prefix, "ref": &body.Ref}
+	texts := map[string]*string{"keep": (*string)(&body.Keep), "score": &body.Score.Script, "score_user": &body.ScoreUser,
+		"prefix": &body.Prefix, "ref": &body.Ref}
 	var inputErr error
 	command, keys, err := c.parseTrial(c.words, func(p pair) bool {
 		if p.key == "input" {
@@ -107,6 +108,13 @@ func (t Target) runTrials(result any) error {
 		return err
 	}
 	return nil
+}
+
+// noteRefusal keeps an earlier run's results from passing for those of a line that was refused.
+func (t Target) noteRefusal(name string, refusal error) {
+	if v, err := t.find(name); err == nil && v.hasResults {
+		_, _ = writeTrials(t, func(func(wire.Done)) (wire.Done, error) { return wire.Done{}, refusal }) // the line fails in any case
+	}
 }
 
 // writeTrials writes the lines that the API would send.

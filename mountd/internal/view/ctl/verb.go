@@ -23,6 +23,7 @@ type verb struct {
 	freeText    bool                // the rest of the line is not split into words
 	takesDashes bool                // a word that starts with one is no mistaken option
 	takesPaths  bool                // after "--"
+	hasResults  bool                // it answers in the file results
 	request     func(call) (ops.Request, error)
 }
 
@@ -53,20 +54,23 @@ func cutWord(text string) (word, rest string) {
 
 // runCommand returns an answer only for help.
 func (t Target) runCommand(ctx context.Context, line string) (answer string, err error) {
-	if name, rest := cutWord(line); strings.EqualFold(name, helpVerb().name()) {
+	name, rest := cutWord(line)
+	if strings.EqualFold(name, helpVerb().name()) {
 		return t.help(rest)
 	}
+	var result any
 	request, err := t.decode(line)
+	if err == nil {
+		result, err = t.do(ctx, request)
+	}
 	if err != nil {
+		t.noteRefusal(name, err)
 		return "", err
 	}
-	result, err := t.do(ctx, request)
-	if build, isBuild := result.(ops.Builder); isBuild && err == nil {
-		err = runBuild(build)
-	} else if err == nil {
-		err = t.runTrials(result)
+	if build, isBuild := result.(ops.Builder); isBuild {
+		return "", runBuild(build)
 	}
-	return "", err
+	return "", t.runTrials(result)
 }
 
 // decode takes any line but help.

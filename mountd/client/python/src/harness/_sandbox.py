@@ -327,6 +327,7 @@ class AsyncSandbox(Named):
         inputs: int | Iterable[str],
         *,
         score: Command | None = None,
+        score_user: str | None = None,
         keep: Literal["first", "passed", "failed", "all"] | None = None,
         parallel: int | None = None,
         ref: Ref | None = None,
@@ -342,7 +343,8 @@ class AsyncSandbox(Named):
         """Runs a command in a fork for each input, or in so many forks, and returns the outcomes in their order.
 
         A fork gets HARNESS_INDEX, and its input in HARNESS_INPUT and on stdin. score runs afterwards, on a fresh boot
-        of its disk, and decides whether it passed. The forks that are not kept are removed, also on an interruption.
+        of its disk, and decides whether it passed. It runs as score_user or the sandbox's user, whatever user is.
+        The forks that are not kept are removed, also on an interruption.
         """
         if isinstance(inputs, str):
             raise TypeError("inputs takes a list of texts, or a number of forks")
@@ -351,7 +353,7 @@ class AsyncSandbox(Named):
             return []
         body |= _how(cwd, env, user, timeout)
         body |= given(command=command_of(command), score=None if score is None else command_of(score), keep=keep)
-        body |= given(parallel=parallel, ref=ref_of(ref), no_history=no_history)
+        body |= given(score_user=score_user, parallel=parallel, ref=ref_of(ref), no_history=no_history)
         body |= given(max_output=max_output, keys=keys_of(keys))
         outcomes, _ = await self._gather("/map", body, Outcome, on_result)
         return sorted(outcomes, key=lambda outcome: outcome.index)
