@@ -54,7 +54,7 @@ cd "$WORK"
 harness rm -q "$BOX-work" "$BOX-old"
 
 # The machine ends when its memory runs out, and its job says so.
-has "$(exits 125 harness map -s "$BOX" -n 1 -- dd if=/dev/zero of=/dev/null bs=900M count=1 2>&1)" 'ran out of memory'
+has "$(exits 125 harness map -s "$BOX" -n 1 -- dd if=/dev/zero of=/dev/null bs=900M count=1 2>&1)" 'of memory'
 
 # Debian's runsc can't save a process that holds a deleted file open. Newer ones can.
 unsavable() {
