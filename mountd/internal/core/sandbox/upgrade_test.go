@@ -11,12 +11,12 @@ import (
 	"harness/vmm"
 )
 
-// otherLayout is a back end that restores none of the memory that it captured before.
-type otherLayout struct{ vmm.Backend }
+// upgraded is a back end that restores none of the memory that it captured before.
+type upgraded struct{ vmm.Backend }
 
-func (b otherLayout) Platform() vmm.Platform {
+func (b upgraded) Platform() vmm.Platform {
 	platform := b.Backend.Platform()
-	platform.Layout++
+	platform.Version += ".1"
 	return platform
 }
 
@@ -25,7 +25,7 @@ func TestAForkOfMemoryThatCannotBeRestoredGetsAdviceThatWorks(t *testing.T) {
 	old, err := env.Create("box").Commit(t.Context(), sandbox.CommitOptions{})
 	env.Must(err)
 	env.Must(env.Get("box").Stop(t.Context()))
-	env.Wrap = func(backend vmm.Backend) vmm.Backend { return otherLayout{backend} }
+	env.Wrap = func(backend vmm.Backend) vmm.Backend { return upgraded{backend} }
 	env.Restart()
 	box, id := env.Get("box"), sandbox.Short(old.ID)
 	_, err = box.Fork(t.Context(), "fork", sandbox.ForkOptions{Ref: id})
