@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 )
+
+// maxReply leaves room for a refusal, which may quote much of gVisor's state.
+const maxReply = 16 << 20
 
 // obeyForRunsc is obey with the orders carried out in turn, so that a guest
 // goes on only when its checkpoint is over.
@@ -30,7 +34,7 @@ func (s *supervisor) obeyForRunsc(orders *json.Decoder) {
 			switch {
 			case err != nil:
 			case order.Checkpoint:
-				err = s.checkpoint()
+				err = checkpoint()
 			case order.Pause:
 				err = s.disk.settle()
 			}
@@ -49,61 +53,75 @@ func (s *supervisor) obeyForRunsc(orders *json.Decoder) {
 	}
 }
 
-// pauseRunsc makes the one call that runsc pause or runsc resume would. Starting
-// those takes half as long as a whole checkpoint of a small guest.
-func pauseRunsc(pause bool) error {
-	conn, err := net.Dial("unix", runscState+"/runsc-"+runscName+".sock")
+// callRunsc makes the one call to gVisor that a verb of runsc would. Starting
+// runsc takes half as long as a whole checkpoint of a small guest.
+func callRunsc(method, argument string, files ...int) (refusal string, err error) {
+	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: runscState + "/runsc-" + runscName + ".sock"})
 	if err != nil {
-		return fmt.Errorf("gVisor takes no orders: %w", err)
+		return "", fmt.Errorf("gVisor takes no orders: %w", err)
 	}
 	defer conn.Close()
-	method := "containerManager.Resume"
-	if pause {
-		method = "containerManager.Pause"
+	var rights []byte
+	if len(files) > 0 {
+		rights = unix.UnixRights(files...)
 	}
 	var reply struct {
 		Success bool
 		Err     string
 	}
-	if _, err = fmt.Fprintf(conn, `{"method":%q,"arg":{}}`, method); err == nil {
-		err = json.NewDecoder(io.LimitReader(conn, maxComplaint)).Decode(&reply)
-	}
-	if err == nil && !reply.Success {
-		err = fmt.Errorf("%.200q", reply.Err)
+	if _, _, err = conn.WriteMsgUnix(fmt.Appendf(nil, `{"method":"containerManager.%s","arg":%s}`, method, argument), rights, nil); err == nil {
+		err = json.NewDecoder(io.LimitReader(conn, maxReply)).Decode(&reply)
 	}
 	if err != nil {
-		return fmt.Errorf("gVisor did not carry out %s: %w", method, err)
+		return "", fmt.Errorf("gVisor did not answer the order %s: %w", method, err)
 	}
-	return nil
+	if reply.Success {
+		return "", nil
+	}
+	return cmp.Or(reply.Err, "nothing"), nil
 }
 
-// checkpoint leaves its files for TakeCheckpoint.
-func (s *supervisor) checkpoint() error {
-	discardCheckpoint()
-	var said complaint
-	command := s.runsc("checkpoint", "--leave-running", "--compression=none", "--image-path="+checkpointDir)
-	command.Stderr = &said
-	if err := command.Run(); err != nil {
-		discardCheckpoint()
-		return explainRefusal(said.String())
+func pauseRunsc(pause bool) error {
+	method := "Resume"
+	if pause {
+		method = "Pause"
 	}
-	return nil
+	refusal, err := callRunsc(method, "{}")
+	if refusal != "" {
+		return fmt.Errorf("gVisor did not carry out %s: %.200q", method, refusal)
+	}
+	return err
+}
+
+// checkpoint does as runsc checkpoint --leave-running --compression=none. It
+// leaves its files for TakeCheckpoint.
+func checkpoint() (err error) {
+	discardCheckpoint()
+	defer func() {
+		if err != nil {
+			discardCheckpoint()
+		}
+	}()
+	var files []int
+	for _, name := range CheckpointFiles() {
+		fd, err := unix.Open(checkpointDir+"/"+name, unix.O_CREAT|unix.O_EXCL|unix.O_RDWR|unix.O_CLOEXEC, 0o644)
+		if err != nil {
+			return &os.PathError{Op: "create", Path: name, Err: err}
+		}
+		defer unix.Close(fd)
+		files = append(files, fd)
+	}
+	refusal, err := callRunsc("Checkpoint", `{"metadata":{"compression":"none"},"have_pages_file":true,"Resume":true}`, files...)
+	if refusal != "" {
+		return explainRefusal(refusal)
+	}
+	return err
 }
 
 func discardCheckpoint() {
 	for _, name := range CheckpointFiles() {
 		_ = os.Remove(checkpointDir + "/" + name) // there is seldom any
 	}
-}
-
-const maxComplaint = 1 << 20
-
-// A complaint keeps the start of what is written to it.
-type complaint struct{ strings.Builder }
-
-func (c *complaint) Write(p []byte) (int, error) {
-	_, _ = c.Builder.Write(p[:min(len(p), maxComplaint-c.Len())]) // it never fails
-	return len(p), nil
 }
 
 // explainRefusal makes a sentence of what runsc said, which may go on with pages of its own state.
