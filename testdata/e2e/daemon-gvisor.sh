@@ -29,7 +29,7 @@ cd "$H/$BOX"
 is "$(guest 'echo shared >/data/file; cat /data/file') $(cat "$WORK/data/file")" 'shared shared'
 harness export -s "$BOX" -o "$WORK/exported"
 
-# Debian's runsc keeps no mark on a workspace. A checkout still takes back the guest's work alone.
+# Debian's runsc sets no attribute on a workspace. A checkout still takes back the guest's work alone.
 mkdir "$WORK/project"
 echo 1 >"$WORK/project/mine"
 new_box "$BOX-work" backend=gvisor "workspace=$WORK/project"
@@ -50,8 +50,29 @@ harness fork -s "$BOX-work" --ref HEAD "$BOX-old" >/dev/null
 cd "$H/$BOX-old"
 echo sync >ctl
 both mine:4
+# What a commit has seen of the host's edits is not replayed, after a checkout, in a fork or after a merge.
+echo 1 >"$WORK/project/gone"
+echo sync >ctl
+guest 'cd /workspace; rm gone; echo 5 >mine'
+echo commit >ctl
+echo checkout HEAD >ctl
+echo sync >ctl
+both mine:5
+guest 'echo 6 >/workspace/mine'
+echo fork "$BOX-new" >ctl
+echo 1 >"$WORK/project/later"
+cd "$H/$BOX-new"
+echo sync >ctl
+both 'later:1 mine:6'
+guest 'rm /workspace/later'
+cd "$H/$BOX-old"
+mark=$(guest 'readlink /.harness-sync || true')
+echo merge "$BOX-new" / >ctl
+is "$(guest 'readlink /.harness-sync || true')" "$mark"
+echo sync >ctl
+both 'later:1 mine:6'
 cd "$WORK"
-harness rm -q "$BOX-work" "$BOX-old"
+harness rm -q "$BOX-work" "$BOX-old" "$BOX-new"
 
 # The machine ends when its memory runs out, and its job says so.
 has "$(exits 125 harness map -s "$BOX" -n 1 -- dd if=/dev/zero of=/dev/null bs=900M count=1 2>&1)" 'of memory'

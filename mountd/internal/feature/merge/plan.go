@@ -155,7 +155,7 @@ func (p *planner) addChangesSince(base cas.Hash) error {
 	before := len(p.changed)
 	for _, each := range all {
 		name := each.Path
-		if p.paths.nearest(name) == "" || !slices.Contains(p.basesOf(name), base) {
+		if p.paths.nearest(name) == "" || isSyncMark(name) || !slices.Contains(p.basesOf(name), base) {
 			continue
 		}
 		top, err := p.scope.LeftOut(p.ctx, name)

@@ -32,6 +32,7 @@ func TestExamples(t *testing.T) {
 		"only the named paths":             {base: Tree{"a": x, "ab": x}, theirs: Tree{"a": y, "ab": y, "d/e": y, "d/f": y}, options: paths("a", "d/e"), want: "M:a A:d A:d/e"},
 		"a path that both deleted":         {base: Tree{"a": x}, ours: Tree{"a": gone}, theirs: Tree{"a": gone}, options: paths("a")},
 		"only the workspace":               {theirs: Tree{"../etc/a": x}},
+		"their sync's mark":                {base: Tree{"../.harness-sync": Link("A")}, theirs: Tree{"../.harness-sync": Link("B"), "a": x}, options: paths("/"), want: "A:a"},
 		"a path outside it":                {theirs: Tree{"../etc/a": x, "a": x}, options: paths("/etc"), want: "A:/etc A:/etc/a"},
 
 		"build output":         {base: Tree{".gitignore": ignore, "a.o": x}, ours: Tree{"a.o": y, "dist/a": y}, theirs: Tree{"a.o": z, "dist/a": z, "a.c": z}, want: "A:a.c !:a.o !:dist"},

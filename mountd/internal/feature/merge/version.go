@@ -64,6 +64,10 @@ func (v version) kind() uint32 {
 // of one sandbox, such as how far it has synced. Each side keeps its own.
 func isDaemons(xattr string) bool { return strings.HasPrefix(xattr, "user.harness.") }
 
+// isSyncMark is true of the link that says how far a sandbox has synced, on a disk
+// that takes no attributes, and of its draft. Each side keeps its own.
+func isSyncMark(name string) bool { return strings.TrimSuffix(name, ".new") == "/.harness-sync" }
+
 func (v version) mergedXattrs(ctx context.Context) (map[string]string, error) {
 	xattrs, err := v.xattrs.Xattrs(ctx)
 	maps.DeleteFunc(xattrs, func(name, _ string) bool { return isDaemons(name) })

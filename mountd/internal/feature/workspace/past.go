@@ -24,19 +24,20 @@ func (g guest) Past(ctx context.Context) (past []fs.Dir) {
 		commits = slices.Delete(commits, pastCommits, len(commits)-1)
 	}
 	for _, commit := range commits {
-		if folder, err := g.open(ctx, commit); err == nil {
+		if _, folder, err := g.open(ctx, commit); err == nil {
 			past = append(past, folder)
 		}
 	}
 	return past
 }
 
-func (g guest) open(ctx context.Context, commit *sandbox.Commit) (fs.Dir, error) {
+func (g guest) open(ctx context.Context, commit *sandbox.Commit) (top, folder fs.Dir, err error) {
 	image, err := g.host.OpenDisk(commit)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return workspaceIn(ctx, image.Root())
+	folder, err = workspaceIn(ctx, image.Root())
+	return image.Root(), folder, err
 }
 
 // parents has a commit's parent, and the instants at which forks were made since.
@@ -55,10 +56,10 @@ func (s *snapshot) Origin() string {
 	return string(origin)
 }
 
-func (s *snapshot) Common(ctx context.Context, origin string) fs.Dir {
+func (s *snapshot) Common(ctx context.Context, origin string) (disk, folder fs.Dir) {
 	var tips []cas.Hash
 	if json.Unmarshal([]byte(origin), &tips) != nil {
-		return nil
+		return nil, nil
 	}
 	var newest *sandbox.Commit
 	theirs := s.ancestors(tips)
@@ -68,10 +69,10 @@ func (s *snapshot) Common(ctx context.Context, origin string) fs.Dir {
 		}
 	}
 	if newest == nil {
-		return nil
+		return nil, nil
 	}
-	folder, _ := s.open(ctx, newest) // without it there is only a conflict more
-	return folder
+	disk, folder, _ = s.open(ctx, newest) // without it there is only a conflict more
+	return disk, folder
 }
 
 func (g guest) ancestors(queue []cas.Hash) map[cas.Hash]*sandbox.Commit {

@@ -20,6 +20,7 @@ const snapshotRepos = "workspace/"
 type snapshot struct {
 	guest
 	disk    *sandbox.Commit
+	top     fs.Dir
 	folder  fs.Dir
 	release func()
 }
@@ -36,7 +37,7 @@ func (g guest) Snapshot(ctx context.Context) (mirror.Snapshot, error) {
 	case disk.Unfrozen():
 		err = fs.Errorf(syscall.EAGAIN, "the guest did not finish writing its files in time; try again, or stop and start it")
 	default:
-		s.folder, err = s.open(ctx, disk)
+		s.top, s.folder, err = s.open(ctx, disk)
 	}
 	if err != nil {
 		release()
@@ -46,6 +47,7 @@ func (g guest) Snapshot(ctx context.Context) (mirror.Snapshot, error) {
 }
 
 func (s *snapshot) Root() fs.Dir { return s.folder }
+func (s *snapshot) Disk() fs.Dir { return s.top }
 func (s *snapshot) Close()       { s.release() }
 
 func (s *snapshot) Since(ctx context.Context, name string) (then fs.Dir, changed []string, err error) {
@@ -63,7 +65,7 @@ func (s *snapshot) Since(ctx context.Context, name string) (then fs.Dir, changed
 			changed = append(changed, below)
 		}
 	}
-	then, err = s.open(ctx, last)
+	_, then, err = s.open(ctx, last)
 	return then, changed, err
 }
 

@@ -180,7 +180,7 @@ func (w *world) box(name string) *box {
 	same := func(dir fs.Dir) fs.Dir { return dir }
 	b := &box{world: w, dir: w.top + "/" + name, wrapLive: same, wrapSnapshot: same}
 	b.Pair = Pair{Folder: w.host, ID: "id-" + name, Name: name, Guest: b}
-	check(w.t, os.MkdirAll(b.dir, 0o755))
+	check(w.t, errors.Join(os.MkdirAll(b.dir, 0o755), os.MkdirAll(diskOf(b.dir), 0o755)))
 	return b
 }
 
@@ -203,9 +203,14 @@ func (b *box) open(dir string) fs.Dir {
 	return root
 }
 
+// diskOf names the folder that plays the rest of the disk, for a box or a copy of it.
+func diskOf(dir string) string { return dir + ".disk" }
+
 func (b *box) clone(from string) string {
 	to := b.top + "/copy-" + rand.Text()
 	check(b.t, exec.Command("cp", "-a", from, to).Run())
+	check(b.t, os.Mkdir(diskOf(to), 0o755))
+	listAll(b.t, diskOf(from)).put(b.t, diskOf(to))
 	return to
 }
 
@@ -217,7 +222,8 @@ func (b *box) commit() string {
 }
 
 func (b *box) checkout(commit string) {
-	check(b.t, errors.Join(os.RemoveAll(b.dir), os.Rename(b.clone(commit), b.dir)))
+	from := b.clone(commit)
+	check(b.t, errors.Join(os.RemoveAll(b.dir), os.Rename(from, b.dir), os.RemoveAll(diskOf(b.dir)), os.Rename(diskOf(from), diskOf(b.dir))))
 	b.Rewound, b.line = time.Now(), b.lines[commit]
 }
 
@@ -229,6 +235,8 @@ func (b *box) fork(name, commit string) *box {
 }
 
 func (b *box) Live(context.Context) (fs.Dir, error) { return b.wrapLive(b.open(b.dir)), nil }
+
+func (b *box) Root(context.Context) (fs.Dir, error) { return b.open(diskOf(b.dir)), nil }
 
 func (b *box) Commit(context.Context) error {
 	b.commit()
@@ -242,13 +250,13 @@ func (b *box) Past(context.Context) (past []fs.Dir) {
 	return past
 }
 
-func (c copied) Common(_ context.Context, origin string) fs.Dir {
+func (c copied) Common(_ context.Context, origin string) (disk, folder fs.Dir) {
 	for _, commit := range slices.Backward(c.b.line) {
 		if strings.Contains(origin, commit) {
-			return c.b.open(commit)
+			return c.b.open(diskOf(commit)), c.b.open(commit)
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func (b *box) Snapshot(context.Context) (Snapshot, error) {
@@ -264,6 +272,7 @@ type copied struct {
 
 func (c copied) Origin() string        { return strings.Join(c.b.line, " ") }
 func (c copied) Root() fs.Dir          { return c.root }
+func (c copied) Disk() fs.Dir          { return c.b.open(diskOf(c.dir)) }
 func (c copied) Keep() (string, error) { return c.dir, nil }
 func (copied) Close()                  {}
 

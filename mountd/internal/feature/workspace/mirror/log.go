@@ -26,7 +26,7 @@ func isReplayed(e loggedEdit) bool { return e.replayed }
 // others that have changed on the host since the last snapshot.
 func (r *run) readLog(ctx context.Context, f *family) (paths []string, err error) {
 	state := r.pair.State
-	mark, err := readMark(ctx, r.guest.Root())
+	mark, err := readMark(ctx, r.guest.Disk(), r.guest.Root())
 	if err != nil {
 		return nil, err
 	}
@@ -91,11 +91,11 @@ func (p *Pair) replays(e entry) bool {
 // nobody had synced, when they parted. The host never had the version that both
 // descend from.
 func (r *run) noteCommon(ctx context.Context, f *family, origin string) error {
-	common := r.guest.Common(ctx, origin)
+	disk, common := r.guest.Common(ctx, origin)
 	if common == nil {
 		return nil
 	}
-	mark, err := readMark(ctx, common)
+	mark, err := readMark(ctx, disk, common)
 	if err != nil {
 		return ctx.Err() // a commit that was dropped may be gone in part
 	}

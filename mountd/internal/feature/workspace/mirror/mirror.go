@@ -34,6 +34,8 @@ type Guest interface {
 	Snapshot(context.Context) (Snapshot, error)
 	// Live returns its running copy of the folder.
 	Live(context.Context) (fs.Dir, error)
+	// Root returns the top of its running disk.
+	Root(context.Context) (fs.Dir, error)
 	// Commit saves it, before a sync replaces work that the host never had.
 	Commit(context.Context) error
 	// Past returns older copies of the folder, to find the ancestor of two texts in.
@@ -43,11 +45,13 @@ type Guest interface {
 // A Snapshot is the guest's copy of the folder at one instant.
 type Snapshot interface {
 	Root() fs.Dir
+	// Disk returns the top of the disk that holds it.
+	Disk() fs.Dir
 	// Origin names its place in the sandbox's history.
 	Origin() string
 	// Common returns the newest copy that it and a snapshot of that Origin both
-	// descend from, or nil.
-	Common(ctx context.Context, origin string) fs.Dir
+	// descend from, and the top of its disk, or nil.
+	Common(ctx context.Context, origin string) (disk, folder fs.Dir)
 	// Since returns the snapshot that Keep gave a name, and the paths at which this
 	// one differs. If it fails, all files are compared.
 	Since(ctx context.Context, name string) (then fs.Dir, changed []string, err error)
