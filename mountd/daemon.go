@@ -135,7 +135,7 @@ func (d *daemon) openAPI(network networkSettings, shutDown func()) (*api.Server,
 	d.onClose(features.Close)
 	d.censor.Watch(features.Secrets.Vault)
 	limits, metrics := d.Home.Config.Limits, api.NewMetrics()
-	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: d.tokens, Limits: limits.ofOps()})
+	operations := ops.New(ops.Config{Host: host, Features: features, Tokens: d.tokens, Limits: limits.ofOps(), ServesE2B: network.e2bAddress != ""})
 	server := api.New(api.Config{Ops: operations, Host: host, Agents: features.Agents, Tokens: d.tokens, Operators: network.operators, Metrics: metrics,
 		Limits: limits.ofAPI(), Shutdown: shutDown})
 	d.onClose(server.Close)

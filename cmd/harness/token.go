@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -49,6 +50,9 @@ func createToken(c *call) error {
 	token, err := s.CreateToken(c.ctx(), request)
 	if err != nil {
 		return err
+	}
+	if token.Note != "" {
+		fmt.Fprintln(os.Stderr, "harness:", oneLine(token.Note))
 	}
 	return printResult(c, token, token.Secret)
 }

@@ -19,4 +19,5 @@ type Token struct {
 	E2B       bool      `json:"e2b,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	Secret    string    `json:"token,omitempty"` // only in the answer to POST
+	Note      string    `json:"note,omitempty"`  // likewise
 }

@@ -32,6 +32,8 @@ type Config struct {
 	Features *feature.Set
 	Tokens   *token.Store
 	Limits   Limits
+	// ServesE2B is whether the daemon has a listener for E2B's API.
+	ServesE2B bool
 }
 
 // Limits bound what guests may ask for. Zero means the default.
@@ -42,10 +44,11 @@ type Limits struct {
 
 // A Service runs the operations of one daemon.
 type Service struct {
-	host     *sandbox.Host
-	features *feature.Set
-	tokens   *token.Store
-	limits   Limits
+	host      *sandbox.Host
+	features  *feature.Set
+	tokens    *token.Store
+	limits    Limits
+	servesE2B bool
 
 	operations map[reflect.Type]Operation
 	keys       []key
@@ -56,7 +59,7 @@ type Service struct {
 
 // New returns the operations of a host.
 func New(config Config) *Service {
-	s := &Service{host: config.Host, features: config.Features, tokens: config.Tokens, keys: keyTable(), operations: map[reflect.Type]Operation{},
+	s := &Service{host: config.Host, features: config.Features, tokens: config.Tokens, servesE2B: config.ServesE2B, keys: keyTable(), operations: map[reflect.Type]Operation{},
 		limits: Limits{GuestForks: cmp.Or(config.Limits.GuestForks, 16), GuestCommits: cmp.Or(config.Limits.GuestCommits, 256)}}
 	for _, operation := range Operations() {
 		s.operations[reflect.TypeOf(operation.Request)] = operation

@@ -70,6 +70,9 @@ func (r CreateToken) run(c *call) (wire.Token, error) {
 	c.host.Log.Info("token created", "id", t.ID)
 	described := describeToken(t)
 	described.Secret = secret
+	if r.E2B && !c.servesE2B {
+		described.Note = `the daemon does not serve E2B's API; put listen_e2b = "127.0.0.1:7071" in config.toml, and run harness shutdown so that it starts anew`
+	}
 	return described, nil
 }
 

@@ -52,7 +52,8 @@ def harness(*args: str) -> str:
 def get(sandbox: Sandbox, headers: dict[str, str] | None = None) -> tuple[int, str]:
     """Asks port 8000 by its host name, which Python itself would not resolve."""
     request = urllib.request.Request(
-        os.environ["E2B_SANDBOX_URL"] + "/a%2Fb?c=d", headers={"Host": sandbox.get_host(8000), **(headers or {})}
+        os.environ["E2B_SANDBOX_URL"].rstrip("/") + "/a%2Fb?c=d",
+        headers={"Host": sandbox.get_host(8000), **(headers or {})},
     )
     try:
         with urllib.request.urlopen(request) as response:

@@ -31,6 +31,9 @@ def test_map(client, box):
     client.get(outcomes[0].sandbox).remove()
     (outcome,) = box.map("id -u", 1, user="7", score="id -u", score_user="8")
     assert (outcome.stdout, outcome.score.stdout) == ("7\n", "8\n")
+    assert [o.stdout for o in box.map("echo $HARNESS_INPUT", [1, 2.5])] == ["1\n", "2.5\n"]
+    with pytest.raises(TypeError, match="dict"):
+        box.map("true", [{}])
     assert box.map("true", []) == []
     with pytest.raises(TypeError):
         box.map("true", "a text")

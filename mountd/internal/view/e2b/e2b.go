@@ -14,7 +14,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -106,7 +108,11 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
 
 // identify finds who calls, counts the request, and returns what serves it.
 func (s *Server) identify(c *call.Call) (serve func(*call.Call) error, err error) {
-	if to, isForGuest := destinationOf(c.R); isForGuest {
+	to, isForGuest := destinationOf(c.R)
+	if !isForGuest || to.port == envdPort || to.port == interpreterPort {
+		trimSlashes(c.R.URL)
+	}
+	if isForGuest {
 		return func(c *call.Call) error { return s.serveGuest(c, to) }, s.admitToGuest(c, to)
 	}
 	switch c.R.URL.Path {
@@ -124,6 +130,13 @@ func (s *Server) identify(c *call.Call) (serve func(*call.Call) error, err error
 		return nil, s.turnAway(c, "", call.Unauthorized("the API key is missing, wrong or revoked; make one with harness token create --e2b, and set E2B_API_KEY"))
 	}
 	return s.serveREST, s.admit(c, key)
+}
+
+// trimSlashes is for an SDK whose URL ends in a slash, to which it adds a path that begins with one.
+func trimSlashes(u *url.URL) {
+	for strings.HasPrefix(u.EscapedPath(), "//") {
+		u.Path, u.RawPath = u.Path[1:], strings.TrimPrefix(u.RawPath, "/")
+	}
 }
 
 func (s *Server) serveREST(c *call.Call) error {

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"harness/fs"
+	"harness/mountd/image"
+	"harness/mountd/internal/feature/build/interpreter"
 	"harness/mountd/internal/ops"
 	"harness/mountd/internal/token"
 	"harness/mountd/internal/view/e2b/call"
@@ -95,6 +97,8 @@ func (s *Server) proxy(c *call.Call, port uint16, hostMask string) error {
 	if err != nil {
 		return err
 	}
+	info := c.Sandbox.Info()
+	runsCells := interpreter.Serves(info.Shape.Service)
 	proxy := httputil.ReverseProxy{FlushInterval: -1, ErrorLog: slog.NewLogLogger(c.Host.Log.Handler(), slog.LevelDebug),
 		Transport: &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
 			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) }},
@@ -104,8 +108,14 @@ func (s *Server) proxy(c *call.Call, port uint16, hostMask string) error {
 				r.Out.Host = strings.ReplaceAll(hostMask, "${PORT}", fmt.Sprint(port))
 			}
 			withoutSecrets(r.Out.Header, s.Tokens)
+			if port == interpreterPort && runsCells {
+				interpreter.TellEnv(r.Out.Header, info.Settings.Env)
+			}
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, failure error) {
+			if port == interpreterPort && !runsCells {
+				failure = fmt.Errorf("%w; run_code needs a sandbox from the template %s", failure, image.Interpreter)
+			}
 			// The SDKs know this refusal by the words "port is not open".
 			err = call.WithStatus(http.StatusBadGateway, fs.Errorf(fs.Errno(failure), "The sandbox is running but port is not open: %d: %w", port, failure))
 			if !c.Sandbox.Listed() {

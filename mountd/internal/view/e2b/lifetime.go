@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"syscall"
@@ -236,7 +237,7 @@ func wake(c *call.Call, box wire.Sandbox, ttl time.Duration, how connection) err
 // autoResume wakes a paused sandbox for a request to its guest, if it was made so.
 func (s *Server) autoResume(c *call.Call, box wire.Sandbox) error {
 	if !has(box, autoResumeLabel) || losesMemory(box) {
-		return call.ErrNotRunning(box.ID)
+		return fmt.Errorf("%w, as it is paused; connect resumes it", call.ErrNotRunning(box.ID))
 	}
 	release, err := s.turns.Take(c.R.Context(), box.ID)
 	if err != nil {

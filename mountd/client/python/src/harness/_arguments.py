@@ -1,6 +1,7 @@
 """Turns Python's values into the API's."""
 
 import math
+import numbers
 import os
 import secrets
 import urllib.parse
@@ -54,6 +55,14 @@ def new_name() -> str:
 
 def command_of(command: Command) -> str | list[str]:
     return command if isinstance(command, str) else [os.fspath(word) for word in command]
+
+
+def input_of(value: str | float | os.PathLike[str]) -> str:
+    if isinstance(value, numbers.Real):
+        return str(value)
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"an input is a text, a number or a path, not a {type(value).__name__}; try json.dumps")
 
 
 def paths_of(paths: GuestPath | Iterable[GuestPath]) -> list[str]:

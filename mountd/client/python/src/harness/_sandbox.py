@@ -22,6 +22,7 @@ from ._arguments import (
     Value,
     command_of,
     file_route,
+    input_of,
     keys_of,
     milliseconds,
     new_name,
@@ -324,7 +325,7 @@ class AsyncSandbox(Named):
         self,
         /,
         command: Command,
-        inputs: int | Iterable[str],
+        inputs: int | Iterable[str | float | os.PathLike[str]],
         *,
         score: Command | None = None,
         score_user: str | None = None,
@@ -348,7 +349,7 @@ class AsyncSandbox(Named):
         """
         if isinstance(inputs, str):
             raise TypeError("inputs takes a list of texts, or a number of forks")
-        body = {"count": inputs} if isinstance(inputs, int) else given(inputs=list(inputs))
+        body = {"count": inputs} if isinstance(inputs, int) else given(inputs=[input_of(each) for each in inputs])
         if body in ({"count": 0}, {"inputs": []}):
             return []
         body |= _how(cwd, env, user, timeout)

@@ -6,7 +6,10 @@ import (
 	"archive/tar"
 	"bytes"
 	"embed"
+	"encoding/base64"
 	"errors"
+	"net/http"
+	"strings"
 	"time"
 
 	"harness/mountd/image"
@@ -51,4 +54,13 @@ func Service() sandbox.Service {
 		Start: "exec /usr/bin/python3 -P -m " + module, User: "root",
 		Ready: "curl --fail --silent --noproxy '*' http://127.0.0.1:49999/health", Patience: 10 * time.Minute,
 	}
+}
+
+// Serves reports whether a sandbox's start command is this server.
+func Serves(service sandbox.Service) bool { return strings.Contains(service.Start, module) }
+
+// TellEnv puts a sandbox's variables in a request to its server, which has
+// others if it woke from a snapshot, or started before they were set.
+func TellEnv(header http.Header, pairs []string) {
+	header.Set("Harness-Env", base64.StdEncoding.EncodeToString([]byte(strings.Join(pairs, "\x00"))))
 }

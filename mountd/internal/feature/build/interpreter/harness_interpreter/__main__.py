@@ -1,6 +1,7 @@
 """The HTTP server that the SDK's run_code and its calls for contexts speak to."""
 
 import asyncio
+import base64
 import json
 from typing import Any, TypeVar
 
@@ -8,8 +9,10 @@ from tornado.web import Application, HTTPError, RequestHandler
 
 from .contexts import Contexts, Refusal
 from .events import Event
+from .variables import SANDBOX
 
 PORT = 49999
+MAX_HEADER = 16 << 20  # one holds all of the sandbox's variables
 T = TypeVar("T")
 
 
@@ -18,6 +21,11 @@ class Handler(RequestHandler):
 
     def initialize(self, contexts: Contexts) -> None:
         self.contexts = contexts
+
+    def prepare(self) -> None:
+        if (packed := self.request.headers.get("Harness-Env")) is not None:
+            pairs = base64.b64decode(packed).decode(errors="replace").split("\0")
+            SANDBOX.follow(dict(pair.split("=", 1) for pair in pairs if pair))
 
     def field(self, name: str, kind: type[T]) -> T | None:
         try:
@@ -55,6 +63,7 @@ class Execute(Handler):
 
     def prepare(self) -> None:
         self.abandoned = asyncio.Event()
+        super().prepare()
 
     def on_connection_close(self) -> None:
         self.abandoned.set()
@@ -115,7 +124,7 @@ async def serve() -> None:
             ("/contexts/([^/]+)", OneContext, given),
             ("/contexts/([^/]+)/restart", Restart, given),
         ]
-    ).listen(PORT, "127.0.0.1")
+    ).listen(PORT, "127.0.0.1", max_header_size=MAX_HEADER)
     await asyncio.Event().wait()
 
 

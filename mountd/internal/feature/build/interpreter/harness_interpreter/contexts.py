@@ -14,6 +14,7 @@ from jupyter_client.manager import AsyncKernelManager
 from tornado.web import HTTPError
 
 from .events import Event, error_event, event_of
+from .variables import SANDBOX
 
 PYTHON = "python"
 HOME = "/home/user"
@@ -45,6 +46,7 @@ class Kernel:
         self.manager = AsyncKernelManager(kernel_name=name, transport="ipc", ip=path, connection_file=path + ".json")
         self.client: AsyncKernelClient | None = None
         self.ended = False
+        self.first_env = SANDBOX.now
 
     async def start(self, cwd: str, arguments: list[str]) -> None:
         await self.manager.start_kernel(cwd=cwd, extra_arguments=arguments)
@@ -73,7 +75,7 @@ class Kernel:
     ) -> None:
         assert self.client
         content = {"code": code, "silent": False, "store_history": True, "allow_stdin": False, "stop_on_error": False}
-        request = self.client.session.msg("execute_request", content, metadata={"env": env})
+        request = self.client.session.msg("execute_request", content, metadata={"env": env, "sandbox_env": SANDBOX.now})
         self.client.shell_channel.send(request)
         begun = interrupted = False
         while True:
@@ -147,6 +149,8 @@ class Context:
         async with self.turn:
             if not abandoned.is_set():
                 kernel = await self.running_kernel()
+                if self.language != PYTHON and kernel.first_env != SANDBOX.now:
+                    raise Refusal(409, f"the sandbox's variables have changed; restart the context {self.id}")
                 await kernel.run(code, env, send, abandoned)
 
     async def restart(self) -> None:

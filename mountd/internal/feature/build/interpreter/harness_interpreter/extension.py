@@ -9,6 +9,8 @@ import random
 import sys
 from typing import Any
 
+from .variables import SANDBOX, put
+
 MAX_VALUES = 1_000_000
 
 
@@ -25,17 +27,16 @@ class Cells:
         if not self.seeded:
             self.seeded = True
             random.seed()
-        env = self.kernel.get_parent().get("metadata", {}).get("env", {})
+        metadata = self.kernel.get_parent().get("metadata", {})
+        SANDBOX.follow(metadata.get("sandbox_env", SANDBOX.now))
+        env = metadata.get("env", {})
         self.hidden.append({name: os.environ.get(name) for name in env})
         os.environ.update(env)
 
     def after(self, _result: object) -> None:
         # An empty cell has an after with no before.
         for name, value in (self.hidden.pop() if self.hidden else {}).items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+            put(name, value)
 
 
 def plain(value: Any) -> Any:

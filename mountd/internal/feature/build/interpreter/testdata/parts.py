@@ -26,3 +26,15 @@ class Parts(unittest.TestCase):
         self.assertEqual((os.environ["OLD"], os.environ["NEW"]), ("cell", "cell"))
         cells.after(None)
         self.assertEqual((os.environ["OLD"], os.environ.get("NEW")), ("sandbox", None))
+
+    @mock.patch.dict(os.environ, {"KEY": "old", "GONE": "x", "SAME": "1", "IMAGE": "image"})
+    def test_cells_follow_the_sandboxs_variables(self):
+        def cell(**variables):
+            cells = Cells(SimpleNamespace(get_parent=lambda: {"metadata": {"sandbox_env": variables}}))
+            cells.before(None)
+            cells.after(None)
+            return [os.environ.get(name) for name in ("KEY", "GONE", "SAME", "IMAGE")]
+
+        self.assertEqual(cell(KEY="new", GONE="x", SAME="1", IMAGE="sandbox"), ["new", "x", "1", "sandbox"])
+        os.environ["SAME"] = "a cell's"
+        self.assertEqual(cell(KEY="newer", SAME="1"), ["newer", None, "a cell's", "image"])
