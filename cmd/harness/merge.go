@@ -11,8 +11,9 @@ import (
 func mergeCommand() command {
 	return command{name: "merge", args: "[-n] [--ours|--theirs] REF [PATH…]", least: 1, most: -1, run: merge, suggest: []suggester{sideNames},
 		summary: "bring in the file changes of a fork, a branch or a commit",
-		about: `Merges /workspace, or the PATHs, into the live disk, three ways from the common
-commit. It commits first, so checkout HEAD undoes it. A line is A, M or D, or C for
+		about: `Merges the PATHs, or /workspace, or without one the folder where commands start.
+It writes to the live disk, three ways from the common commit.
+It commits first, so checkout HEAD undoes it. A line is A, M or D, or C for
 a conflict: that file stays as it is, and the exit code is 1. Git folders are never
 mixed, and ignored files are left out unless they are named.` + "\n\n" + aboutRefs + "\n" + aboutSides,
 		examples: "harness merge try1\nharness merge -n feature src\nharness merge --theirs try2 go.sum",

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"syscall"
@@ -13,7 +12,7 @@ import (
 type Merge struct {
 	// Ref is a ref, or the name of a sandbox for its live disk.
 	Ref   string   `json:"ref"`
-	Paths []string `json:"paths,omitempty"` // /workspace if there are none
+	Paths []string `json:"paths,omitempty"` // if there are none, /workspace, or without one where commands start
 	// Ours and Theirs settle each conflict with that side's whole file.
 	Ours   bool `json:"ours,omitempty"`
 	Theirs bool `json:"theirs,omitempty"`
@@ -26,6 +25,10 @@ type Merged struct {
 	Conflicts []Conflict   `json:"conflicts"`
 	// LeftOut is what their side changed that is ignored, git's own, or a special file.
 	LeftOut []string `json:"left_out"`
+	// Paths are the files and folders that the merge looked at.
+	Paths []string `json:"paths"`
+	// Elsewhere has up to 100 places outside them that their side changed, if the request named no path.
+	Elsewhere []string `json:"elsewhere"`
 	// Before is the commit to check out to undo the merge. A merge that had nothing to do makes none.
 	Before string `json:"before,omitempty"`
 	// Source is the commit that was merged, unless that was a live disk and no commit was needed.
@@ -45,11 +48,14 @@ func (m Merged) Notes(request Merge, into string) (notes []string) {
 	if len(m.LeftOut) > 0 {
 		notes = append(notes, "left out what is ignored, git's own or a special file: "+firstOf(m.LeftOut, 5))
 	}
+	if len(m.Elsewhere) > 0 {
+		notes = append(notes, fmt.Sprintf("left the changes outside %s, which are merged only if you name them: %s", firstOf(m.Paths, 1), firstOf(m.Elsewhere, 8)))
+	}
 	switch {
 	case m.Before != "":
 		return append(notes, fmt.Sprintf("merged %s into %s, uncommitted; to undo it, check out HEAD, which is %.12s", request.Ref, into, m.Before))
 	case len(m.Changes)+len(m.Conflicts) == 0:
-		return append(notes, fmt.Sprintf("%s has nothing new for %s in %s", request.Ref, into, cmp.Or(firstOf(request.Paths, 5), "/workspace")))
+		return append(notes, fmt.Sprintf("%s has nothing new for %s in %s", request.Ref, into, firstOf(m.Paths, 5)))
 	}
 	return append(notes, "nothing was changed in "+into)
 }

@@ -7,7 +7,7 @@ within() { (cd "$H/$1" && guest "cd /workspace; $2"); }
 here() { within "$BOX" "$1"; }
 listing() { within "$1" 'find . ! -path "./.git*" ! -name "*.o" | sort | while read -r f; do stat -c "%N %A %u:%g" "$f"; [ ! -f "$f" ] || md5sum <"$f"; done'; }
 new_box
-refused ctl 'merge HEAD' 'No such file' 'name the paths to merge'
+has "$(harness merge -s "$BOX" HEAD 2>&1)" "nothing new for $BOX in /root"
 guest 'mkdir /workspace'
 here 'seq 30 >text; echo "*.o" >.gitignore; mkdir .git old turns; echo one >.git/HEAD
 	for f in gone old/f turns/f mode owner both undone; do echo 1 >$f; done; ln -s gone link'

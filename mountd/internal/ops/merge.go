@@ -93,9 +93,11 @@ func describeMerge(result merge.Result) wire.Merged {
 		Conflicts: describeAll(result.Conflicts, func(conflict merge.Conflict) wire.Conflict {
 			return wire.Conflict{Path: patch.Quote(conflict.Path), Reason: conflict.Reason}
 		}),
-		LeftOut: describeAll(result.LeftOut, patch.Quote),
-		Before:  idText(result.Before),
-		Source:  idText(result.Theirs),
-		Bases:   describeAll(result.Bases, idText),
+		LeftOut:   describeAll(result.LeftOut, patch.Quote),
+		Paths:     describeAll(result.Paths, patch.Quote),
+		Elsewhere: describeAll(result.Elsewhere, patch.Quote),
+		Before:    idText(result.Before),
+		Source:    idText(result.Theirs),
+		Bases:     describeAll(result.Bases, idText),
 	}
 }

@@ -37,6 +37,16 @@ def test_merge(box):
     assert box.read("/workspace/both") == "theirs\n"
 
 
+def test_a_merge_tells_what_it_left(box, caplog):
+    box.run("rm -rf /workspace")
+    with box.fork() as fork:
+        fork.write("one", "1")
+        assert [change.path for change in box.merge(fork).changes] == ["/root/one"]
+        box.run("mkdir /workspace")
+        fork.write("two", "2")
+        assert "/root/two" in box.merge(fork).elsewhere and "/root/two" in caplog.text
+
+
 def test_a_transaction_that_passes_keeps_its_work(box):
     with box.transaction():
         box.write("/kept", "yes")

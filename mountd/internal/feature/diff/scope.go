@@ -36,6 +36,8 @@ type Selection struct {
 type Scope struct {
 	// Paths are clean and absolute. None means everything.
 	Paths []string
+	// Start is where a relative path starts.
+	Start string
 
 	rules   Rules
 	sides   [2]side
@@ -65,12 +67,12 @@ func NewScope(ctx context.Context, before, after fs.Dir, selection Selection) (*
 			return nil, err
 		}
 	}
-	dir := cmp.Or(selection.Dir, "/root")
+	s.Start = path.Join("/", cmp.Or(selection.Dir, "/root"))
 	if s.HasWorkspace() {
-		dir = Workspace
+		s.Start = Workspace
 	}
 	for _, typed := range selection.Paths {
-		name, err := resolve(ctx, slices.Concat(disks, selection.Also), dir, patch.Unquote(typed))
+		name, err := resolve(ctx, slices.Concat(disks, selection.Also), s.Start, patch.Unquote(typed))
 		if err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ const (
 
 // Options say what to merge, and how.
 type Options struct {
-	// Selection is /workspace if it has no paths.
+	// Selection is the folder where a relative path starts, if it has no paths.
 	diff.Selection
 	Settle Side
 	DryRun bool
@@ -66,6 +66,9 @@ type Result struct {
 	Conflicts []Conflict
 	// LeftOut holds what their side changed that is ignored, git's own, or a special file.
 	LeftOut []string
+	// Paths are those that were merged. If none was named, Elsewhere holds the first of
+	// the others that their side changed, cut to two steps.
+	Paths, Elsewhere []string
 	// Before is the commit that undoes the merge, and zero if there was nothing to do.
 	Before cas.Hash
 	// Theirs is zero for a live disk that was not committed.
@@ -234,7 +237,7 @@ func (m *merger) cutShort(err error) error {
 }
 
 func (p *plan) result() Result {
-	result := Result{Conflicts: p.conflicts, LeftOut: p.leftOut.sorted(), Bases: p.bases}
+	result := Result{Conflicts: p.conflicts, LeftOut: p.leftOut.sorted(), Paths: p.paths.sorted(), Elsewhere: p.elsewhere, Bases: p.bases}
 	for _, s := range p.steps {
 		change := ext4.Change{Kind: 'M', Path: s.path}
 		if !s.was.exists() {

@@ -9,6 +9,7 @@ import (
 
 	"harness/cas"
 	"harness/fs"
+	"harness/mountd/internal/entry"
 	"harness/mountd/internal/feature/diff"
 	"harness/mountd/internal/ignore"
 )
@@ -19,6 +20,7 @@ type plan struct {
 	conflicts []Conflict
 	leftOut   pathSet
 	paths     pathSet    // that were asked for
+	elsewhere []string   // see Result
 	changed   []string   // on their side, in those paths
 	bases     []cas.Hash // that those changes start from
 }
@@ -82,6 +84,11 @@ func makePlan(ctx context.Context, h history, ours, theirs cas.Hash, options Opt
 	if err := p.findChanges(); err != nil {
 		return nil, err
 	}
+	if len(options.Paths) == 0 {
+		if err := p.findElsewhere(); err != nil {
+			return nil, err
+		}
+	}
 	p.visit(p.root, &place{path: "/"})
 	return new(p.plan), p.err
 }
@@ -102,10 +109,18 @@ func (p *planner) openScope(selection diff.Selection) error {
 		return err
 	}
 	if len(p.scope.Paths) == 0 {
-		if !p.scope.HasWorkspace() {
-			return fs.Errorf(syscall.ENOENT, "neither side has a folder %s; name the paths to merge, such as /root", diff.Workspace)
+		start := p.scope.Start
+		usual, err := entry.Find(p.ctx, roots[0], start)
+		if err == nil && !usual.IsFolder() {
+			usual, err = entry.Find(p.ctx, roots[1], start)
 		}
-		p.scope.Paths = []string{diff.Workspace}
+		if err != nil {
+			return err
+		}
+		if start == "/" || !usual.IsFolder() {
+			return fs.Errorf(syscall.ENOENT, "neither side has a folder %s, and commands start in %.200q; name the paths to merge", diff.Workspace, start)
+		}
+		p.scope.Paths = []string{start}
 	}
 	for _, name := range p.scope.Paths {
 		p.paths[name] = true

@@ -153,3 +153,31 @@ func TestRefusals(t *testing.T) {
 		refused(main, fork, Options{}, l, syscall.EFBIG, tight.refusal.Error())
 	}
 }
+
+func TestTheDefaultFolderAndWhatIsElsewhere(t *testing.T) {
+	w := newWorld(t)
+	main := w.create(Tree{"/home/user/a": Text("1"), "/etc/conf/a": Text("1")})
+	fork := w.fork(main, Tree{"/home/user/a": Text("2"), "/etc/conf/a": Text("2")})
+	var usual Options
+	usual.Dir = "/home/user"
+	expect := func(options Options, changes, places string) {
+		t.Helper()
+		result := w.merge(main, fork, options)
+		w.expect(result, changes)
+		if got := fmt.Sprint(result.Paths, result.Elsewhere); got != places {
+			t.Errorf("the paths and what is elsewhere are %s, want %s", got, places)
+		}
+	}
+	expect(usual, "M:/home/user/a", "[/home/user] [/etc/conf]")
+
+	fork.tree = fork.tree.With(project(Tree{"b": Text("1"), "../home/user/a": Text("3")}))
+	expect(usual, "A:/workspace A:b", "[/workspace] [/etc/conf /home/user]")
+	expect(paths("/etc"), "M:/etc/conf/a", "[/etc] []")
+	expect(usual, "", "[/workspace] [/home/user]")
+
+	bare := w.create(Tree{"/a": Text("1")})
+	usual.Dir = "/"
+	if _, err := w.plan(bare, w.commit(w.fork(bare, nil)), usual, newLimits()); fs.Errno(err) != syscall.ENOENT {
+		t.Errorf("a merge of the whole disk, unasked, gives %v", err)
+	}
+}

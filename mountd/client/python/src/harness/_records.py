@@ -123,6 +123,8 @@ class Merge(Record, frozen=True):
     changes: list[Change] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # that it looked at
+    elsewhere: list[str] = field(default_factory=list)  # changed outside them and not merged, if you named none
     before: str = ""  # the commit that undoes it
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import os
 import secrets
 import shlex
@@ -280,8 +281,9 @@ class AsyncSandbox(Named):
         prefer: Literal["ours", "theirs"] | None = None,
         dry_run: bool = False,
     ) -> Merge:
-        """Brings in another side's changes to the paths, by default /workspace, and leaves them uncommitted.
+        """Brings in another side's changes to the paths, and leaves them uncommitted.
 
+        The default is /workspace or, if neither side has one, the folder where commands start.
         Conflicts raise ConflictError, unless a side is preferred or it is a dry run.
         """
         body = {"ref": ref_of(source), "paths": paths_of(paths), "dry_run": dry_run} | (
@@ -290,6 +292,9 @@ class AsyncSandbox(Named):
         merge = read_as(Merge, await self._call("POST", "/merge", body))
         if merge.conflicts and not dry_run:
             raise ConflictError(merge)
+        if merge.elsewhere and not (merge.changes or dry_run):
+            note = "%s: nothing new in %s; to merge what changed elsewhere, give paths: %s"
+            logging.getLogger("harness").warning(note, self.name, merge.paths[0], ", ".join(merge.elsewhere))
         return merge
 
     # Forks. The keys that they take are ttl, labels and net.
