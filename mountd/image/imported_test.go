@@ -170,7 +170,7 @@ func TestUnusableImagesSayWhy(t *testing.T) {
 		kind syscall.Errno
 		word string
 	}{
-		{"debain", syscall.ENOENT, "debian, dev, debian12, busybox"},
+		{"debain", syscall.ENOENT, "debian, dev, code-interpreter-v1, debian12, busybox"},
 		{"", syscall.ENOENT, "ubuntu:24.04"},
 		{"./rootfs", syscall.ENOENT, "absolute"},
 		{"out/rootfs.tar.gz", syscall.ENOENT, "absolute"},
