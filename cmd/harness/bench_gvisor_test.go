@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -146,14 +147,19 @@ func BenchmarkMixedJob(tb *testing.B) {
 			b.Fatalf("the job printed %q", got)
 		}
 	}
-	runJob() // the host's has run once too
-	var guest, native series
-	for range 3 {
-		guest.time(runJob)
-		native.time(host.runJob)
+	compare := func(title string) {
+		runJob() // the host's has run once too
+		var guest, native series
+		for range 3 {
+			guest.time(runJob)
+			native.time(host.runJob)
+		}
+		atMost(title, guest, native, 2.5)
 	}
+	compare("gvisor, against host")
+	b.write("alone/ctl", fmt.Sprint("set cpus ", runtime.NumCPU()))
+	compare("with the host's CPUs")
 	b.remove("alone")
-	atMost("gvisor, against host", guest, native, 2.5)
 
 	// The emulator takes minutes, so this can be left out with -bench MixedJob/none.
 	tb.Run("rollouts", func(tb *testing.B) {
