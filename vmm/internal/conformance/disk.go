@@ -52,6 +52,6 @@ func fullDiskDelaysWrites(t *testing.T, b *bench) {
 		}
 		disk.full.Store(false)
 		v.finish(job)
-		v.sh(dropCaches + "cmp /data /dev/shm/data; rm /data; sync")
+		v.sh(b.dropCaches() + "cmp /data /dev/shm/data; rm /data; sync")
 	}
 }

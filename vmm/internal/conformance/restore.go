@@ -7,8 +7,13 @@ import (
 	"testing"
 )
 
-// dropCaches passes over gVisor, which caches no file of the disk.
-const dropCaches = "sync; dmesg | grep -q gVisor || echo 3 >/proc/sys/vm/drop_caches; "
+// dropCaches begins a script. A guest whose disk the host mounts has no such cache.
+func (b *bench) dropCaches() string {
+	if b.backend.Platform().MountsDisk() {
+		return "sync; "
+	}
+	return "sync; echo 3 >/proc/sys/vm/drop_caches; "
+}
 
 func restoreBringsBackMemoryAndDisk(t *testing.T, b *bench) {
 	v := b.restore(t, b.template)
@@ -21,7 +26,7 @@ func restoreBringsBackMemoryAndDisk(t *testing.T, b *bench) {
 		v.sh("echo later | tee /dev/shm/note /note; sync")
 		v.Kill()
 		v = b.restore(t, s)
-		v.expect(dropCaches+"cat /dev/shm/note /note", n+"\n"+n)
+		v.expect(b.dropCaches()+"cat /dev/shm/note /note", n+"\n"+n)
 	}
 }
 
@@ -35,10 +40,10 @@ func restoresAreIndependent(t *testing.T, b *bench) {
 	}
 	for i, v := range machines {
 		own := "shared\n" + strconv.Itoa(i)
-		v.expect(dropCaches+"cat /dev/shm/note /note", own+"\n"+own)
+		v.expect(b.dropCaches()+"cat /dev/shm/note /note", own+"\n"+own)
 		v.Kill()
 	}
-	b.restore(t, s).expect(dropCaches+"cat /dev/shm/note /note", "shared\nshared")
+	b.restore(t, s).expect(b.dropCaches()+"cat /dev/shm/note /note", "shared\nshared")
 }
 
 func restoreIsLazy(t *testing.T, b *bench) {
