@@ -18,7 +18,7 @@ func (c *Chooser) Advice(chosen vmm.Platform) string {
 		if d.MountsDisk && !c.host.mayMount() {
 			needs = ", if the daemon runs as root"
 		}
-		return fmt.Sprintf("without KVM, guests are emulated, which is slow and no security boundary; backend=%s is fast and is one%s; "+
+		return fmt.Sprintf("without KVM, guests are emulated, which is slow and no security boundary; backend=%s is faster, and keeps hostile code in%s; "+
 			"to make it the default, put backend = %[1]q in %[3]s", d.Name, needs, filepath.Join(c.opts.Home, "config.toml"))
 	}
 	return ""
