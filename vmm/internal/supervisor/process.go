@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"harness/vmm/internal/host"
 	"harness/vmm/internal/launch"
 )
 
@@ -44,6 +45,9 @@ func (f failure) Unwrap() error { return f.kind }
 // Start returns once the plan's init has been started. The supervisor works in dir,
 // and gets the files as its descriptors from doorFD on.
 func Start(ctx context.Context, noun, dir string, plan Plan, files ...*os.File) (*Process, error) {
+	if err := host.CheckThreads(); err != nil {
+		return nil, fmt.Errorf("%s did not start: %w", noun, err)
+	}
 	p := &Process{noun: noun, cgroups: plan.Cgroups, replies: make(chan Reply, 16), done: make(chan struct{})}
 	process, err := p.spawn(dir, files)
 	if err != nil {
