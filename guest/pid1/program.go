@@ -87,6 +87,15 @@ func (p *program) setEnv(asked []string, terminal bool) (searchPath string) {
 	return searchPath
 }
 
+// statPatiently is for a path that may be on a share. gVisor ends such a call at any signal, as when a job exits.
+func statPatiently(file string, stat *unix.Stat_t) error {
+	for {
+		if err := unix.Stat(file, stat); !errors.Is(err, unix.EINTR) {
+			return err
+		}
+	}
+}
+
 // lookPath finds a program as a shell would. Looking at the file also makes any
 // wait for it happen here, and not between fork and exec, when init stands still.
 func lookPath(name, searchPath, dir string) (string, error) {
@@ -95,7 +104,7 @@ func lookPath(name, searchPath, dir string) (string, error) {
 			file = dir + "/" + file
 		}
 		var stat unix.Stat_t
-		if err := unix.Stat(file, &stat); err != nil {
+		if err := statPatiently(file, &stat); err != nil {
 			return err
 		}
 		if stat.Mode&unix.S_IFMT != unix.S_IFREG || stat.Mode&0o111 == 0 {

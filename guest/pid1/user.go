@@ -152,7 +152,7 @@ func (a *account) workingDir(asked string) (dir string, onDisk bool, err error) 
 		dir = path.Join(a.Home, dir)
 	}
 	var stat unix.Stat_t
-	a.look(func() { err = unix.Stat(dir+"/.", &stat) })
+	a.look(func() { err = statPatiently(dir+"/.", &stat) })
 	switch {
 	case err == nil:
 		return dir, unix.Major(stat.Dev) != 0, nil

@@ -152,10 +152,16 @@ func killEndsAnInitThatWaitsForItself(t *testing.T, b *bench) {
 	share := stalled{b.shelf, make(chan struct{}), make(chan struct{})}
 	defer close(share.over)
 	must(t, v.client.Mount(v.ctx, "/share", share))
+	answered := make(chan error, 1)
 	go func() {
-		_, _ = v.client.Start(v.ctx, guest.Command{ID: "stalled", Args: []string{"true"}, Dir: "/share/slow"})
+		_, err := v.client.Start(v.ctx, guest.Command{ID: "stalled", Args: []string{"true"}, Dir: "/share/slow"})
+		answered <- err
 	}()
-	<-share.asked
+	select {
+	case <-share.asked:
+	case err := <-answered:
+		t.Fatalf("init answered %v without asking the share", err)
+	}
 	v.Kill()
 }
 
