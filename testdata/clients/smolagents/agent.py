@@ -49,5 +49,5 @@ with CodeAgent(
     # smolagents has run pip for these, and takes no notice if that fails. It needs no index.
     packages = agent.python_executor.installed_packages
     assert sorted(packages) == ["numpy", "pandas", "pillow"], packages
-    said = agent.python_executor(f"!pip install {' '.join(packages)}\nprint('status', _exit_code)").logs
+    said = agent.python_executor(f"!pip install {' '.join(packages)}\nprint('status ' + str(_exit_code))").logs
     assert "status 0" in said and all(f"already satisfied: {name}" in said for name in packages), said
