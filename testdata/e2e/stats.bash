@@ -31,7 +31,7 @@ is_measured() {
 	for verb in pause stop; do
 		echo $verb >ctl
 		eventually above disk_used "$((used + (3 << 20)))"
-		eventually not above memory_used 0
+		eventually holds_no_memory
 		not above cpu_percent 0
 		above cpu_seconds "$((${cpu%.*} - 1))"
 		has "$(harness top --once)" "$BOX "
@@ -41,3 +41,5 @@ is_measured() {
 	above cpu_seconds "$cpu"
 	guest 'rm /root/filler'
 }
+
+holds_no_memory() { [ "$(key memory_used stats)" = 0 ]; }
