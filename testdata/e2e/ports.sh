@@ -26,6 +26,8 @@ not page 2>/dev/null
 gets 200 POST "/sandboxes/$BOX/port/80/cgi-bin/tell?a=b%20c" -d body -H 'Authorization: Bearer mine'
 is "$(cat "$WORK/body")" 'POST a=b%20c none body'
 gets 502 GET "/api/sandboxes/$BOX/port/82/"
+# There a restore can end the accept of BusyBox's nc, which then exits.
+if on_debians_gvisor; then guest 'pidof nc >/dev/null || { nc -ll -p 81 -e /www/upgrade </dev/null >/dev/null 2>&1 & until netstat -ltn | grep -q ":81 "; do sleep 0.1; done; }'; fi
 python3 - "$WORK/socket" "$BOX" <<'END'
 import socket, sys
 link = socket.socket(socket.AF_UNIX)
